@@ -1,0 +1,1 @@
+"""The programs `hedgerow` and `kubectl-hns`."""

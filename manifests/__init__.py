@@ -1,0 +1,1 @@
+"""Generated installation files, shipped in the wheel."""

@@ -1,0 +1,1 @@
+"""What the webhook, the controller and the command line have in common."""

@@ -1,0 +1,1 @@
+"""The resources, labels, annotations and finalizers that make up Hedgerow's API."""

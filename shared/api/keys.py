@@ -1,0 +1,58 @@
+"""Every label, annotation, finalizer and fixed name. Most are HNC's, which users' manifests depend on."""
+
+GROUP = "hnc.x-k8s.io"
+VERSION = "v1alpha2"
+
+HIERARCHY_NAME = "hierarchy"
+CONFIG_NAME = "config"
+
+# On namespaces.
+TREE_SUFFIX = f".tree.{GROUP}/depth"
+INCLUDED = f"{GROUP}/included-namespace"
+HAS_CHILDREN = f"{GROUP}/has-children"
+SUBNAMESPACE_OF = f"{GROUP}/subnamespace-of"
+EXTERNAL_MANAGER = f"{GROUP}/managed-by"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+# On copies.
+INHERITED_FROM = f"{GROUP}/inherited-from"
+APP_MANAGED_BY = "app.kubernetes.io/managed-by"
+
+# On sources.
+SELECT = f"propagate.{GROUP}/select"
+TREE_SELECT = f"propagate.{GROUP}/treeSelect"
+NONE = f"propagate.{GROUP}/none"
+ALL = f"propagate.{GROUP}/all"
+SELECTORS = (SELECT, TREE_SELECT, NONE, ALL)
+OPENSHIFT_DESCRIPTION = "openshift.io/description"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+HIERARCHY_FINALIZER = f"{GROUP}/hasSubnamespace"
+ANCHOR_FINALIZER = GROUP
+
+EVENT_COMPONENT = GROUP
+
+# The installation.
+VALIDATING_CONFIGURATION = "hnc-validating-webhook-configuration"
+MUTATING_CONFIGURATION = "hnc-mutating-webhook-configuration"
+WEBHOOK_SERVICE = "hnc-webhook-service"
+CERTIFICATE_SECRET = "hnc-webhook-server-cert"
+MOVES_LEDGER = "hedgerow-moves"
+
+# An RBAC permission with no object behind it: who may act as an external hierarchy manager.
+EXTERNAL_VERB = "manage"
+EXTERNAL_RESOURCE = "externalnamespaces"
+
+
+def tree_label(namespace: str) -> str:
+    return namespace + TREE_SUFFIX
+
+
+def is_tree_label(key: str) -> bool:
+    return key.endswith(TREE_SUFFIX)
+
+
+def is_hnc_key(key: str) -> bool:
+    """Say whether a label or annotation is bookkeeping. The plain suffix test is HNC's, and decides what is copied."""
+    prefix, slash, _ = key.partition("/")
+    return bool(slash) and prefix.endswith(GROUP)

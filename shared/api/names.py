@@ -1,0 +1,34 @@
+"""Kubernetes' rules for names, label keys and label values."""
+
+import re
+
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_NAME_PART = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?")
+
+
+def is_dns_label(text: str) -> bool:
+    return len(text) <= 63 and _DNS_LABEL.fullmatch(text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return not text or (len(text) <= 63 and _NAME_PART.fullmatch(text) is not None)
+
+
+def is_qualified_name(text: str) -> bool:
+    """Say whether `text` can be a label key: a name, after an optional DNS subdomain and a slash."""
+    prefix, slash, name = text.rpartition("/")
+    if slash and (len(prefix) > 253 or not all(_DNS_LABEL.fullmatch(part) for part in prefix.split("."))):
+        return False
+    return bool(name) and is_label_value(name)
+
+
+def quote(text: str, limit: int = 320) -> str:
+    """Put a user's text into a message: in double quotes, shortened, and with control characters escaped."""
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text[:limit])
+    return f'"{shown}..."' if len(text) > limit else f'"{shown}"'
+
+
+def quote_all(texts: list[str], limit: int = 10) -> str:
+    """List names for a message, and count those beyond `limit`."""
+    shown = ", ".join(quote(text) for text in texts[:limit])
+    return f"{shown} and {len(texts) - limit} more" if len(texts) > limit else shown

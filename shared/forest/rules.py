@@ -1,0 +1,60 @@
+"""The operator's choices that shape the forest: which namespaces take part, and which metadata is inherited."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import re2
+
+from shared.api import keys
+from shared.api.names import quote
+
+
+class Patterns:
+    """RE2 patterns, each of which must match a whole string. RE2 is what the API server's CEL uses too."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self.texts = tuple(texts)
+        options = re2.Options()
+        options.log_errors = False
+        compiled = []
+        for text in self.texts:
+            try:
+                compiled.append(re2.compile(text, options))
+            except re2.error as error:
+                cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+                raise ValueError(f"{quote(text)} is not an RE2 pattern: {cause}") from None
+        self.match: Callable[[str], bool] = lru_cache(maxsize=16384)(
+            lambda text: any(pattern.fullmatch(text) for pattern in compiled)
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.texts)
+
+
+@dataclass(frozen=True)
+class Rules:
+    excluded_namespaces: frozenset[str] = frozenset()
+    included_namespaces: Patterns = field(default_factory=Patterns)  # None given means every name.
+    managed_labels: Patterns = field(default_factory=Patterns)
+    managed_annotations: Patterns = field(default_factory=Patterns)
+    unpropagated_labels: frozenset[str] = frozenset()
+    unpropagated_annotations: frozenset[str] = frozenset()
+    nopropagation_labels: frozenset[tuple[str, str]] = frozenset()
+
+    def manages(self, namespace: str) -> bool:
+        if namespace in self.excluded_namespaces:
+            return False
+        return not self.included_namespaces.texts or self.included_namespaces.match(namespace)
+
+    def why_unmanaged(self, namespace: str) -> str:
+        if namespace in self.excluded_namespaces:
+            return "it is excluded by --excluded-namespace"
+        return f"it does not match --included-namespace-regex {quote('|'.join(self.included_namespaces.texts))}"
+
+    def manages_label(self, key: str) -> bool:
+        # The API server resets a namespace's name label on every write, so managing it would never settle.
+        return self.managed_labels.match(key) and not keys.is_hnc_key(key) and key != keys.NAMESPACE_NAME
+
+    def manages_annotation(self, key: str) -> bool:
+        return self.managed_annotations.match(key) and not keys.is_hnc_key(key)

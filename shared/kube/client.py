@@ -1,0 +1,283 @@
+"""The one seam through which Hedgerow talks to the API server."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from shared.api.resource import Json, Resource
+from shared.kube.connection import Connection
+from shared.kube.errors import ApiError, Unreachable
+
+JSON = "application/json"
+_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_DRY_RUN = {"dryRun": "All"}
+_PAGE_BYTES = 1 << 20
+_PAGE_ITEMS = 500
+
+
+class Query(NamedTuple):
+    """Which objects to list or watch, and how much of each."""
+
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    metadata_only: bool = False
+
+    def params(self) -> dict[str, str]:
+        return {key: value for key, value in (("labelSelector", self.labels), ("fieldSelector", self.fields)) if value}
+
+
+EVERYTHING = Query()
+
+
+class Reply(NamedTuple):
+    code: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+def named(name: str) -> str:
+    """Make a field selector for one name, which may hold the selector's own punctuation."""
+    return "metadata.name=" + name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+
+
+def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    path = f"/apis/{resource.api_version}" if resource.group else f"/api/{resource.version}"
+    if namespace and resource.namespaced:
+        path += f"/namespaces/{_segment(namespace)}"
+    path += f"/{resource.plural}"
+    if name:
+        path += f"/{_segment(name)}"
+    return f"{path}/{subresource}" if subresource else path
+
+
+def _segment(text: str) -> str:
+    if text in (".", "..") or "/" in text:
+        # The API server decodes a path before routing it, so escaping would not keep these as text.
+        raise ApiError({"code": 400, "reason": "BadRequest", "message": f"{text!r} cannot be the name of an object"})
+    return quote(text, safe="")
+
+
+def _failure(reply: Reply) -> ApiError:
+    try:
+        status = orjson.loads(reply.body)
+    except orjson.JSONDecodeError:
+        status = None
+    if not isinstance(status, dict) or status.get("kind") != "Status":
+        text = reply.body[:200].decode(errors="replace").strip()
+        status = {"reason": "NotFound" if reply.code == 404 else "", "message": f"HTTP {reply.code}: {text}"}
+    return ApiError(status | {"code": reply.code})
+
+
+def _decode(body: bytes | bytearray) -> Json:
+    try:
+        decoded = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        decoded = None
+    if not isinstance(decoded, dict):
+        raise Unreachable("the server's answer is not a Kubernetes object in JSON")
+    return decoded
+
+
+class Client:
+    """A pool of connections. Watches, admission and bulk writes each use their own, so that none waits for another."""
+
+    def __init__(
+        self, connection: Connection, *, timeout: float = 40, pool: int = 0, qps: float | None = None, retries: int = 10
+    ) -> None:
+        self._connection = connection
+        self._timeout = aiohttp.ClientTimeout(total=timeout)
+        self._retries = retries
+        self._qps = qps
+        self._booked_until = 0.0
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=pool, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "hedgerow", "Accept-Encoding": "identity"},
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(self, resource: Resource, name: str, namespace: str = "", *, metadata_only: bool = False) -> Json:
+        accept = _METADATA if metadata_only else JSON
+        return await self.request("GET", path_of(resource, namespace, name), accept=accept)
+
+    async def find(
+        self, resource: Resource, name: str, namespace: str = "", *, metadata_only: bool = False
+    ) -> Json | None:
+        """Like `get`, but None if there is no such object."""
+        try:
+            return await self.get(resource, name, namespace, metadata_only=metadata_only)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    async def pages(self, resource: Resource, query: Query = EVERYTHING) -> AsyncIterator[Json]:
+        """List the current state in pages of about 1 MiB, so that memory stays flat however large objects are."""
+        params = query.params() | {"limit": "250" if query.metadata_only else "25"}
+        headers = {"Accept": _METADATA_LIST if query.metadata_only else JSON}
+        while True:
+            body = (await self.send("GET", path_of(resource, query.namespace), params, headers)).body
+            page = _decode(body)
+            page["items"] = page.get("items") or []
+            for item in page["items"]:
+                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            fitting = _PAGE_BYTES * len(page["items"]) // len(body)
+            params |= {"continue": token, "limit": str(max(4, min(_PAGE_ITEMS, fitting)))}
+
+    async def list(self, resource: Resource, query: Query = EVERYTHING) -> list[Json]:
+        return [item async for page in self.pages(resource, query) for item in page["items"]]
+
+    async def create(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json:
+        path = path_of(resource, body.get("metadata", {}).get("namespace", ""))
+        return await self.request("POST", path, params=_DRY_RUN if dry_run else None, body=body)
+
+    async def replace(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json:
+        path = path_of(resource, body["metadata"].get("namespace", ""), body["metadata"]["name"])
+        return await self.request("PUT", path, params=_DRY_RUN if dry_run else None, body=body)
+
+    async def patch(self, resource: Resource, name: str, namespace: str, patch: Json) -> Json:
+        """Send a merge patch. A `metadata.resourceVersion` in it makes it conditional."""
+        path = path_of(resource, namespace, name)
+        return await self.request("PATCH", path, body=patch, content_type="application/merge-patch+json")
+
+    async def delete(
+        self, resource: Resource, name: str, namespace: str = "", *, uid: str = "", version: str = ""
+    ) -> Json:
+        preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
+        options = {"propagationPolicy": "Background", "preconditions": preconditions}
+        return await self.request("DELETE", path_of(resource, namespace, name), body=options)
+
+    @asynccontextmanager
+    async def watch(
+        self, resource: Resource, query: Query, version: str, seconds: int
+    ) -> AsyncIterator[AsyncIterator[Json]]:
+        """Open a watch, and give its events until the server ends it. An ERROR event is raised."""
+        params = query.params() | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": str(seconds),
+        }
+        headers = {"Accept": _METADATA if query.metadata_only else JSON}
+        # A dead connection looks like a quiet one, so the server's deadline is enforced here too.
+        timeout = aiohttp.ClientTimeout(total=seconds + 5, connect=10)
+        async with self._open("GET", path_of(resource, query.namespace), params, headers, None, timeout) as response:
+            if response.status != 200:
+                raise _failure(Reply(response.status, response.headers, await response.read()))
+            events = _events(response.content)
+            try:
+                yield events
+            finally:
+                await events.aclose()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, str] | None = None,
+        body: Any = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> Json:
+        if body is None:
+            return _decode((await self.send(method, path, params, {"Accept": accept})).body)
+        headers = {"Accept": accept, "Content-Type": content_type}
+        return _decode((await self.send(method, path, params, headers, orjson.dumps(body))).body)
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+    ) -> Reply:
+        """Make one call. It is repeated only where the server says that it did nothing."""
+        retries, reauthenticated = self._retries, False
+        while True:
+            await self._pace()
+            async with self._open(method, path, params, headers, body, self._timeout) as response:
+                reply = Reply(response.status, response.headers, await response.read())
+            if reply.code < 400:
+                return reply
+            wait = reply.headers.get("Retry-After", "")
+            if reply.code == 401 and not reauthenticated:
+                reauthenticated = True
+            elif retries and (reply.code == 429 or (reply.code >= 500 and wait and method == "GET")):
+                retries -= 1
+                await asyncio.sleep(min(int(wait), 10) if wait.isdecimal() else 1)
+            else:
+                raise _failure(reply)
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        connection = self._connection
+        url = URL(connection.server + path + (f"?{urlencode(params)}" if params else ""), encoded=True)
+        all_headers = [*await connection.headers(), *headers.items()]
+        try:
+            async with self._session.request(
+                method,
+                url,
+                data=body,
+                headers=all_headers,
+                timeout=timeout,
+                ssl=connection.ssl,
+                server_hostname=connection.server_name,
+                proxy=connection.proxy,
+                allow_redirects=False,
+            ) as response:
+                if response.status == 401:
+                    connection.invalidate()
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            cause = "it timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+            raise Unreachable(f"no answer from the API server at {connection.server}: {cause}") from error
+
+    async def _pace(self) -> None:
+        """Keep to `qps`, after a burst of one and a half seconds' worth."""
+        if self._qps:
+            now = time.monotonic()
+            self._booked_until = max(self._booked_until, now - 1.5) + 1 / self._qps
+            if self._booked_until > now:
+                await asyncio.sleep(self._booked_until - now)
+
+
+async def _events(stream: aiohttp.StreamReader) -> AsyncGenerator[Json]:
+    # Split on the byte alone: a line may be megabytes long, and may hold other Unicode line breaks.
+    buffer = bytearray()
+    async for chunk in stream.iter_any():
+        buffer += chunk
+        if b"\n" not in chunk:
+            continue
+        *lines, buffer = buffer.split(b"\n")
+        for line in filter(None, lines):
+            event = _decode(line)
+            if event["type"] == "ERROR":
+                raise ApiError(event["object"])
+            yield event

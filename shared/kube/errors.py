@@ -1,0 +1,40 @@
+"""What the client raises, whatever the HTTP library did.
+
+KubeError
+├── ConfigError   credentials could not be loaded
+├── Unreachable   no answer; a write may or may not have landed
+└── ApiError      the API server answered with a failure
+"""
+
+from shared.api.resource import Json
+
+
+class KubeError(Exception):
+    pass
+
+
+class ConfigError(KubeError):
+    pass
+
+
+class Unreachable(KubeError):  # noqa: N818
+    pass
+
+
+class ApiError(KubeError):
+    def __init__(self, status: Json) -> None:
+        self.code: int = status.get("code") or 500
+        self.reason: str = status.get("reason") or ""
+        self.message: str = status.get("message") or f"the API server answered {self.code} {self.reason}"
+        self.causes: list[Json] = (status.get("details") or {}).get("causes") or []
+        super().__init__(self.message)
+
+    @property
+    def stale(self) -> bool:
+        """Say whether the write lost a race, so that the answer is to decide again from fresher state."""
+        # A webhook may refuse with these codes too, and that is no race.
+        return self.reason in ("Conflict", "AlreadyExists", "NotFound") and not self.message.startswith("admission ")
+
+    @property
+    def namespace_terminating(self) -> bool:
+        return any(cause.get("reason") == "NamespaceTerminating" for cause in self.causes)

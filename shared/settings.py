@@ -1,0 +1,44 @@
+"""What one Hedgerow process has been told to do. The defaults are those of HNC's manager."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+
+from shared.forest.rules import Rules
+
+
+class Address(NamedTuple):
+    host: str  # Empty means every interface.
+    port: int
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    rules: InstanceOf[Rules] = Field(default_factory=Rules)
+    namespace: str = "hnc-system"
+    kubeconfig: Path | None = None
+
+    serve_webhooks: bool = True
+    reconcile: bool = True
+    enable_hrq: bool = False
+    hrq_sync_seconds: float = 60
+    max_reconciles: int | None = None
+    apiserver_qps: float | None = None
+    leader_election: bool = False
+    leader_election_id: str = "controller-leader-election-helper"
+
+    webhook_address: Address = Address("", 443)
+    metrics_address: Address | None = Address("", 8080)
+    health_address: Address | None = Address("", 8081)
+
+    manage_certificates: bool = False
+    certificate_dir: Path = Field(
+        default_factory=lambda: Path(tempfile.gettempdir(), "k8s-webhook-server", "serving-certs")
+    )
+    extra_certificate_hosts: tuple[str, ...] = ()
+
+    suppress_object_tags: bool = True
+    debug_logs: bool = False
