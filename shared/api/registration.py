@@ -1,0 +1,195 @@
+"""The two webhook configurations.
+
+Each check is registered twice, with complementary tests. What a tree depends on fails closed and the rest fails
+open, so a healthy system checks everything and an outage stops only tree work.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from shared.api import cel, keys, routes
+from shared.api.resource import (
+    ANCHORS,
+    CONFIGS,
+    HIERARCHIES,
+    MUTATING_WEBHOOKS,
+    ROLE_BINDINGS,
+    ROLES,
+    VALIDATING_WEBHOOKS,
+    Json,
+    Resource,
+)
+from shared.forest.rules import Rules
+
+COPIES = f"objects.{keys.GROUP}"
+SCALE = f"scale.{COPIES}"
+SOURCES = f"sources.{COPIES}"
+LEAF_SOURCES = f"leaf-sources.{COPIES}"
+LOCAL_SOURCES = f"local-sources.{COPIES}"
+
+_WRITES = ["CREATE", "UPDATE"]
+_WRITES_AND_DELETES = [*_WRITES, "DELETE"]
+# While Hedgerow hangs, this is what each open webhook adds to somebody else's write.
+_OPEN_TIMEOUT = 2
+_CLOSED_TIMEOUT = 10
+
+
+def object_rules(kinds: Iterable[Resource], scalable: Iterable[Resource] = ()) -> dict[str, list[Json]]:
+    """Give, by webhook, the rules that follow the propagating kinds. The controller keeps these up to date."""
+    names = [(kind.group, kind.plural) for kind in kinds]
+    return {
+        COPIES: _rules_by_group(names, _WRITES_AND_DELETES),
+        SCALE: _rules_by_group([(kind.group, f"{kind.plural}/scale") for kind in scalable], ["UPDATE"]),
+        **{webhook: _rules_by_group(names, _WRITES) for webhook in (SOURCES, LEAF_SOURCES, LOCAL_SOURCES)},
+    }
+
+
+def with_object_rules(configuration: Json, rules: dict[str, list[Json]]) -> Json:
+    webhooks = []
+    for webhook in configuration.get("webhooks") or []:
+        if webhook["name"] in rules:
+            # The API server stores an empty list as no field at all.
+            webhook = {key: value for key, value in webhook.items() if key != "rules"}
+            webhook |= {"rules": rules[webhook["name"]]} if rules[webhook["name"]] else {}
+        webhooks.append(webhook)
+    return configuration | {"webhooks": webhooks} if webhooks else configuration
+
+
+def keep_object_rules(stored: Json, wanted: Json) -> Json:
+    """Carry the controller's rules over into `wanted`, so that installing again leaves no kind unprotected."""
+    maintained = object_rules([])
+    kept = {
+        hook["name"]: hook.get("rules") or [] for hook in stored.get("webhooks") or [] if hook["name"] in maintained
+    }
+    return with_object_rules(wanted, kept)
+
+
+def configurations(rules: Rules, own_users: Sequence[str], client_config: Callable[[str], Json]) -> list[Json]:
+    """Build the mutating and the validating configuration. `client_config` says where a path is served."""
+
+    def webhook(name: str, path: str, *, closed: bool, tests: dict[str, str], **fields: object) -> Json:
+        tests = {"not-hedgerow": cel.not_from(own_users), **tests}
+        return {
+            "name": name,
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": client_config(path),
+            "failurePolicy": "Fail" if closed else "Ignore",
+            "timeoutSeconds": _CLOSED_TIMEOUT if closed else _OPEN_TIMEOUT,
+            "sideEffects": "NoneOnDryRun",
+            "matchConditions": [{"name": label, "expression": test} for label, test in tests.items()],
+            **fields,
+        }
+
+    not_teardown = {"not-teardown": cel.NOT_TEARDOWN}
+    own_kinds = [
+        webhook(kind.name, path, closed=True, tests=not_teardown, rules=[_own_rule(kind)])
+        for kind, path in ((HIERARCHIES, routes.HIERARCHIES), (ANCHORS, routes.ANCHORS), (CONFIGS, routes.CONFIGS))
+    ]
+
+    managed = cel.namespace_is_managed(rules)
+    matters = {"changes-metadata": cel.namespace_request_matters()}
+    touches_tree = f"({managed} && {cel.namespace_request_touches_tree(rules)})"
+    # The two subresources can change labels and annotations too.
+    namespace_rules = [_rule("", ["namespaces", "namespaces/finalize", "namespaces/status"], _WRITES_AND_DELETES)]
+    namespaces = [
+        webhook(
+            f"{name}.{keys.GROUP}",
+            routes.NAMESPACES,
+            closed=closed,
+            tests=not_teardown | matters | test,
+            rules=namespace_rules,
+            namespaceSelector=_selector(*_not_excluded(rules)) if closed else {},
+        )
+        for name, closed, test in (
+            ("namespaces", True, {"touches-a-tree": touches_tree}),
+            ("other-namespaces", False, {"touches-no-tree": f"!{touches_tree}"}),
+        )
+    ]
+
+    included = [_require(keys.INCLUDED, "In", "true"), *_not_excluded(rules)]
+    parents = _selector(*included, _require(keys.HAS_CHILDREN, "Exists"))
+    leaves = _selector(*included, _require(keys.HAS_CHILDREN, "DoesNotExist"))
+    never = cel.source_never_propagates(rules)
+    objects = [
+        webhook(
+            COPIES,
+            routes.OBJECTS,
+            closed=True,
+            tests=not_teardown,
+            namespaceSelector=_selector(*included),
+            objectSelector=_selector(_require(keys.INHERITED_FROM, "Exists")),
+        ),
+        # A Scale carries none of its object's labels, so copies cannot be picked out.
+        webhook(SCALE, routes.OBJECTS, closed=True, tests={}, namespaceSelector=_selector(*included)),
+        *(
+            webhook(
+                name,
+                routes.OBJECTS,
+                closed=closed,
+                tests={"changes-metadata": cel.source_request_matters(), **test},
+                namespaceSelector=where,
+                objectSelector=_selector(_require(keys.INHERITED_FROM, "DoesNotExist")),
+            )
+            for name, closed, where, test in (
+                (SOURCES, True, parents, {"may-propagate": f"!{never}"}),
+                (LOCAL_SOURCES, False, parents, {"never-propagates": never}),
+                (LEAF_SOURCES, False, leaves, {}),
+            )
+        ),
+    ]
+
+    labeller = webhook(
+        f"namespacelabel.{keys.GROUP}",
+        routes.MUTATE_NAMESPACE,
+        closed=False,
+        tests={
+            "managed": managed,
+            "lacks-labels": "request.operation == 'CREATE' || !has(object.metadata.labels) "
+            f"|| !('{keys.INCLUDED}' in object.metadata.labels)",
+        },
+        rules=[_rule("", ["namespaces"], _WRITES)],
+        reinvocationPolicy="IfNeeded",
+    )
+    validating = _configuration(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION, own_kinds + namespaces + objects)
+    return [
+        _configuration(MUTATING_WEBHOOKS, keys.MUTATING_CONFIGURATION, [labeller]),
+        with_object_rules(validating, object_rules([ROLES, ROLE_BINDINGS])),
+    ]
+
+
+def _configuration(kind: Resource, name: str, webhooks: list[Json]) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}, "webhooks": webhooks}
+
+
+def _rule(group: str, resources: list[str], operations: list[str], version: str = "*", scope: str = "*") -> Json:
+    return {
+        "apiGroups": [group],
+        "apiVersions": [version],
+        "operations": list(operations),
+        "resources": resources,
+        "scope": scope,
+    }
+
+
+def _own_rule(kind: Resource) -> Json:
+    return _rule(kind.group, [kind.plural], _WRITES_AND_DELETES, kind.version)
+
+
+def _rules_by_group(names: Iterable[tuple[str, str]], operations: list[str]) -> list[Json]:
+    groups = defaultdict(list)
+    for group, resource in sorted(names):
+        groups[group].append(resource)
+    return [_rule(group, resources, operations, scope="Namespaced") for group, resources in groups.items()]
+
+
+def _require(key: str, operator: str, *values: str) -> Json:
+    return {"key": key, "operator": operator} | ({"values": list(values)} if values else {})
+
+
+def _not_excluded(rules: Rules) -> list[Json]:
+    excluded = sorted(rules.excluded_namespaces)
+    return [_require(keys.NAMESPACE_NAME, "NotIn", *excluded)] if excluded else []
+
+
+def _selector(*requirements: Json) -> Json:
+    return {"matchExpressions": list(requirements)} if requirements else {}

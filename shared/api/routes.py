@@ -1,0 +1,8 @@
+"""The webhook's paths. They are HNC's, so that its webhook configurations can be served as they stand."""
+
+MUTATE_NAMESPACE = "/mutate-namespace"
+NAMESPACES = "/validate-v1-namespace"
+HIERARCHIES = "/validate-hnc-x-k8s-io-v1alpha2-hierarchyconfigurations"
+ANCHORS = "/validate-hnc-x-k8s-io-v1alpha2-subnamespaceanchors"
+CONFIGS = "/validate-hnc-x-k8s-io-v1alpha2-hncconfigurations"
+OBJECTS = "/validate-objects"
