@@ -1,0 +1,1 @@
+"""`hedgerow dev`: a real control plane on this machine, with Hedgerow installed into it."""
