@@ -1,0 +1,88 @@
+"""The four CustomResourceDefinitions, generated from the models."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from cli.install.kinds import manifest
+from shared.api import keys, models
+from shared.api.resource import ANCHORS, CONFIGS, CRDS, HIERARCHIES, QUOTAS, Json, Resource
+
+_READY = '.status.conditions[?(@.type=="Ready")]'
+
+
+def crds() -> list[Json]:
+    return [
+        _crd(HIERARCHIES, models.HierarchyConfiguration, only_name=keys.HIERARCHY_NAME),
+        _crd(
+            ANCHORS,
+            models.SubnamespaceAnchor,
+            short_name="subns",
+            columns=[
+                _column("Status", ".status.status"),
+                _column("Ready", f"{_READY}.status"),
+                _column("Reason", f"{_READY}.reason"),
+                _column("Age", ".metadata.creationTimestamp", "date"),
+            ],
+        ),
+        _crd(CONFIGS, models.HNCConfiguration, only_name=keys.CONFIG_NAME),
+        _crd(
+            QUOTAS,
+            models.HierarchicalResourceQuota,
+            short_name="hrq",
+            columns=[_column("Request", ".status.requestsSummary"), _column("Limit", ".status.limitsSummary")],
+        ),
+    ]
+
+
+def _column(name: str, path: str, kind: str = "string") -> Json:
+    return {"name": name, "type": kind, "jsonPath": path}
+
+
+def _crd(
+    resource: Resource,
+    model: type[BaseModel],
+    *,
+    only_name: str = "",
+    short_name: str = "",
+    columns: Sequence[Json] = (),
+) -> Json:
+    generated = model.model_json_schema()
+    schema = _structural(generated, generated["$defs"])
+    name_rule = {"properties": {"name": {"type": "string", "enum": [only_name]}}} if only_name else {}
+    schema["properties"] = {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object", **name_rule},
+        **schema["properties"],
+    }
+    # There is no status subresource, because HNC has none and its clients write status with the object.
+    version = {"name": resource.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    names = {
+        "kind": resource.kind,
+        "listKind": f"{resource.kind}List",
+        "plural": resource.plural,
+        "singular": resource.kind.lower(),
+    }
+    spec = {
+        "group": resource.group,
+        "scope": "Namespaced" if resource.namespaced else "Cluster",
+        "names": names | ({"shortNames": [short_name]} if short_name else {}),
+        "versions": [version | ({"additionalPrinterColumns": list(columns)} if columns else {})],
+    }
+    return manifest(CRDS, resource.name, spec=spec)
+
+
+def _structural(schema: Json, definitions: Json) -> Json:
+    """Rewrite JSON Schema as Kubernetes wants it: with no references, nulls, titles or defaults."""
+    own = {key: value for key, value in schema.items() if key not in ("$defs", "$ref", "default", "title")}
+    if "$ref" in schema:
+        return _structural(definitions[schema["$ref"].rpartition("/")[2]] | own, definitions)
+    if {"type": "null"} in own.get("anyOf", ()):
+        present, _ = own.pop("anyOf")
+        return _structural(present | own, definitions)
+    if "properties" in own:
+        own["properties"] = {name: _structural(field, definitions) for name, field in own["properties"].items()}
+    for key in own.keys() & {"items", "additionalProperties"}:
+        own[key] = _structural(own[key], definitions)
+    return own
