@@ -57,4 +57,4 @@ class Rules:
         return self.managed_labels.match(key) and not keys.is_hnc_key(key) and key != keys.NAMESPACE_NAME
 
     def manages_annotation(self, key: str) -> bool:
-        return self.managed_annotations.match(key) and not keys.is_hnc_key(key)
+        return self.managed_annotations.match(key) and not keys.is_hnc_key(key) and key != keys.LAST_APPLIED

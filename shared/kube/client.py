@@ -13,6 +13,7 @@ from yarl import URL
 
 from shared.api.resource import Json, Resource
 from shared.kube.connection import Connection
+from shared.kube.decoding import loads
 from shared.kube.errors import ApiError, Unreachable
 
 JSON = "application/json"
@@ -79,8 +80,8 @@ def _failure(reply: Reply) -> ApiError:
 
 def _decode(body: bytes | bytearray) -> Json:
     try:
-        decoded = orjson.loads(body)
-    except orjson.JSONDecodeError:
+        decoded = loads(body)
+    except ValueError:
         decoded = None
     if not isinstance(decoded, dict):
         raise Unreachable("the server's answer is not a Kubernetes object in JSON")

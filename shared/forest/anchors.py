@@ -1,0 +1,95 @@
+"""What an anchor's status should say, and what its deletion entails."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from shared.api.models import AnchorState
+from shared.api.names import quote
+from shared.forest.records import Anchor
+from shared.forest.tree import Forest
+
+READY = "Ready"
+
+
+class Progress(NamedTuple):
+    """How far the controller has come with a subnamespace."""
+
+    pending: bool = False
+    failure: str = ""
+    overdue: bool = False  # The failure has lasted too long to keep the anchor from saying Ok.
+
+
+class Report(NamedTuple):
+    state: AnchorState
+    reason: str
+    message: str
+
+
+class Fate(Enum):
+    RELEASE = auto()
+    DELETE_NAMESPACE = auto()
+    WAIT = auto()
+
+
+def owns(forest: Forest, anchor: Anchor) -> bool:
+    return forest.exists(anchor.name) and forest.namespaces[anchor.name].owner == anchor.parent
+
+
+def is_vacant(forest: Forest, anchor: Anchor) -> bool:
+    """Say whether a namespace is due to be created for this anchor."""
+    return not anchor.terminating and anchor.name not in forest.namespaces and forest.rules.manages(anchor.name)
+
+
+def report(forest: Forest, anchor: Anchor, progress: Progress) -> Report | None:
+    """Give the anchor's status, or None while a subnamespace that was complete catches up with a change."""
+    name = quote(anchor.name)
+    if not forest.rules.manages(anchor.name):
+        message = f"{name} cannot be a subnamespace, since {forest.rules.why_unmanaged(anchor.name)}"
+        return Report(AnchorState.FORBIDDEN, "Forbidden", message)
+    provisioning = Report(AnchorState.MISSING, "Provisioning", "The namespace is being set up")
+    namespace = forest.namespaces.get(anchor.name)
+    if not namespace:
+        message = f"Namespace {name} could not be created: {progress.failure}"
+        return Report(AnchorState.MISSING, "CreationFailed", message) if progress.failure else provisioning
+    if not owns(forest, anchor):
+        message = f"Namespace {name} is not a subnamespace of {quote(anchor.parent)}: delete this anchor"
+        return Report(AnchorState.CONFLICT, "Conflict", message + ", which leaves that namespace alone")
+
+    was_ok = anchor.state == AnchorState.OK
+    state = AnchorState.OK if was_ok else AnchorState.MISSING
+    if namespace.terminating:
+        message = ". ".join([f"Namespace {name} is being deleted", *namespace.blockers])
+        return Report(state if anchor.terminating else AnchorState.MISSING, "Terminating", message)
+    lineage = forest.lineage(anchor.name)
+    if forest.frozen(lineage):
+        cause = (
+            f"{quote(lineage.top)} is halted ({lineage.halt})"
+            if lineage.halt
+            else "an ancestor, or the HierarchyConfiguration CRD, is being deleted or is gone"
+        )
+        return Report(state, "ActivitiesHalted", f"Nothing reaches namespace {name} while {cause}")
+    if progress.failure:
+        return Report(AnchorState.OK if progress.overdue else state, "PropagationFailed", progress.failure)
+    if progress.pending:
+        return None if was_ok else provisioning
+    return Report(AnchorState.OK, READY, "The namespace has its labels and inherited objects")
+
+
+def dependants(forest: Forest, name: str) -> list[str]:
+    """Give a namespace's children, counting the subnamespaces that its anchors are about to bring."""
+    coming = (anchor.name for anchor in forest.anchors.get(name, {}).values() if is_vacant(forest, anchor))
+    return sorted({*forest.children(name), *coming})
+
+
+def blocked_by(forest: Forest, anchor: Anchor) -> list[str]:
+    """Give the children that keep an anchor from taking its subnamespace with it."""
+    if not owns(forest, anchor) or forest.namespaces[anchor.name].terminating or forest.allows_cascade(anchor.name):
+        return []
+    return dependants(forest, anchor.name)
+
+
+def fate(forest: Forest, anchor: Anchor) -> Fate:
+    """Decide what becomes of an anchor that is being deleted."""
+    if not owns(forest, anchor) or blocked_by(forest, anchor):
+        return Fate.RELEASE
+    return Fate.WAIT if forest.namespaces[anchor.name].terminating else Fate.DELETE_NAMESPACE

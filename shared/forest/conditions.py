@@ -1,0 +1,115 @@
+"""What is wrong with a namespace, and how problems become conditions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from shared.api.names import quote, quote_all
+from shared.api.resource import Json
+from shared.forest.metadata import flaws
+from shared.forest.tree import Forest, Halt, Lineage
+
+ACTIVITIES_HALTED = "ActivitiesHalted"
+BAD_CONFIGURATION = "BadConfiguration"
+NAMESPACE_CONDITION = "NamespaceCondition"
+
+DELETING_CRD = "DeletingCRD"
+ANCESTOR_HALTED = "AncestorHaltActivities"
+ILLEGAL_ANNOTATION = "IllegalManagedAnnotation"
+ILLEGAL_LABEL = "IllegalManagedLabel"
+ANCHOR_MISSING = "SubnamespaceAnchorMissing"
+
+NAMESPACE_REASONS = (
+    *((ACTIVITIES_HALTED, reason) for reason in (*map(str, Halt), DELETING_CRD, ANCESTOR_HALTED)),
+    *((BAD_CONFIGURATION, reason) for reason in (ILLEGAL_ANNOTATION, ILLEGAL_LABEL, ANCHOR_MISSING)),
+)
+
+_MESSAGE_LIMIT = 32000
+
+
+class Problem(NamedTuple):
+    type: str
+    reason: str
+    message: str
+
+
+def namespace_problems(forest: Forest, lineage: Lineage) -> list[Problem]:
+    """List a namespace's problems, with the one that names each type's condition first."""
+    name = lineage.names[0]
+    hierarchy = forest.hierarchies.get(name)
+    problems = []
+    if lineage.halt and lineage.top == name:
+        problems.append(Problem(ACTIVITIES_HALTED, lineage.halt, _describe_halt(forest, name, lineage.halt)))
+    if hierarchy and hierarchy.terminating and not forest.hierarchies_served:
+        message = "The HierarchyConfiguration CRD is being deleted, so all inherited objects stay as they are"
+        problems.append(Problem(ACTIVITIES_HALTED, DELETING_CRD, message))
+    if lineage.halt and lineage.top != name:
+        message = f"Nothing reaches {quote(name)} until its ancestor {quote(lineage.top)} is repaired"
+        problems.append(Problem(ACTIVITIES_HALTED, ANCESTOR_HALTED, message))
+
+    found = sorted(set(flaws(forest.rules, forest.declared(forest.namespaces[name]))))
+    for field, key, problem in found:
+        reason = ILLEGAL_LABEL if field == "labels" else ILLEGAL_ANNOTATION
+        problems.append(Problem(BAD_CONFIGURATION, reason, f"{quote(key)} in spec.{field} is skipped, as it {problem}"))
+    if (owner := forest.owner(name)) and not forest.anchor(owner, name):
+        message = f"Its parent {quote(owner)} has no anchor named {quote(name)}: create one, or delete this namespace"
+        problems.append(Problem(BAD_CONFIGURATION, ANCHOR_MISSING, message))
+    return problems
+
+
+def _describe_halt(forest: Forest, name: str, halt: Halt) -> str:
+    parent = forest.parent(name)
+    match halt:
+        case Halt.PARENT_MISSING:
+            return f"Parent {quote(parent)} does not exist: create it, or choose another parent"
+        case Halt.ILLEGAL_PARENT:
+            return f"{quote(parent)} cannot be a parent, since {forest.rules.why_unmanaged(parent)}"
+        case Halt.HIERARCHY_LOST:
+            return (
+                f"{quote(name)} has a tree's labels but no HierarchyConfiguration, so it stays as it is: "
+                "restore that object, or write a new one"
+            )
+        case Halt.IN_CYCLE:
+            downwards = forest.pedigree(name)[::-1]
+            first = downwards.index(min(downwards))
+            members = [*downwards[first:], *downwards[: first + 1]]
+            return f"These namespaces form a cycle, so give one of them another parent: {' <- '.join(members)}"
+
+
+def summarise(problems: Mapping[str, Sequence[Problem]]) -> list[Problem]:
+    """Turn the problems of all namespaces into the configuration's, one for each reason."""
+    affected: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for name, own in problems.items():
+        for problem in own:
+            affected[problem.type, problem.reason].add(name)
+    summary = []
+    for kind, reason in NAMESPACE_REASONS:
+        if names := sorted(affected[kind, reason]):
+            count = f"{len(names)} namespaces" if len(names) > 1 else "namespace"
+            summary.append(Problem(NAMESPACE_CONDITION, kind, f"{quote(reason)} affects {count} {quote_all(names, 3)}"))
+    return summary
+
+
+def as_conditions(problems: Iterable[Problem], stored: Iterable[Json], now: str) -> list[Json]:
+    """Make one condition per type. It has the first problem's reason, and mentions all the others."""
+    by_type: dict[str, list[Problem]] = defaultdict(list)
+    for problem in problems:
+        by_type[problem.type].append(problem)
+    conditions = []
+    for kind, (first, *others) in sorted(by_type.items()):
+        message = ". ".join([first.message, *(f"Also {other.reason}: {other.message}" for other in others)])
+        conditions.append(condition(kind, "True", first.reason, message, stored, now))
+    return conditions
+
+
+def condition(kind: str, status: str, reason: str, message: str, stored: Iterable[Json], now: str) -> Json:
+    """Make a condition, whose time moves only with its status or reason."""
+    same = (old for old in stored if (old.get("type"), old.get("status"), old.get("reason")) == (kind, status, reason))
+    since = next(same, {}).get("lastTransitionTime") or now
+    return {
+        "type": kind,
+        "status": status,
+        "reason": str(reason),
+        "message": message[:_MESSAGE_LIMIT],
+        "lastTransitionTime": now if since.startswith("1970") else since,  # HNC left some at the epoch.
+    }

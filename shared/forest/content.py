@@ -1,0 +1,84 @@
+"""What a copy contains, and when two objects count as the same."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import orjson
+
+from shared.api import keys, unpropagated
+from shared.api.resource import Json, Resource
+from shared.forest.generated import with_generated, without_generated
+from shared.forest.rules import Rules
+
+_NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
+
+
+class Content(NamedTuple):
+    """What every copy of one source holds."""
+
+    projection: Json
+    digest: bytes
+    barred: bool = False  # The body shows that this source never propagates.
+
+
+def project(resource: Resource, item: Json) -> Json:
+    """Reduce an object to the part that is copied, compared and guarded."""
+    item = without_generated(resource, item)
+    metadata = item.get("metadata") or {}
+    projection = {field: value for field, value in item.items() if field not in _NOT_CONTENT}
+    projection["metadata"] = {field: _public(metadata.get(field) or {}) for field in ("labels", "annotations")}
+    return projection
+
+
+def digest(projection: Json) -> bytes:
+    """Give a short hash, or nothing for an object that is nested too deeply to be written out again."""
+    try:
+        return hashlib.blake2b(orjson.dumps(projection, option=orjson.OPT_SORT_KEYS), digest_size=16).digest()
+    except orjson.JSONEncodeError:
+        return b""
+
+
+def content_of(resource: Resource, source: Json, rules: Rules) -> Content:
+    if resource.name == "secrets" and source.get("type") in unpropagated.SECRET_TYPES:
+        return Content({}, b"", barred=True)
+    projection = project(resource, source)
+    labels = projection["metadata"]["labels"] | {keys.APP_MANAGED_BY: keys.GROUP}
+    annotations = projection["metadata"]["annotations"]
+    projection["metadata"] = {
+        "labels": {key: value for key, value in labels.items() if key not in rules.unpropagated_labels},
+        "annotations": {key: value for key, value in annotations.items() if key not in rules.unpropagated_annotations},
+    }
+    return Content(projection, digest(projection))
+
+
+def new_copy(resource: Resource, content: Content, origin: str, namespace: str, name: str) -> Json:
+    metadata = content.projection["metadata"]
+    labels = metadata["labels"] | {keys.INHERITED_FROM: origin}
+    return content.projection | {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": metadata | {"name": name, "namespace": namespace, "labels": labels},
+    }
+
+
+def overlay(resource: Resource, copy: Json, stored: Json) -> Json:
+    """Make the update that turns `stored` into `copy`, and keeps what belongs to the cluster or to others."""
+    kept = ("uid", "resourceVersion", "finalizers", "ownerReferences")
+    metadata = copy["metadata"] | {field: stored["metadata"][field] for field in kept if field in stored["metadata"]}
+    # For a kind without a status subresource, leaving the status out would erase it.
+    status = {"status": stored["status"]} if "status" in stored else {}
+    return with_generated(resource, copy | status | {"metadata": metadata}, stored)
+
+
+def same_copy(resource: Resource, one: Json, other: Json) -> bool:
+    """Say whether two versions of a copy differ only in what its users may change."""
+    one, other = without_generated(resource, one), without_generated(resource, other)
+    return project(resource, one) == project(resource, other) and all(
+        (one["metadata"].get(field) or {}) == (other["metadata"].get(field) or {})
+        for field in ("labels", "annotations")
+    )
+
+
+def _public(pairs: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in pairs.items() if not keys.is_hnc_key(key)}

@@ -1,0 +1,74 @@
+"""The fields that the cluster fills in for each object separately. They are never copied, compared or guarded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from shared.api.resource import Json, Resource
+
+Path = tuple[str, ...]
+
+_JOB_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
+_ANNOTATION_PREFIXES = {
+    "persistentvolumeclaims": (
+        "pv.kubernetes.io/",
+        "volume.kubernetes.io/",
+        "volume.beta.kubernetes.io/storage-provisioner",
+    ),
+    "deployments.apps": ("deployment.kubernetes.io/revision",),
+    "daemonsets.apps": ("deprecated.daemonset.template.generation",),
+}
+KINDS = frozenset({*_ANNOTATION_PREFIXES, "services", "serviceaccounts", "jobs.batch"})
+
+
+def without_generated(resource: Resource, item: Json) -> Json:
+    if resource.name not in KINDS:
+        return item
+    for path in list(_paths(resource, item)):
+        item = _with(item, path, None)
+    if resource.name == "services" and (ports := _at(item, ("spec", "ports"))):
+        bare = [{field: value for field, value in port.items() if field != "nodePort"} for port in ports]
+        item = _with(item, ("spec", "ports"), bare)
+    return item
+
+
+def with_generated(resource: Resource, item: Json, stored: Json) -> Json:
+    """Carry the generated fields of `stored` over to its replacement."""
+    # The API server does this itself for a Service, and knows which of them a change of type drops.
+    if resource.name != "services":
+        for path in _paths(resource, stored):
+            item = _with(item, path, _at(stored, path))
+    return item
+
+
+def _paths(resource: Resource, item: Json) -> Iterator[Path]:
+    prefixes = _ANNOTATION_PREFIXES.get(resource.name, ())
+    for key in _at(item, ("metadata", "annotations")) or ():
+        if key.startswith(prefixes):
+            yield "metadata", "annotations", key
+    match resource.name:
+        case "services":
+            yield "spec", "healthCheckNodePort"
+            if _at(item, ("spec", "clusterIP")) != "None":
+                yield from (("spec", "clusterIP"), ("spec", "clusterIPs"))
+        case "persistentvolumeclaims":
+            yield "spec", "volumeName"
+        case "serviceaccounts":
+            yield ("secrets",)
+        case "jobs.batch" if not _at(item, ("spec", "manualSelector")):
+            yield "spec", "selector"
+            for label in _JOB_LABELS:
+                yield from (("metadata", "labels", label), ("spec", "template", "metadata", "labels", label))
+
+
+def _at(item: Any, path: Path) -> Any:
+    for step in path:
+        item = item.get(step) if item else None
+    return item
+
+
+def _with(item: Json, path: Path, value: Any) -> Json:
+    """Give `item` with one value set, or removed for None along with any maps that this empties."""
+    step, rest = path[0], path[1:]
+    if rest:
+        value = _with(item.get(step) or {}, rest, value) or None
+    return {key: old for key, old in item.items() if key != step} if value is None else item | {step: value}

@@ -1,0 +1,54 @@
+"""Whose consent a change of parent needs, and whether it could close a cycle."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from shared.forest.tree import Forest
+
+
+class Consent(NamedTuple):
+    namespace: str
+    part: str  # What that namespace is to the move.
+
+
+class Intent(NamedTuple):
+    """A change of parent that admission has let through, and that may or may not be stored."""
+
+    namespace: str
+    parent: str
+    through: str  # The plural of the kind that is being written.
+    uid: str  # With `base`, the object that the write replaces. Both are empty for a create.
+    base: str
+    at: float = 0
+    settled: bool = False
+
+
+def consents(forest: Forest, name: str, new_parent: str) -> list[Consent]:
+    """Give, in order, the namespaces that one must administer to give `name` this parent."""
+    if new_parent == forest.last_known_parent(name):
+        return []
+    above = forest.pedigree(name)[1:]
+    destination = set(forest.pedigree(new_parent)) if new_parent else set()
+    if common := next((ancestor for ancestor in above if ancestor in destination), None):
+        return [Consent(common, "the nearest ancestor of both the old and the new parent")]
+    leaving = [Consent(root, "the root of its present tree") for root in above[-1:]]
+    return [*leaving, Consent(new_parent, "the new parent")] if new_parent else leaving
+
+
+def cycle(forest: Forest, name: str, new_parent: str, pending: Iterable[Intent] = ()) -> list[str]:
+    """Give a chain from `name` down to `new_parent` that exists, or would if some pending moves were stored."""
+    possible: dict[str, list[str]] = {}
+    for intent in pending:
+        possible.setdefault(intent.namespace, []).append(intent.parent)
+    reached_from = {new_parent: ""}
+    frontier = [new_parent]
+    for member in frontier:
+        for parent in (forest.parent(member), *possible.get(member, ())):
+            if parent and parent not in reached_from:
+                reached_from[parent] = member
+                frontier.append(parent)
+    chain = []
+    while name in reached_from:
+        chain.append(name)
+        name = reached_from[name]
+    return chain

@@ -1,0 +1,164 @@
+"""What the forest remembers of a Namespace, a HierarchyConfiguration and an anchor."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from shared.api import keys
+from shared.api.models import AnchorSpec, HierarchySpec, ResourceSpec
+from shared.api.resource import Json
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+class Declared(NamedTuple):
+    """The managed metadata that one level asks for."""
+
+    labels: Pairs = ()
+    annotations: Pairs = ()
+
+    @classmethod
+    def of(cls, spec: HierarchySpec | AnchorSpec) -> Self:
+        return cls(
+            tuple((pair.key, pair.value) for pair in spec.labels),
+            tuple((pair.key, pair.value) for pair in spec.annotations),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    name: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    uid: str = ""
+    version: str = ""  # Empty while the namespace is only proposed.
+    terminating: bool = False
+    blockers: tuple[str, ...] = ()  # What keeps it terminating, in Kubernetes' words.
+
+    @classmethod
+    def read(cls, item: Json) -> Self:
+        metadata = item["metadata"]
+        annotations = dict(metadata.get("annotations") or {})
+        annotations.pop(keys.LAST_APPLIED, None)
+        blockers = []
+        if terminating := "deletionTimestamp" in metadata:
+            conditions = (item.get("status") or {}).get("conditions") or []
+            blockers = [each.get("message", "") for each in conditions if each.get("status") == "True"]
+            if finalizers := metadata.get("finalizers"):
+                blockers.append(f"The namespace has finalizers of its own: {', '.join(finalizers)}")
+        return cls(
+            sys.intern(metadata.get("name", "")),
+            {sys.intern(key): sys.intern(value) for key, value in (metadata.get("labels") or {}).items()},
+            annotations,
+            metadata.get("uid", ""),
+            metadata.get("resourceVersion", ""),
+            terminating,
+            tuple(blockers),
+        )
+
+    @property
+    def manager(self) -> str:
+        """The external hierarchy manager, if there is one."""
+        manager = self.annotations.get(keys.EXTERNAL_MANAGER, "")
+        return "" if manager == keys.GROUP else manager
+
+    @property
+    def owner(self) -> str:
+        """The namespace whose anchor this one answers to, even while it terminates."""
+        return "" if self.manager else self.annotations.get(keys.SUBNAMESPACE_OF, "")
+
+    @property
+    def labelled_ancestors(self) -> dict[str, str]:
+        """The depths, by name, that its tree labels give for other namespaces."""
+        own = keys.tree_label(self.name)
+        return {
+            key.removesuffix(keys.TREE_SUFFIX): depth
+            for key, depth in self.labels.items()
+            if keys.is_tree_label(key) and key != own
+        }
+
+    @property
+    def labelled_parent(self) -> str:
+        return next((key.removesuffix(keys.TREE_SUFFIX) for key in self.labels if self._is_parent_label(key)), "")
+
+    def _is_parent_label(self, key: str) -> bool:
+        return self.labels[key] == "1" and keys.is_tree_label(key) and key != keys.tree_label(self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Hierarchy:
+    parent: str = ""
+    allows_cascade: bool = False
+    declared: Declared = Declared()  # noqa: RUF009
+    uid: str = ""
+    version: str = ""
+    created: str = ""
+    terminating: bool = False
+    finalizers: tuple[str, ...] = ()
+    children: tuple[str, ...] = ()
+    conditions: tuple[Json, ...] = ()
+
+    @classmethod
+    def read(cls, item: Json) -> Self:
+        metadata, status = item["metadata"], item.get("status") or {}
+        spec = HierarchySpec.model_validate(item.get("spec") or {})
+        return cls(
+            sys.intern(spec.parent),
+            spec.allow_cascading_deletion,
+            Declared.of(spec),
+            metadata.get("uid", ""),
+            metadata.get("resourceVersion", ""),
+            metadata.get("creationTimestamp") or "",
+            "deletionTimestamp" in metadata,
+            tuple(metadata.get("finalizers") or ()),
+            tuple(map(sys.intern, status.get("children") or ())),
+            tuple(status.get("conditions") or ()),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    parent: str
+    name: str
+    declared: Declared = Declared()  # noqa: RUF009
+    uid: str = ""
+    version: str = ""
+    terminating: bool = False
+    finalizers: tuple[str, ...] = ()
+    # Anyone who can write the anchor can write these two, so no decision to delete rests on them.
+    state: str = ""
+    conditions: tuple[Json, ...] = ()
+
+    @classmethod
+    def read(cls, item: Json) -> Self:
+        metadata, status = item["metadata"], item.get("status") or {}
+        return cls(
+            sys.intern(metadata["namespace"]),
+            sys.intern(metadata["name"]),
+            Declared.of(AnchorSpec.model_validate(item.get("spec") or {})),
+            metadata.get("uid", ""),
+            metadata.get("resourceVersion", ""),
+            "deletionTimestamp" in metadata,
+            tuple(map(sys.intern, metadata.get("finalizers") or ())),
+            sys.intern(status.get("status") or ""),
+            tuple(status.get("conditions") or ()),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    entries: tuple[ResourceSpec, ...]
+    uid: str
+    version: str
+    status: Json
+
+    @classmethod
+    def read(cls, item: Json) -> Self:
+        metadata = item["metadata"]
+        return cls(
+            tuple(ResourceSpec.model_validate(entry) for entry in (item.get("spec") or {}).get("resources") or ()),
+            metadata.get("uid", ""),
+            metadata.get("resourceVersion", ""),
+            item.get("status") or {},
+        )

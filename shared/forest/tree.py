@@ -1,0 +1,180 @@
+"""Who is whose parent. Every walk here survives cycles, missing parents and any depth."""
+
+from collections.abc import Collection, Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from shared.api import keys
+from shared.forest.index import Index
+from shared.forest.records import Anchor, Declared, Hierarchy, Namespace
+from shared.forest.rules import Rules
+
+
+class Halt(StrEnum):
+    IN_CYCLE = "InCycle"
+    ILLEGAL_PARENT = "IllegalParent"
+    PARENT_MISSING = "ParentMissing"
+    HIERARCHY_LOST = "HierarchyLost"
+
+
+class Lineage(NamedTuple):
+    """A namespace and then its ancestors, up to a root or to the first that is halted itself."""
+
+    names: list[str]
+    halt: Halt | None = None  # Why the last of them is halted.
+
+    @property
+    def top(self) -> str:
+        return self.names[-1]
+
+
+class Forest:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.namespaces: dict[str, Namespace] = {}
+        self.hierarchies: dict[str, Hierarchy] = {}
+        self.anchors: dict[str, dict[str, Anchor]] = {}
+        # False while the HierarchyConfiguration CRD is absent or being deleted, when no parent can be trusted.
+        self.hierarchies_served = True
+        # Namespaces known to have no HierarchyConfiguration on purpose, whatever their labels still say.
+        self.released: set[str] = set()
+        self._parents: dict[str, str] = {}
+        self._children = Index()
+        self._labelled_children = Index()
+        self._anchor_holders = Index()
+
+    def put_namespace(self, name: str, namespace: Namespace | None) -> None:
+        if old := self.namespaces.pop(name, None):
+            self._labelled_children.discard(old.labelled_parent, name)
+        if namespace:
+            self.namespaces[name] = namespace
+            if self.rules.manages(name) and not namespace.manager and (parent := namespace.labelled_parent):
+                self._labelled_children.add(parent, name)
+        if name in self.released and not (namespace and self.shows_hierarchy(namespace)):
+            self.released.remove(name)
+        self._link(name)
+
+    def put_hierarchy(self, name: str, hierarchy: Hierarchy | None) -> None:
+        if hierarchy:
+            self.hierarchies[name] = hierarchy
+            self.released.discard(name)
+        else:
+            self.hierarchies.pop(name, None)
+        self._link(name)
+
+    def put_anchor(self, parent: str, name: str, anchor: Anchor | None) -> None:
+        held = self.anchors.setdefault(parent, {})
+        if anchor:
+            held[name] = anchor
+            self._anchor_holders.add(name, parent)
+        else:
+            held.pop(name, None)
+            self._anchor_holders.discard(name, parent)
+        if not held:
+            del self.anchors[parent]
+
+    def _link(self, name: str) -> None:
+        self._children.discard(self._parents.pop(name, ""), name)
+        if not self.exists(name) or self.namespaces[name].manager:
+            return
+        hierarchy = self.hierarchies.get(name)
+        if parent := self.owner(name) or (hierarchy.parent if hierarchy else ""):
+            self._parents[name] = parent
+            self._children.add(parent, name)
+
+    def exists(self, name: str) -> bool:
+        """Say whether there is such a namespace and it is managed."""
+        return name in self.namespaces and self.rules.manages(name)
+
+    def parent(self, name: str) -> str:
+        """Give the parent in force, which need not exist, or nothing for a root."""
+        return self._parents.get(name, "")
+
+    def owner(self, name: str) -> str:
+        """Give the parent of a subnamespace, or nothing for any other namespace."""
+        namespace = self.namespaces.get(name)
+        return namespace.owner if namespace and not namespace.terminating and self.rules.manages(name) else ""
+
+    def children(self, name: str) -> Collection[str]:
+        return self._children[name]
+
+    def anchor(self, parent: str, name: str) -> Anchor | None:
+        held = self.anchors.get(parent)
+        return held.get(name) if held else None
+
+    def anchor_holders(self, name: str) -> Collection[str]:
+        """Give the namespaces that hold an anchor of this name."""
+        return self._anchor_holders[name]
+
+    def is_parent(self, name: str) -> bool:
+        """True from before the first child exists until after the last has lost its labels."""
+        return bool(self._children[name] or name in self.anchors or self._labelled_children[name])
+
+    def declared(self, namespace: Namespace) -> Declared:
+        """Give the managed metadata asked for at this level. An anchor's replaces the subnamespace's own."""
+        holder = self.anchor(namespace.owner, namespace.name) or self.hierarchies.get(namespace.name)
+        return holder.declared if holder else Declared()
+
+    def shows_hierarchy(self, namespace: Namespace) -> bool:
+        """Say whether a namespace carries metadata that only a HierarchyConfiguration can have caused."""
+        if namespace.manager or (namespace.owner and not namespace.terminating):
+            return False
+        if namespace.labelled_ancestors:
+            return True
+        return keys.HAS_CHILDREN in namespace.labels and (
+            any(map(self.rules.manages_label, namespace.labels))
+            or any(map(self.rules.manages_annotation, namespace.annotations))
+        )
+
+    def lacks_hierarchy(self, name: str) -> bool:
+        """Say whether a namespace's HierarchyConfiguration is gone although nobody was seen to delete it."""
+        if name in self.hierarchies or name in self.released or not self.exists(name):
+            return False
+        return self.shows_hierarchy(self.namespaces[name])
+
+    def last_known_parent(self, name: str) -> str:
+        return self.namespaces[name].labelled_parent if self.lacks_hierarchy(name) else self.parent(name)
+
+    def lineage(self, name: str) -> Lineage:
+        depths = {name: 0}
+        top = name
+        while (parent := self._parents.get(top, "")) in self.namespaces and self.rules.manages(parent):
+            if parent in depths:
+                return Lineage(list(depths)[: depths[parent] + 1], Halt.IN_CYCLE)
+            depths[parent] = len(depths)
+            top = parent
+        if parent:
+            return Lineage(list(depths), Halt.PARENT_MISSING if self.rules.manages(parent) else Halt.ILLEGAL_PARENT)
+        lost = self.lacks_hierarchy(top) and not self.namespaces[top].terminating
+        return Lineage(list(depths), Halt.HIERARCHY_LOST if lost else None)
+
+    def pedigree(self, name: str) -> list[str]:
+        """Like `lineage`, but go once round a cycle and on past a lost HierarchyConfiguration."""
+        names = {name: None}
+        while self.exists(name := self.last_known_parent(name)) and name not in names:
+            names[name] = None
+        return list(names)
+
+    def root(self, name: str) -> str:
+        return self.lineage(name).top
+
+    def subtree(self, name: str) -> Iterator[str]:
+        """Give a namespace and then its descendants, each after its parent."""
+        found = [name]
+        for member in found:
+            yield member
+            # Each namespace has one parent, so a cycle can only lead back to the start.
+            found.extend(child for child in self._children[member] if child != name)
+
+    def frozen(self, lineage: Lineage) -> bool:
+        """Say whether what this namespace inherits must stay as it is.
+
+        A terminating ancestor counts: its objects are vanishing, and its orphans are to keep their copies.
+        """
+        if lineage.halt or not self.hierarchies_served:
+            return True
+        return any(self.namespaces[name].terminating for name in lineage.names if name in self.namespaces)
+
+    def allows_cascade(self, name: str) -> bool:
+        hierarchies = (self.hierarchies.get(member) for member in self.lineage(name).names)
+        return any(hierarchy and hierarchy.allows_cascade for hierarchy in hierarchies)
