@@ -13,6 +13,9 @@ class Address(NamedTuple):
     host: str  # Empty means every interface.
     port: int
 
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -20,6 +23,7 @@ class Settings(BaseModel):
     rules: InstanceOf[Rules] = Field(default_factory=Rules)
     namespace: str = "hnc-system"
     kubeconfig: Path | None = None
+    controller_users: frozenset[str] = frozenset()  # Exempt from admission, besides this process's own user.
 
     serve_webhooks: bool = True
     reconcile: bool = True
@@ -33,6 +37,7 @@ class Settings(BaseModel):
     webhook_address: Address = Address("", 443)
     metrics_address: Address | None = Address("", 8080)
     health_address: Address | None = Address("", 8081)
+    shutdown_delay_seconds: float = 0
 
     manage_certificates: bool = False
     certificate_dir: Path = Field(

@@ -1,0 +1,81 @@
+"""The `hedgerow` program. Each command imports what it needs when chosen, which keeps help quick and servers small."""
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+from shared.api.names import quote
+
+
+class _Command(NamedTuple):
+    summary: str
+    run: Callable[[list[str]], int]
+
+
+def _dev(arguments: list[str]) -> int:
+    from cli.dev import command
+
+    return command.main(arguments)
+
+
+def _server(name: str, summary: str, *implied: str) -> _Command:
+    def run(arguments: list[str]) -> int:
+        from cli import flags
+
+        parser = flags.manager_parser(f"hedgerow {name}")
+        parser.description = summary + (f" Implies {' and '.join(implied)}." if implied else "")
+        settings = flags.settings_from(flags.parse(parser, [*implied, *arguments]))
+
+        from cli.serve import run_until_signalled
+
+        return run_until_signalled(settings)
+
+    return _Command(summary, run)
+
+
+def _version(_: list[str]) -> int:
+    from importlib.metadata import version
+
+    print(f"hedgerow {version('hedgerow')}")
+    return 0
+
+
+_COMMANDS = {
+    "dev": _Command("Try Hedgerow on a local control plane, with a demo organisation.", _dev),
+    "run": _server("run", "Serve admission and reconcile, in one process."),
+    "webhook": _server("webhook", "Serve admission only.", "--webhooks-only"),
+    "controller": _server("controller", "Reconcile only, under a Lease.", "--no-webhooks", "--enable-leader-election"),
+    "version": _Command("Print the version.", _version),
+}
+
+
+def _usage() -> str:
+    commands = "".join(f"  {name:<12}{command.summary}\n" for name, command in _COMMANDS.items())
+    return (
+        "Hedgerow gives Kubernetes namespaces a hierarchy.\n\n"
+        f"usage: hedgerow COMMAND [flags]\n\n{commands}\n"
+        "Run 'hedgerow COMMAND --help' to see a command's flags."
+    )
+
+
+def _dispatch(arguments: list[str]) -> int:
+    match arguments:
+        case [name, *rest] if name in _COMMANDS:
+            return _COMMANDS[name].run(rest)
+        case ["help", name] if name in _COMMANDS:
+            return _COMMANDS[name].run(["--help"])
+        case ["--version" | "-version"]:
+            return _version([])
+        case [] | ["help" | "-h" | "-help" | "--help", *_]:
+            print(_usage())
+            return 0
+        case _:
+            print(f"hedgerow: unknown command {quote(arguments[0])}\n\n{_usage()}", file=sys.stderr)
+            return 2
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(_dispatch(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

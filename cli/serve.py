@@ -1,0 +1,236 @@
+"""One Hedgerow process: which parts run, in what order they start and stop, and what ends it."""
+
+import asyncio
+import gc
+import logging
+import signal
+import ssl
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from http import HTTPStatus
+from typing import Any
+
+import uvloop
+
+from certs.errors import CertificateError
+from certs.serving import MountedCertificate, ServingCertificate
+from cli import probes
+from shared import logs
+from shared.api.resource import SELF_REVIEWS
+from shared.feed import Feed
+from shared.kube.client import Client
+from shared.kube.connection import Connection, connect
+from shared.kube.errors import ApiError, ConfigError, KubeError, Unreachable
+from shared.kube.lease import Lease
+from shared.settings import Settings
+from webhook.server import Listener, ListenError
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+
+
+class ServeError(Exception):
+    """Why the process cannot go on, in words for its operator."""
+
+
+def run_until_signalled(settings: Settings) -> int:
+    """Serve, and give the exit status. The first SIGINT or SIGTERM stops in good order, and a second at once."""
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        serving = asyncio.create_task(serve(settings, stop=stop))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: serving.cancel() if stop.is_set() else stop.set()
+            )
+        with suppress(asyncio.CancelledError):
+            await serving
+
+    logs.configure(settings.debug_logs)
+    try:
+        uvloop.run(run())
+    except ServeError as error:
+        log.critical("%s", error)
+        return 1
+    except Exception:
+        log.critical("stopping after an internal error", exc_info=True)
+        return 1
+    return 0
+
+
+async def serve(settings: Settings, *, ready: asyncio.Event | None = None, stop: asyncio.Event | None = None) -> None:
+    """Run until `stop` is set. If any part fails, stop the rest and raise: ServeError, unless the cause is a bug.
+
+    `ready` is set once the forest is loaded and the webhook listens, with its CA published.
+    """
+    try:
+        async with AsyncExitStack() as resources, asyncio.TaskGroup() as tasks:
+            await _Process(settings, resources, tasks, ready or asyncio.Event(), stop or asyncio.Event()).run()
+    except ExceptionGroup as failures:
+        expected, bugs = failures.split((ServeError, KubeError, CertificateError, ListenError))
+        if bugs:
+            raise
+        cause: BaseException | None = expected
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
+        raise ServeError(str(cause)) from None
+
+
+class _Process:
+    """Parts that not every process has are imported only when wanted, because each costs megabytes."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        resources: AsyncExitStack,
+        tasks: asyncio.TaskGroup,
+        ready: asyncio.Event,
+        stop: asyncio.Event,
+    ) -> None:
+        self._settings = settings
+        self._resources = resources
+        self._tasks = tasks
+        self._ready = ready
+        self._stop = stop
+        self._why_unready = "starting"
+        self._parts: list[asyncio.Task[None]] = []
+        self._controller: asyncio.Task[None] | None = None
+        self._webhook: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        starting = self._tasks.create_task(self._start())
+        await self._stop.wait()
+        log.info("stopping")
+        self._why_unready = "stopping"
+        starting.cancel()
+        # The Lease is handed over at once, while admission drains with its feed and certificate still current.
+        if self._controller:
+            self._controller.cancel()
+        await asyncio.wait(filter(None, (starting, self._controller, self._webhook)))
+        for part in self._parts:
+            part.cancel()
+
+    async def _start(self) -> None:
+        settings = self._settings
+        connection = await connect(settings.kubeconfig)
+        certificate = ServingCertificate()
+        if settings.serve_webhooks and not settings.manage_certificates:
+            self._spawn("the certificate reloader", MountedCertificate(settings.certificate_dir, certificate).run())
+        admission = None
+        if settings.serve_webhooks:
+            admission = self._resources.enter_context(Listener("admission", settings.webhook_address))
+        self._serve_probes()
+
+        self._why_unready = "waiting for the API server"
+        watches = await self._open(Client(connection))
+        user = await _own_user(await self._open(Client(connection, timeout=5, retries=0)))
+        log.info("connected to %s as %s", connection.server, user)
+
+        feed = Feed(watches, settings.rules, with_copies=settings.reconcile)
+        awaited = {"loading the forest": feed.loaded}
+        if settings.manage_certificates:
+            awaited |= self._manage_certificates(watches, certificate)
+        if settings.reconcile:
+            await self._start_controller(connection, feed)
+        if admission:
+            from webhook.app import create_app
+
+            client = await self._open(Client(connection, timeout=8, pool=64, retries=1))
+            app = create_app(feed, client, namespace=settings.namespace, own_users=settings.controller_users | {user})
+        # What has been imported lives for ever, so the collector need not walk it again.
+        gc.collect()
+        gc.freeze()
+        self._spawn("the feed", feed.run())
+
+        for stage, event in awaited.items():
+            self._why_unready = stage
+            await event.wait()
+        if admission:
+            # Until now connections were refused, so open webhooks have let other people's writes by without a wait.
+            delay = settings.shutdown_delay_seconds
+            serving = admission.serve(app, tls=certificate.context, stop=self._stop, drain_seconds=delay)
+            self._webhook = self._spawn("the webhook", serving)
+            await admission.listening.wait()
+            log.info("serving admission on %s", admission.address)
+        self._why_unready = ""
+        self._ready.set()
+        log.info("ready")
+
+    def _serve_probes(self) -> None:
+        for purpose, address, app in (
+            ("health probes", self._settings.health_address, probes.health_app(lambda: self._why_unready)),
+            ("metrics", self._settings.metrics_address, probes.metrics_app()),
+        ):
+            if address:
+                listener = self._resources.enter_context(Listener(purpose, address))
+                self._spawn(f"the server of {purpose}", listener.serve(app))
+                log.info("serving %s on %s", purpose, listener.address)
+
+    def _manage_certificates(self, client: Client, certificate: ServingCertificate) -> dict[str, asyncio.Event]:
+        from certs.secret import Issuer, SecretCertificate
+
+        settings, awaited = self._settings, {}
+        if settings.reconcile:
+            # Not under the Lease: it is safe without, and admission should not wait for an election.
+            issuer = Issuer(client, settings.namespace, settings.extra_certificate_hosts)
+            self._spawn("the certificate issuer", issuer.run())
+            awaited["publishing the CA"] = issuer.published
+        if settings.serve_webhooks:
+            self._spawn("the certificate reloader", SecretCertificate(client, settings.namespace, certificate).run())
+            awaited["waiting for a certificate"] = certificate.loaded
+        return awaited
+
+    async def _start_controller(self, connection: Connection, feed: Feed) -> None:
+        from controller.manager import Controller
+
+        settings = self._settings
+        writes = await self._open(Client(connection, pool=128, qps=settings.apiserver_qps))
+        controller = Controller(feed, writes, settings)
+        if not settings.leader_election:
+            self._controller = self._spawn("the controller", controller.run())
+            return
+        renewals = await self._open(Client(connection, timeout=4, retries=0))
+
+        async def run_when_elected() -> None:
+            await feed.loaded.wait()  # A replica that cannot load must not keep the Lease from one that can.
+            await Lease(renewals, settings.namespace, settings.leader_election_id).lead(controller.run)
+
+        self._controller = self._spawn("the controller", run_when_elected())
+
+    async def _open(self, client: Client) -> Client:
+        return await self._resources.enter_async_context(client)
+
+    def _spawn(self, name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        async def supervise() -> None:
+            await work
+            if not self._stop.is_set():
+                raise ServeError(f"{name} ended unasked")
+
+        task = self._tasks.create_task(supervise(), name=name)
+        task.add_done_callback(lambda _: work.close())  # It may be cancelled before it has begun.
+        self._parts.append(task)
+        return task
+
+
+async def _own_user(client: Client) -> str:
+    """Ask the API server who we are, and wait for it unless the credentials are what is wrong."""
+    complaint = ""
+    while True:
+        try:
+            review = await client.create(
+                SELF_REVIEWS, {"apiVersion": SELF_REVIEWS.api_version, "kind": SELF_REVIEWS.kind}
+            )
+            return str(review["status"]["userInfo"]["username"])
+        except (Unreachable, ApiError) as error:
+            code = error.code if isinstance(error, ApiError) else None
+            if code == HTTPStatus.UNAUTHORIZED:
+                raise ConfigError("the API server refused our credentials; check the kubeconfig's user") from None
+            if code == HTTPStatus.NOT_FOUND:
+                raise ConfigError("the server has no SelfSubjectReview; Kubernetes 1.30 or later is needed") from None
+            if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+                raise ConfigError(f"{error}; check the kubeconfig's certificate authority") from None
+            if str(error) != complaint:
+                log.warning("waiting for the API server: %s", error)
+                complaint = str(error)
+        await asyncio.sleep(_RETRY_SECONDS)
