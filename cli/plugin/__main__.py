@@ -1,0 +1,3 @@
+from cli.plugin.main import main
+
+main()

@@ -1,0 +1,194 @@
+"""The commands, their flags and their help.
+
+Each imports its action only when it runs, so that help, completion and usage errors never wait for the HTTP stack.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Concatenate, ParamSpec
+
+import click
+
+from cli.plugin.command import Group, connection_flags
+from cli.plugin.pflag import Duration
+from cli.plugin.terminal import say
+from shared.api.names import quote
+
+if TYPE_CHECKING:
+    from cli.plugin.session import Session
+
+PROGRAM = "kubectl-hns"
+
+_P = ParamSpec("_P")
+
+
+class _Name(click.ParamType[str]):
+    name = "name"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        # An unset shell variable must not get through: in a URL, an empty name means every object.
+        if not value.strip():
+            self.fail("it is empty", param, ctx)
+        return value.strip()
+
+
+_NAME = _Name()
+
+
+def _connected(
+    action: Callable[Concatenate["Session", _P], Awaitable[None]], *args: _P.args, **kwargs: _P.kwargs
+) -> None:
+    from cli.plugin.session import run_in_session
+
+    run_in_session(lambda session: action(session, *args, **kwargs), connection_flags())
+
+
+def _version_line() -> str:
+    from importlib.metadata import version
+
+    return f"{PROGRAM} version {version('hedgerow')}"
+
+
+def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        say(_version_line())
+        ctx.exit()
+
+
+@click.group(PROGRAM, cls=Group, context_settings={"max_content_width": 120})
+@click.option("-v", "--version", is_flag=True, expose_value=False, callback=_show_version, help="Print the version.")
+def hns() -> None:
+    """View and change the hierarchy of namespaces."""
+
+
+@hns.command()
+@click.argument("child", type=_NAME)
+@click.option("--wait", is_flag=True, help="Return only once the subnamespace has all that it inherits.")
+@click.option("--timeout", type=Duration(), help="How long --wait waits: 30s, or 0 for no limit.")
+def create(child: str, wait: bool, timeout: float | None) -> None:
+    """Create a subnamespace.
+
+    CHILD is created under the namespace given by -n, or else under the context's.
+    """
+    if timeout is not None and not wait:
+        raise click.UsageError("--timeout says how long --wait waits; add --wait, or leave it out.")
+    from cli.plugin import anchors
+
+    _connected(anchors.create, child, wait=wait, timeout=30 if timeout is None else timeout)
+
+
+@hns.command()
+@click.argument("child", type=_NAME)
+@click.option("-a", "--allowCascadingDeletion", "cascade", is_flag=True, help="Delete CHILD's subnamespaces too.")
+def delete(child: str, cascade: bool) -> None:
+    """Delete a subnamespace and everything in it.
+
+    CHILD is a subnamespace of the namespace given by -n, or else of the context's.
+    """
+    from cli.plugin import anchors
+
+    _connected(anchors.delete, child, cascade=cascade)
+
+
+@hns.command("set")
+@click.argument("name", metavar="NAMESPACE", type=_NAME)
+@click.option("-p", "--parent", default="", metavar="NAME", help="Move it under this namespace.")
+@click.option("-r", "--root", is_flag=True, help="Take it away from its parent.")
+@click.option("-a", "--allowCascadingDeletion", "allow", is_flag=True, help="Let its subtree be deleted in one go.")
+@click.option("-f", "--forbidCascadingDeletion", "forbid", is_flag=True, help="Withdraw that permission.")
+def set_(name: str, parent: str, root: bool, allow: bool, forbid: bool) -> None:
+    """Set a namespace's parent, or its cascading deletion."""
+    parent = parent.strip()
+    if root and parent:
+        raise click.UsageError("--root and --parent contradict each other; give only one.")
+    if allow and forbid:
+        raise click.UsageError("--allowCascadingDeletion and --forbidCascadingDeletion contradict each other.")
+    from cli.plugin import hierarchy
+
+    _connected(hierarchy.set_, name, parent="" if root else parent or None, cascade=allow if allow or forbid else None)
+
+
+@hns.command()
+@click.argument("names", metavar="[NAMESPACE]...", nargs=-1, type=_NAME)
+@click.option("-A", "--all-namespaces", is_flag=True, help="Draw every tree in the cluster.")
+def tree(names: tuple[str, ...], all_namespaces: bool) -> None:
+    """Draw namespaces with their descendants."""
+    if not names and not all_namespaces:
+        raise click.UsageError("Name at least one namespace, or give --all-namespaces (-A).")
+    from cli.plugin import forest
+
+    _connected(forest.show, () if all_namespaces else names)
+
+
+@hns.command()
+@click.argument("name", metavar="NAMESPACE", type=_NAME)
+def describe(name: str) -> None:
+    """Show a namespace's parent, children, problems and events."""
+    from cli.plugin import hierarchy
+
+    _connected(hierarchy.describe, name)
+
+
+@hns.group("config")
+def config_group() -> None:
+    """View and change which kinds of object propagate."""
+
+
+@config_group.command("describe")
+def config_describe() -> None:
+    """Show each kind's mode, and the cluster's problems."""
+    from cli.plugin import config
+
+    _connected(config.describe)
+
+
+@config_group.command("set-resource")
+@click.argument("resource", type=_NAME)
+@click.option("--group", default="", metavar="GROUP", help="The resource's API group. The default is the core group.")
+@click.option("--mode", default="", metavar="MODE", help="Propagate (the default), AllowPropagate, Remove or Ignore.")
+@click.option("-f", "--force", is_flag=True, help="Go straight from Ignore to a mode that propagates.")
+def set_resource(resource: str, group: str, mode: str, force: bool) -> None:
+    """Set the mode of a kind, such as secrets."""
+    from cli.plugin import config
+
+    _connected(config.set_resource, group.strip(), resource, mode, force=force)
+
+
+@config_group.command("delete-type")
+@click.option("--resource", required=True, type=_NAME, help="The resource, spelled as in the configuration.")
+@click.option("--group", default="", metavar="GROUP", help="The resource's API group. The default is the core group.")
+def delete_type(resource: str, group: str) -> None:
+    """Take a kind off the list. Its copies stay."""
+    from cli.plugin import config
+
+    _connected(config.delete_type, group.strip(), resource)
+
+
+@hns.command()
+def version() -> None:
+    """Print the version."""
+    say(_version_line())
+
+
+@hns.command("help")
+@click.argument("names", metavar="[COMMAND]...", nargs=-1)
+@click.pass_context
+def help_(ctx: click.Context, names: tuple[str, ...]) -> None:
+    """Show help for a command."""
+    ctx = ctx.find_root()
+    for name in names:
+        if not isinstance(ctx.command, click.Group) or name not in ctx.command.commands:
+            raise click.UsageError(f"There is no command {quote(' '.join(names))}.", ctx)
+        ctx = click.Context(ctx.command.commands[name], ctx, name)
+    click.echo(ctx.get_help())
+
+
+@hns.command()
+@click.argument("shell", type=click.Choice(["bash", "fish", "powershell", "zsh"]))
+def completion(shell: str) -> None:
+    """Print a shell's completion script.
+
+    To load it in bash: source <(kubectl-hns completion bash)
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(hns, {}, PROGRAM, "_KUBECTL_HNS_COMPLETE", f"{shell}_source")

@@ -1,0 +1,42 @@
+"""The program's edge: arguments in, exit code out."""
+
+import gc
+import io
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from cli.plugin.commands import PROGRAM, hns
+from cli.plugin.pflag import normalise
+from cli.plugin.terminal import warn
+
+
+def main() -> NoReturn:
+    # Most of a run is spent importing, and collecting those objects, then and at exit, only adds to it.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")  # Trees need it, whatever the locale says.
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command. Every failure exits 1, usage errors included, as HNC's scripts expect."""
+    try:
+        hns.main(normalise(hns, arguments), PROGRAM, standalone_mode=False)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else PROGRAM
+        warn(f"Error: {error.format_message()}", f"Run '{command} --help' for usage.")
+    except click.ClickException as error:
+        warn(f"Error: {error.format_message()}")
+    except OSError as error:  # Click has already dealt with a broken pipe, quietly.
+        warn(f"Error: cannot write the output: {error.strerror}")
+    except click.Abort:
+        return 130
+    else:
+        return 0
+    return 1

@@ -1,0 +1,22 @@
+"""Writes lines. Tenants choose much of the text, so nothing that could steer a terminal or fake a line gets out."""
+
+import re
+
+import click
+
+_ESCAPE_SEQUENCE = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)")
+
+
+def plain(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else "" for c in _ESCAPE_SEQUENCE.sub("", text))
+
+
+def say(*lines: str) -> None:
+    if lines:
+        click.echo("\n".join(map(plain, lines)))
+
+
+def warn(*lines: str) -> None:
+    click.echo("\n".join(map(plain, lines)), err=True)

@@ -1,0 +1,76 @@
+"""Draws trees. Nothing here does I/O or recurses, and status is not trusted to be free of loops."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from cli.plugin.layout import condition_line
+from shared.api.keys import SUBNAMESPACE_OF
+from shared.api.resource import Json
+
+
+class Node(NamedTuple):
+    parent: str = ""
+    children: tuple[str, ...] = ()
+    subnamespace: bool = False
+    in_cycle: bool = False
+    conditions: tuple[str, ...] = ()
+
+
+def node_of(namespace: Json, hierarchy: Json | None) -> Node:
+    spec, status = ((hierarchy or {}).get(part) or {} for part in ("spec", "status"))
+    conditions = status.get("conditions") or []
+    return Node(
+        parent=spec.get("parent", ""),
+        children=tuple(status.get("children") or ()),
+        subnamespace=SUBNAMESPACE_OF in (namespace["metadata"].get("annotations") or {}),
+        in_cycle=any(condition["reason"] == "InCycle" for condition in conditions),
+        conditions=tuple(map(condition_line, conditions)),
+    )
+
+
+def roots(nodes: Mapping[str, Node]) -> list[str]:
+    """Choose the tops from which every namespace is drawn: true roots, cycle members and orphans."""
+    listed = {child for node in nodes.values() for child in node.children}
+    tops = {name for name, node in nodes.items() if not node.parent or node.in_cycle or name not in listed}
+    drawn = {name for top in tops for _, name in _walk(nodes, top)}
+    for name in sorted(nodes):
+        if name not in drawn:  # In or below a cycle that the controller has yet to report.
+            tops.add(name)
+            drawn.update(below for _, below in _walk(nodes, name))
+    return sorted(tops)
+
+
+def draw(nodes: Mapping[str, Node], tops: Iterable[str]) -> list[str]:
+    """Draw the subtree of each of `tops`, then the legend and the footnotes."""
+    lines, marked = [], False
+    footnotes: dict[str, int] = {}
+    for top in tops:
+        for branch, name in _walk(nodes, top):
+            mark = "[s] " if branch and nodes[name].subnamespace else ""
+            marked = marked or bool(mark)
+            numbers = sorted({footnotes.setdefault(text, len(footnotes) + 1) for text in nodes[name].conditions})
+            lines.append(branch + mark + name + (f" ({','.join(map(str, numbers))})" if numbers else ""))
+    if marked:
+        lines += ["", "[s] indicates subnamespaces"]
+    if footnotes:
+        lines += ["", "Conditions:", *(f"{number}) {text}" for text, number in footnotes.items())]
+    return lines
+
+
+def _walk(nodes: Mapping[str, Node], top: str) -> Iterator[tuple[str, str]]:
+    """Give each namespace in the subtree once, depth first, with the branch that leads to it."""
+    seen = {top}
+    pending = [(top, "", "")]
+    while pending:
+        name, branch, indent = pending.pop()
+        yield branch, name
+        node = nodes[name]
+        children = [
+            child
+            for child in dict.fromkeys(node.children)
+            if child in nodes and child not in seen and not (node.in_cycle and nodes[child].in_cycle)
+        ]
+        seen.update(children)
+        for child in reversed(children):
+            fork, stem = ("└── ", "    ") if child == children[-1] else ("├── ", "│   ")
+            pending.append((child, indent + fork, indent + stem))
