@@ -1,0 +1,80 @@
+"""A small organisation to try things on."""
+
+from base64 import b64encode
+from functools import partial
+
+from cli.dev.waiting import wait_until
+from cli.install.apply import apply
+from cli.install.kinds import CLUSTER_ROLES, manifest
+from shared.api import keys
+from shared.api.resource import (
+    ANCHORS,
+    CONFIGS,
+    HIERARCHIES,
+    NAMESPACES,
+    RBAC_GROUP,
+    ROLE_BINDINGS,
+    ROLES,
+    SECRETS,
+    Json,
+    Resource,
+)
+from shared.kube.client import Client
+
+ROOT = "acme"
+TEAM = "payments"
+TENANT = "payments-lead"
+POLICY = "only-from-acme"
+LABEL = "acme.example/cost-center"
+
+NETWORK_POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies", "NetworkPolicy")
+
+_TEAMS = {TEAM: ("payments-prod", "payments-staging"), "search": ("search-prod",)}
+
+
+async def build(admin: Client) -> None:
+    """Build it as an administrator would. Whatever is there from an earlier start is left as it is."""
+    kinds = [{"group": kind.group, "resource": kind.plural} for kind in (NETWORK_POLICIES, SECRETS)]
+    entries = [{key: value for key, value in kind.items() if value} | {"mode": "Propagate"} for kind in kinds]
+    await apply(admin, CONFIGS, manifest(CONFIGS, keys.CONFIG_NAME, spec={"resources": entries}), _keep_listed_kinds)
+
+    async def add(resource: Resource, name: str, namespace: str = "", **fields: object) -> None:
+        await apply(admin, resource, manifest(resource, name, namespace) | fields, keep=lambda stored, _: stored)
+
+    await add(NAMESPACES, ROOT)
+    await add(ROLES, "on-call", ROOT, rules=[{"apiGroups": [""], "resources": ["pods", "pods/log"], "verbs": ["get"]}])
+    await add(ROLE_BINDINGS, "on-call", ROOT, **_grant(ROLES, "on-call", "Group", "on-call"))
+    await add(SECRETS, "artifact-store", ROOT, data={"token": b64encode(b"only-a-demo").decode()})
+    members = {"matchExpressions": [{"key": keys.tree_label(ROOT), "operator": "Exists"}]}
+    only_members = {"podSelector": {}, "ingress": [{"from": [{"namespaceSelector": members}]}]}
+    await add(NETWORK_POLICIES, POLICY, ROOT, spec=only_members)
+
+    for team, stages in _TEAMS.items():
+        await add(NAMESPACES, team)
+        spec = {"parent": ROOT, "labels": [{"key": LABEL, "value": team}]}
+        await apply(admin, HIERARCHIES, manifest(HIERARCHIES, keys.HIERARCHY_NAME, team, spec=spec))
+        await add(ROLE_BINDINGS, f"{team}-admins", team, **_grant(CLUSTER_ROLES, "admin", "User", f"{team}-lead"))
+        for stage in stages:
+            await add(ANCHORS, stage, team)
+    for team, stages in _TEAMS.items():
+        for stage in stages:
+            hint = f"the demo's subnamespace {stage} is not ready. `kubectl describe subns {stage} -n {team}` says why"
+            await wait_until(partial(_is_ready, admin, team, stage), hint)
+
+
+def _keep_listed_kinds(stored: Json, wanted: Json) -> Json:
+    listed = stored.get("spec", {}).get("resources") or []
+    names = {entry["resource"] for entry in listed}
+    added = [entry for entry in wanted["spec"]["resources"] if entry["resource"] not in names]
+    return wanted | {"spec": {"resources": listed + added}}
+
+
+def _grant(role_kind: Resource, role: str, subject_kind: str, subject: str) -> Json:
+    return {
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": role_kind.kind, "name": role},
+        "subjects": [{"apiGroup": RBAC_GROUP, "kind": subject_kind, "name": subject}],
+    }
+
+
+async def _is_ready(admin: Client, parent: str, name: str) -> bool:
+    return bool((await admin.get(ANCHORS, name, parent)).get("status", {}).get("status") == "Ok")

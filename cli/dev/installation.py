@@ -1,0 +1,37 @@
+"""Install what Hedgerow needs before it can start: the CRDs, the roles and its account."""
+
+from functools import partial
+
+from cli.dev.waiting import wait_until
+from cli.install.account import account, user_name
+from cli.install.apply import apply
+from cli.install.crds import crds
+from cli.install.kinds import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SERVICE_ACCOUNTS
+from cli.install.roles import user_roles
+from shared.api.resource import ACCESS_REVIEWS, CRDS, NAMESPACES, Json
+from shared.kube.client import Client
+
+_KINDS = {kind.kind: kind for kind in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, SERVICE_ACCOUNTS)}
+
+
+async def install(admin: Client, namespace: str) -> None:
+    definitions = crds()
+    home, *identity = account(namespace)
+    # A namespace that is there already may hold other things, which our Pod Security label would stop.
+    await apply(admin, NAMESPACES, home, keep=lambda stored, _: stored)
+    written = [await apply(admin, _KINDS[item["kind"]], item) for item in (*definitions, *user_roles(), *identity)]
+    for name in (definition["metadata"]["name"] for definition in definitions):
+        await wait_until(partial(_is_established, admin, name), f"the API server did not accept the CRD {name}")
+    if any(written):
+        user = user_name(namespace)
+        await wait_until(partial(_has_rights, admin, user), f"the API server does not let {user} list namespaces")
+
+
+async def _is_established(admin: Client, name: str) -> bool:
+    conditions: list[Json] = (await admin.get(CRDS, name)).get("status", {}).get("conditions") or []
+    return any(item["type"] == "Established" and item["status"] == "True" for item in conditions)
+
+
+async def _has_rights(admin: Client, user: str) -> bool:
+    question = {"user": user, "resourceAttributes": {"verb": "list", "resource": NAMESPACES.plural}}
+    return bool((await admin.create(ACCESS_REVIEWS, {"spec": question}))["status"]["allowed"])

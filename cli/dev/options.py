@@ -1,0 +1,88 @@
+"""The command line of `hedgerow dev`: all of `run`'s flags, with the shipped values, and two of its own."""
+
+import argparse
+import dataclasses
+import ipaddress
+import re
+from typing import NamedTuple
+
+from cli import flags
+from cli.dev import demo
+from cli.dev.ports import LOOPBACK, free_port
+from shared.api.names import is_dns_label, quote
+from shared.forest.rules import Patterns
+from shared.settings import Address, Settings
+
+_SHIPPED = [
+    *(f"--excluded-namespace={name}" for name in ("kube-system", "kube-public", "hnc-system", "kube-node-lease")),
+    "--nopropagation-label=cattle.io/creator=norman",
+    "--enable-hrq",
+]
+
+
+class Options(NamedTuple):
+    settings: Settings
+    webhook_host: str
+    empty: bool
+
+
+def parse_options(arguments: list[str]) -> Options:
+    parser = flags.manager_parser("hedgerow dev")
+    parser.description = (
+        "Start a local control plane, install Hedgerow into it, run it, and build a demo tree. With --kubeconfig, "
+        "use that cluster instead; your current cluster is never used otherwise. Servers listen on free loopback "
+        f"ports unless told which. Your flags are added to these: {' '.join(_SHIPPED)}"
+    )
+    own = parser.add_argument_group("development")
+    own.add_argument("--empty", action="store_true", help="skip the demo, and log to standard error")
+    own.add_argument(
+        "--webhook-host",
+        metavar="NAME",
+        type=_host,
+        default=LOOPBACK,
+        help="the API server's name for this machine's loopback, such as host.docker.internal",
+    )
+    parser.set_defaults(
+        webhook_server_port=0,  # Chosen once we know which port an earlier run used.
+        metrics_addr=Address(LOOPBACK, free_port()),
+        health_probe_bind_address=Address(LOOPBACK, free_port()),
+    )
+    parsed = flags.parse(parser, [*_SHIPPED, *arguments])
+    given = flags.settings_from(parsed)
+    if parsed.kubeconfig == "":  # Most likely an unset shell variable.
+        parser.error("--kubeconfig names no file; leave the flag out to start a local control plane")
+    if parsed.webhook_host != LOOPBACK and not given.kubeconfig:
+        parser.error("--webhook-host needs --kubeconfig, since the local control plane shares this machine's loopback")
+    if not (given.reconcile or parsed.empty):
+        parser.error("--webhooks-only needs --empty, since nothing would build the demo's tree")
+
+    labels = given.rules.managed_labels.texts + (() if parsed.empty else (re.escape(demo.LABEL),))
+    rules = dataclasses.replace(
+        given.rules,
+        excluded_namespaces=given.rules.excluded_namespaces | {given.namespace},
+        managed_labels=Patterns(labels),
+    )
+    settings = given.model_copy(
+        update={
+            "rules": rules,
+            "manage_certificates": True,
+            "extra_certificate_hosts": (parsed.webhook_host,),
+            "webhook_address": _on_loopback(given.webhook_address),
+            "metrics_address": _on_loopback(given.metrics_address),
+            "health_address": _on_loopback(given.health_address),
+        }
+    )
+    return Options(settings, parsed.webhook_host, parsed.empty)
+
+
+def _on_loopback(address: Address | None) -> Address | None:
+    return address and Address(address.host or LOOPBACK, address.port)
+
+
+def _host(text: str) -> str:
+    try:
+        return str(ipaddress.ip_address(text))
+    except ValueError:
+        if all(is_dns_label(part) for part in text.lower().split(".")):
+            return text.lower()
+    raise argparse.ArgumentTypeError(f"{quote(text)} is not a host name or an IP address; give no scheme or port")

@@ -1,0 +1,105 @@
+"""One run of Hedgerow against one cluster: install, serve, register the webhooks, and keep going until cancelled."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from certs.secret import Issuer
+from cli.dev import demo, tour, webhooks
+from cli.dev.control_plane import ControlPlane
+from cli.dev.identity import Identity
+from cli.dev.installation import install
+from cli.dev.options import Options
+from cli.dev.ports import free_port, is_free
+from cli.serve import serve
+from shared.kube.client import Client
+from shared.kube.connection import NO_OVERRIDES, connect
+from shared.kube.kubeconfig import load_profile
+from shared.settings import Settings
+
+READY = "Hedgerow is ready"
+
+
+class Session:
+    def __init__(
+        self, options: Options, kubeconfig: Path, folder: Path, plane: ControlPlane | None, say: Callable[[str], None]
+    ) -> None:
+        self._options = options
+        self._kubeconfig = kubeconfig
+        self._folder = folder
+        self._plane = plane
+        self._say = say
+        self.touched_cluster = False
+
+    async def run(self) -> None:
+        settings = self._options.settings
+        cluster = load_profile(self._kubeconfig, NO_OVERRIDES, prefer_in_cluster=False).cluster
+        connection = await connect(self._kubeconfig)
+        async with Client(connection) as admin:
+            self._say(f"Installing Hedgerow into {connection.server}")
+            port = await self._webhook_port(admin)
+            self.touched_cluster = True
+            await install(admin, settings.namespace)
+            identity = Identity(admin, cluster, settings.namespace, self._folder)
+            await identity.renew()
+            self._say("Starting Hedgerow")
+            own = {"kubeconfig": identity.kubeconfig, "webhook_address": settings.webhook_address._replace(port=port)}
+            await self._serve(admin, identity, settings.model_copy(update=own))
+
+    async def _webhook_port(self, admin: Client) -> int:
+        """Prefer the port of an earlier run, so that its configurations serve as they stand."""
+        settings = self._options.settings
+        earlier = await webhooks.registered_port(admin)
+        abandoned = earlier if earlier and is_free(earlier) else None
+        if abandoned and not settings.serve_webhooks:
+            self._say("Removing the webhook configurations of an earlier run, since nothing will serve them")
+            await webhooks.unregister(admin)
+        return settings.webhook_address.port or abandoned or free_port()
+
+    async def _serve(self, admin: Client, identity: Identity, settings: Settings) -> None:
+        ready, stop = asyncio.Event(), asyncio.Event()
+        serving = asyncio.create_task(serve(settings, ready=ready, stop=stop))
+        chores = [
+            asyncio.create_task(self._finish_starting(admin, settings, ready)),
+            asyncio.create_task(self._keep_alive(identity)),
+        ]
+        if not settings.reconcile:  # A replica that only serves admission expects a controller to do this.
+            chores.append(
+                asyncio.create_task(Issuer(admin, settings.namespace, settings.extra_certificate_hosts).run())
+            )
+        try:
+            for finished in asyncio.as_completed([serving, *chores]):
+                await finished
+                if serving.done():
+                    break
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await asyncio.wait(chores)
+            stop.set()
+            await serving
+
+    async def _keep_alive(self, identity: Identity) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await identity.renew_if_due()
+            if self._plane:
+                self._plane.check()
+
+    async def _finish_starting(self, admin: Client, settings: Settings, ready: asyncio.Event) -> None:
+        await ready.wait()
+        if settings.serve_webhooks:
+            await webhooks.register(admin, settings, self._options.webhook_host)
+        tools = tour.link_tools(self._folder, self._plane.binaries.kubectl if self._plane else None)
+        paste = tour.exports(tools, self._kubeconfig)
+        if not self._options.empty:
+            self._say("Building the demo organisation\n")
+            await demo.build(admin)
+            await tour.print_tree(tools, self._kubeconfig)
+            paste += f"\n{tour.COMMANDS}"
+        self._say(f"\nPaste into another terminal:\n\n{paste}")
+        if settings.metrics_address:
+            self._say("Metrics: http://{}:{}/metrics".format(*settings.metrics_address))
+        if settings.health_address:
+            self._say("Health:  http://{}:{}/readyz".format(*settings.health_address))
+        self._say(f"{READY}. Ctrl-C stops it{', and discards the cluster' if self._plane else ''}.")

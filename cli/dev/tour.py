@@ -1,0 +1,48 @@
+"""What to show once everything runs: the demo's tree, and commands to paste into another terminal."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from cli.dev import demo
+from cli.dev.errors import DevError
+
+_PLUGIN = "kubectl-hns"
+
+COMMANDS = f"""\
+  # As a tenant with no cluster-wide rights, create a subnamespace.
+  kubectl hns create checkout -n {demo.TEAM} --wait --as {demo.TENANT}
+
+  # See what it inherited.
+  kubectl get roles,rolebindings,secrets,networkpolicies -n checkout --as {demo.TENANT} -L hnc.x-k8s.io/inherited-from
+  kubectl get namespace checkout --as {demo.TENANT} -L {demo.LABEL}
+
+  # Try to open up the inherited network policy. Hedgerow refuses.
+  kubectl patch networkpolicy {demo.POLICY} -n checkout --as {demo.TENANT} --type merge -p '{{"spec":{{"ingress":[{{}}]}}}}'
+"""  # noqa: E501
+
+
+def link_tools(folder: Path, kubectl: Path | None) -> Path:
+    """Make a folder for PATH that holds the two programs alone, so that it shadows nothing else of the user's."""
+    places = os.pathsep.join([sysconfig.get_path("scripts"), str(Path(sys.argv[0]).parent), *os.get_exec_path()])
+    if not (plugin := shutil.which(_PLUGIN, path=places)):
+        raise DevError(f"cannot find the program {_PLUGIN}, which is installed along with hedgerow. Install it again")
+    tools = folder / "bin"
+    tools.mkdir()
+    (tools / _PLUGIN).symlink_to(Path(plugin).absolute())
+    if kubectl:
+        (tools / "kubectl").symlink_to(kubectl)
+    return tools
+
+
+def exports(tools: Path, kubeconfig: Path) -> str:
+    return f'  export KUBECONFIG={shlex.quote(str(kubeconfig))} PATH={shlex.quote(str(tools))}:"$PATH"\n'
+
+
+async def print_tree(tools: Path, kubeconfig: Path) -> None:
+    plugin = await asyncio.create_subprocess_exec(tools / _PLUGIN, "tree", demo.ROOT, "--kubeconfig", kubeconfig)
+    await plugin.wait()
