@@ -1,0 +1,34 @@
+"""Run `hedgerow dev` as a newcomer does: with its own control plane, and then the commands that it prints."""
+
+import subprocess
+from contextlib import contextmanager
+
+from cli.dev.children import Children
+from tests.support.process import READY, SCRIPTS
+from tests.support.waiting import eventually
+
+
+@contextmanager
+def dev(*flags, scripts=SCRIPTS):
+    """Start it in an empty folder, and once it is ready give the process and the file that holds its output."""
+    with Children() as children:
+        output = children.folder / "output"
+        process = children.start([scripts / "hedgerow", "dev", *flags], output)
+        eventually(lambda: READY in output.read_text() or process.poll() is not None, timeout=240)
+        assert process.poll() is None, output.read_text()
+        yield process, output
+
+
+def paste(output, home):
+    """Run each printed command in a shell that has only the system's PATH, and give the results."""
+    export, *commands = [line for line in output.splitlines() if line.startswith(("  export ", "  kubectl "))]
+    return [
+        subprocess.run(
+            f"{export}\n{command}",
+            shell=True,
+            env={"PATH": "/usr/bin:/bin", "HOME": str(home)},
+            capture_output=True,
+            text=True,
+        )
+        for command in commands
+    ]

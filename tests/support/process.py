@@ -1,0 +1,103 @@
+"""`hedgerow dev --kubeconfig FILE --empty` as a subprocess, which cannot outlive the test run."""
+
+import signal
+import sysconfig
+from contextlib import contextmanager
+from pathlib import Path
+
+from cli.dev.children import Children
+from tests.support.waiting import eventually
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+READY = "Hedgerow is ready"
+
+
+class Hedgerow:
+    """Every start uses the `usual_flags`, plus those that it is given."""
+
+    def __init__(self, kubeconfig, usual_flags=()):
+        self._kubeconfig = kubeconfig
+        self._usual_flags = usual_flags
+        self._children = Children()
+        self._log = self._children.folder / "hedgerow.log"
+        self._log.touch()
+        self._process = None
+        self._started_at = 0
+        self.is_usual = False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._children.close()
+
+    @property
+    def running(self):
+        return self._process is not None and self._process.poll() is None
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    @property
+    def log(self):
+        """All output, across restarts, since the present test began."""
+        return self._log.read_text(errors="replace")
+
+    def clear_log(self):
+        self._log.write_text("")
+        self._started_at = 0
+
+    def start(self, *flags, through=None, wait=True):
+        """Start, `through` a Proxy if given, and wait until the forest is loaded and the webhooks are in force."""
+        assert not self.running
+        self.is_usual = not flags and not through
+        self._started_at = len(self.log)
+        kubeconfig = through.kubeconfig if through else self._kubeconfig
+        command = [SCRIPTS / "hedgerow", "dev", "--kubeconfig", kubeconfig, "--empty", *self._usual_flags, *flags]
+        self._process = self._children.start(command, self._log)
+        if wait:
+            self.wait_until_ready()
+
+    @property
+    def ready(self):
+        return READY in self.log[self._started_at :]
+
+    def wait_until_ready(self):
+        eventually(lambda: self.ready or not self.running, timeout=120)
+        assert self.running, f"Hedgerow stopped while starting:\n{self.log}"
+
+    def wait_for_exit(self):
+        return self._process.wait(timeout=60)
+
+    def stop(self):
+        """Send SIGTERM, and give the exit status. The webhook configurations stay in force."""
+        self._process.terminate()
+        return self.wait_for_exit()
+
+    def kill(self):
+        """Send SIGKILL, if it is running."""
+        if self.running:
+            self._process.kill()
+            self._process.wait()
+
+    def restart(self, *flags, through=None, wait=True):
+        """Kill and start."""
+        self.kill()
+        self.start(*flags, through=through, wait=wait)
+
+    @contextmanager
+    def stopped(self):
+        """Be down for the length of the block, and start with the usual flags after it."""
+        self.kill()
+        yield
+        self.start()
+
+    @contextmanager
+    def frozen(self):
+        """Hang for the length of the block: connections are accepted and never answered."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)

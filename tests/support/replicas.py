@@ -1,0 +1,81 @@
+"""`hedgerow run`, `webhook` and `controller` as subprocesses, under the shipped account and on loopback."""
+
+from urllib.parse import urlsplit
+
+import httpx
+
+from cli.dev.children import Children
+from cli.dev.kubeconfig import write_kubeconfig
+from cli.dev.ports import LOOPBACK, free_port
+from tests.support.kinds import VALIDATING, WEBHOOK_CONFIGURATIONS
+from tests.support.process import SCRIPTS
+from tests.support.waiting import eventually
+
+_SHIPPED = [f"--excluded-namespace={name}" for name in ("kube-system", "kube-public", "hnc-system", "kube-node-lease")]
+
+
+def registered_port(cluster):
+    """The port at which the API server calls the webhook."""
+    webhook = cluster.get(VALIDATING, WEBHOOK_CONFIGURATIONS[VALIDATING])["webhooks"][0]
+    return urlsplit(webhook["clientConfig"]["url"]).port
+
+
+class Replica:
+    def __init__(self, children, command, *flags):
+        self.health, self.metrics = free_port(), free_port()
+        self._log = children.folder / f"{self.health}.log"
+        listeners = [
+            f"--webhook-bind-address={LOOPBACK}",
+            f"--webhook-server-port={free_port()}",
+            f"--health-probe-bind-address={LOOPBACK}:{self.health}",
+            f"--metrics-addr={LOOPBACK}:{self.metrics}",
+            "--shutdown-delay=0",
+        ]
+        self.process = children.start([SCRIPTS / "hedgerow", command, *_SHIPPED, *listeners, *flags], self._log)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def get(self, path):
+        """Give the status and text of a probe or of the metrics. The status is None if nothing listens."""
+        port = self.metrics if path == "/metrics" else self.health
+        try:
+            reply = httpx.get(f"http://{LOOPBACK}:{port}{path}", trust_env=False, timeout=30)
+        except httpx.TransportError:
+            return None, ""
+        return reply.status_code, reply.text
+
+    def ready(self):
+        eventually(lambda: self.process.poll() is not None or self.get("/readyz")[0] == 200, timeout=120)
+        assert self.process.poll() is None, self.log
+        return self
+
+    def exit_status(self):
+        return self.process.wait(timeout=60)
+
+
+class Replicas:
+    """Starts replicas in place of the cluster's usual Hedgerow, which it kills."""
+
+    def __init__(self, cluster):
+        cluster.hedgerow.kill()
+        self._children = Children()
+        self._started = []
+        request = "/api/v1/namespaces/hnc-system/serviceaccounts/hedgerow/token"
+        user = {"token": cluster.request("POST", request, {"spec": {}})["status"]["token"]}
+        server = {"server": cluster.plane.server, "certificate-authority": str(cluster.plane.folder / "ca.crt")}
+        self._kubeconfig = write_kubeconfig(self._children.folder / "kubeconfig", server, user)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        logs = "\n".join(replica.log for replica in self._started)
+        self._children.close()
+        print(f"The replicas' output:\n{logs}")
+        assert "Traceback" not in logs
+
+    def start(self, command, *flags):
+        self._started.append(Replica(self._children, command, f"--kubeconfig={self._kubeconfig}", *flags))
+        return self._started[-1]
