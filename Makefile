@@ -1,0 +1,43 @@
+# Every target installs what it needs. Pass options with ARGS, as in `make test ARGS="tests/unit -x"`.
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+.DEFAULT_GOAL := help
+.PHONY: help run test check generate bench
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
+
+run: .venv/.runtime ## Start a local control plane, Hedgerow and a demo
+	@exec $(BIN)/hedgerow dev $(ARGS)
+
+test: .venv/.tools ## Run the tests, those on a real control plane included
+	$(BIN)/pytest $(ARGS)
+
+check: .venv/.tools ## Lint, check types and layers, and look for drift in generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m cli.install.generate --check manifests
+
+generate: .venv/.runtime ## Rewrite the generated files
+	$(BIN)/python -m cli.install.generate manifests
+
+bench: .venv/.tools ## Measure speed and memory on a local control plane
+	$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Hedgerow needs Python 3.11 or later. Name one with `make PYTHON=...`.")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/pip
+	@echo "Installing Hedgerow and its dependencies into .venv"
+	@$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.tools: pyproject.toml | $(BIN)/pip
+	@echo "Installing Hedgerow and its development tools into .venv"
+	@$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.runtime
