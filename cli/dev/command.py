@@ -68,9 +68,9 @@ async def _until_signalled(session: Session) -> None:
 def _what_stays(kubeconfig: Path, namespace: str) -> str:
     configurations = " ".join(f"{resource.plural}/{name}" for resource, name in CONFIGURATIONS.items())
     return (
-        f"\nHedgerow has stopped. Its CRDs, its roles and namespace {namespace} stay installed, and so does every "
-        "tree and copy.\nAny webhooks that it registered stay in force, so writes that a tree depends on are refused "
-        "until it runs again. To lift that:\n\n"
+        f"\nHedgerow has stopped. Whatever it installed stays: CRDs, roles, namespace {namespace}, trees and copies.\n"
+        "While its webhooks are registered, writes that a tree depends on are refused until it runs again. "
+        "To lift that:\n\n"
         f"  kubectl --kubeconfig {shlex.quote(str(kubeconfig))} delete --ignore-not-found {configurations}\n"
     )
 

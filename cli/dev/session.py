@@ -17,8 +17,6 @@ from shared.kube.connection import NO_OVERRIDES, connect
 from shared.kube.kubeconfig import load_profile
 from shared.settings import Settings
 
-READY = "Hedgerow is ready"
-
 
 class Session:
     def __init__(
@@ -102,4 +100,5 @@ class Session:
             self._say("Metrics: http://{}:{}/metrics".format(*settings.metrics_address))
         if settings.health_address:
             self._say("Health:  http://{}:{}/readyz".format(*settings.health_address))
-        self._say(f"{READY}. Ctrl-C stops it{', and discards the cluster' if self._plane else ''}.")
+        aftermath = "discards the cluster" if self._plane else "leaves it installed, with its webhooks in force"
+        self._say(f"Hedgerow is ready. Ctrl-C stops it and {aftermath}.")
