@@ -3,7 +3,9 @@
 Each imports its action only when it runs, so that help, completion and usage errors never wait for the HTTP stack.
 """
 
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 import click
@@ -32,6 +34,23 @@ class _Name(click.ParamType[str]):
 
 
 _NAME = _Name()
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Keep aiohttp from parsing the system's authorities as it is imported, which is a fifth of a command's time.
+
+    They would go into its default TLS context, and every request of ours brings its own.
+    """
+    bundle = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        yield
+    finally:
+        if bundle is None:
+            del os.environ["SSL_CERT_FILE"]
+        else:
+            os.environ["SSL_CERT_FILE"] = bundle
 
 
 def _connected(
@@ -71,7 +90,8 @@ def create(child: str, wait: bool, timeout: float | None) -> None:
     """
     if timeout is not None and not wait:
         raise click.UsageError("--timeout says how long --wait waits; add --wait, or leave it out.")
-    from cli.plugin import anchors
+    with _importing():
+        from cli.plugin import anchors
 
     _connected(anchors.create, child, wait=wait, timeout=30 if timeout is None else timeout)
 
@@ -84,7 +104,8 @@ def delete(child: str, cascade: bool) -> None:
 
     CHILD is a subnamespace of the namespace given by -n, or else of the context's.
     """
-    from cli.plugin import anchors
+    with _importing():
+        from cli.plugin import anchors
 
     _connected(anchors.delete, child, cascade=cascade)
 
@@ -102,7 +123,8 @@ def set_(name: str, parent: str, root: bool, allow: bool, forbid: bool) -> None:
         raise click.UsageError("--root and --parent contradict each other; give only one.")
     if allow and forbid:
         raise click.UsageError("--allowCascadingDeletion and --forbidCascadingDeletion contradict each other.")
-    from cli.plugin import hierarchy
+    with _importing():
+        from cli.plugin import hierarchy
 
     _connected(hierarchy.set_, name, parent="" if root else parent or None, cascade=allow if allow or forbid else None)
 
@@ -114,7 +136,8 @@ def tree(names: tuple[str, ...], all_namespaces: bool) -> None:
     """Draw namespaces with their descendants."""
     if not names and not all_namespaces:
         raise click.UsageError("Name at least one namespace, or give --all-namespaces (-A).")
-    from cli.plugin import forest
+    with _importing():
+        from cli.plugin import forest
 
     _connected(forest.show, () if all_namespaces else names)
 
@@ -123,7 +146,8 @@ def tree(names: tuple[str, ...], all_namespaces: bool) -> None:
 @click.argument("name", metavar="NAMESPACE", type=_NAME)
 def describe(name: str) -> None:
     """Show a namespace's parent, children, problems and events."""
-    from cli.plugin import hierarchy
+    with _importing():
+        from cli.plugin import hierarchy
 
     _connected(hierarchy.describe, name)
 
@@ -136,7 +160,8 @@ def config_group() -> None:
 @config_group.command("describe")
 def config_describe() -> None:
     """Show each kind's mode, and the cluster's problems."""
-    from cli.plugin import config
+    with _importing():
+        from cli.plugin import config
 
     _connected(config.describe)
 
@@ -148,7 +173,8 @@ def config_describe() -> None:
 @click.option("-f", "--force", is_flag=True, help="Go straight from Ignore to a mode that propagates.")
 def set_resource(resource: str, group: str, mode: str, force: bool) -> None:
     """Set the mode of a kind, such as secrets."""
-    from cli.plugin import config
+    with _importing():
+        from cli.plugin import config
 
     _connected(config.set_resource, group.strip(), resource, mode, force=force)
 
@@ -158,7 +184,8 @@ def set_resource(resource: str, group: str, mode: str, force: bool) -> None:
 @click.option("--group", default="", metavar="GROUP", help="The resource's API group. The default is the core group.")
 def delete_type(resource: str, group: str) -> None:
     """Take a kind off the list. Its copies stay."""
-    from cli.plugin import config
+    with _importing():
+        from cli.plugin import config
 
     _connected(config.delete_type, group.strip(), resource)
 
