@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from shared.api import keys, unpropagated
 from shared.forest.rules import Patterns, Rules
 
+_SIDES = ("object", "oldObject")
 _NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
 
 NOT_TEARDOWN = f"request.userInfo.username != '{_NAMESPACE_CONTROLLER}' || request.operation != 'DELETE'"
@@ -55,7 +56,9 @@ def not_from(users: Iterable[str]) -> str:
 
 
 def namespace_is_managed(rules: Rules) -> str:
-    name = "(request.operation == 'DELETE' ? oldObject : object).metadata.name"
+    # A mutating webhook is called before a generated name has been chosen.
+    new_name = "has(object.metadata.name) ? object.metadata.name : ''"
+    name = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {new_name})"
     test = f"!({name} in {_literal(sorted(rules.excluded_namespaces))})"
     return f"({test} && {_any(_matches(name, rules.included_namespaces))})" if rules.included_namespaces else test
 
@@ -100,9 +103,6 @@ def source_request_matters() -> str:
     """Only a source's name and metadata decide where it goes, so an edit of its content needs no review."""
     finalizers = [f"(has({side}.metadata.finalizers) ? {side}.metadata.finalizers : [])" for side in _SIDES]
     return _any(["request.operation == 'CREATE'", _changes("labels"), _changes("annotations"), " != ".join(finalizers)])
-
-
-_SIDES = ("object", "oldObject")
 
 
 def source_never_propagates(rules: Rules) -> str:

@@ -40,6 +40,12 @@ def is_vacant(forest: Forest, anchor: Anchor) -> bool:
     return not anchor.terminating and anchor.name not in forest.namespaces and forest.rules.manages(anchor.name)
 
 
+def is_newborn(forest: Forest, name: str) -> bool:
+    """Say whether somebody is waiting for this subnamespace, so that its work should go first."""
+    anchor = forest.anchor(forest.owner(name), name)
+    return anchor is not None and anchor.state != AnchorState.OK
+
+
 def report(forest: Forest, anchor: Anchor, progress: Progress) -> Report | None:
     """Give the anchor's status, or None while a subnamespace that was complete catches up with a change."""
     name = quote(anchor.name)

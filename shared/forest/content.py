@@ -7,7 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from shared.api import keys, unpropagated
-from shared.api.resource import Json, Resource
+from shared.api.resource import SECRETS, Json, Resource
 from shared.forest.generated import with_generated, without_generated
 from shared.forest.rules import Rules
 
@@ -39,8 +39,12 @@ def digest(projection: Json) -> bytes:
         return b""
 
 
+def is_barred(resource: Resource, source: Json) -> bool:
+    return resource.name == SECRETS.name and source.get("type") in unpropagated.SECRET_TYPES
+
+
 def content_of(resource: Resource, source: Json, rules: Rules) -> Content:
-    if resource.name == "secrets" and source.get("type") in unpropagated.SECRET_TYPES:
+    if is_barred(resource, source):
         return Content({}, b"", barred=True)
     projection = project(resource, source)
     labels = projection["metadata"]["labels"] | {keys.APP_MANAGED_BY: keys.GROUP}

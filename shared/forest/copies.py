@@ -81,7 +81,9 @@ class Step(NamedTuple):
     def phase(self) -> Phase:
         kind = self.resource.name
         if kind == ROLE_BINDINGS.name:
-            return Phase.REVOCATIONS if self.action in (Action.DELETE, Action.REVOKE) else Phase.BINDINGS
+            may_be_outgoing = self.action is Action.FETCH and self.existing
+            revokes = may_be_outgoing or self.action in (Action.DELETE, Action.REVOKE)
+            return Phase.REVOCATIONS if revokes else Phase.BINDINGS
         return Phase.ROLES if kind == ROLES.name else Phase.LIMITS if kind in _LIMITS else Phase.OTHERS
 
 
@@ -100,7 +102,7 @@ def plan_copy(sources: Sources, destination: Destination, name: str, copy: Copy 
         return None
     origin, source = winner
     if not source.content:
-        return Step(Action.FETCH, resource, name, origin, source)
+        return Step(Action.FETCH, resource, name, origin, source, copy)
     if not copy:
         own = sources.get(destination.name, name)
         return Step(Action.OVERWRITE if own else Action.CREATE, resource, name, origin, source, own)

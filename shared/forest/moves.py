@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from shared.api.resource import NAMESPACES
 from shared.forest.tree import Forest
 
 
@@ -17,10 +18,33 @@ class Intent(NamedTuple):
     namespace: str
     parent: str
     through: str  # The plural of the kind that is being written.
-    uid: str  # With `base`, the object that the write replaces. Both are empty for a create.
-    base: str
+    base: str  # The state that the write replaces. It can only be stored while that state lasts.
     at: float = 0
     settled: bool = False
+
+
+def base_of(forest: Forest, name: str, through: str) -> str:
+    """Name the present state of the object by which a namespace is being moved."""
+    namespace, hierarchy = forest.namespaces.get(name), forest.hierarchies.get(name)
+    record = namespace if through == NAMESPACES.plural else hierarchy
+    if record:
+        return f"{record.uid}/{record.version}"
+    return f"{namespace.uid}/" if namespace else ""
+
+
+def unsettled(forest: Forest, intents: Iterable[Intent]) -> list[Intent]:
+    """Mark the intents whose outcome is known, and drop those that the namespace's labels have caught up with.
+
+    Until then a settled one is how other replicas, whose caches may lag, find the namespace at its new place.
+    """
+    kept = []
+    for intent in intents:
+        name = intent.namespace
+        if not intent.settled and base_of(forest, name, intent.through) == intent.base:
+            kept.append(intent)
+        elif forest.parent(name) == intent.parent != forest.namespaces[name].labelled_parent:
+            kept.append(intent._replace(settled=True))
+    return kept
 
 
 def consents(forest: Forest, name: str, new_parent: str) -> list[Consent]:
@@ -35,11 +59,12 @@ def consents(forest: Forest, name: str, new_parent: str) -> list[Consent]:
     return [*leaving, Consent(new_parent, "the new parent")] if new_parent else leaving
 
 
-def cycle(forest: Forest, name: str, new_parent: str, pending: Iterable[Intent] = ()) -> list[str]:
+def cycle(forest: Forest, name: str, new_parent: str, intents: Iterable[Intent] = ()) -> list[str]:
     """Give a chain from `name` down to `new_parent` that exists, or would if some pending moves were stored."""
     possible: dict[str, list[str]] = {}
-    for intent in pending:
-        possible.setdefault(intent.namespace, []).append(intent.parent)
+    for intent in intents:
+        if not intent.settled:
+            possible.setdefault(intent.namespace, []).append(intent.parent)
     reached_from = {new_parent: ""}
     frontier = [new_parent]
     for member in frontier:

@@ -1,12 +1,13 @@
 """Sources, and the one answer to "does this source reach that namespace?"."""
 
+import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from shared.api import keys, unpropagated
 from shared.api.models import Mode
-from shared.api.resource import Json, Resource
+from shared.api.resource import SERVICE_ACCOUNTS, Json, Resource
 from shared.forest import selectors
 from shared.forest.content import Content
 from shared.forest.index import Index
@@ -111,6 +112,21 @@ class Sources:
         """Give the namespaces that have a source of this name."""
         return self._holders[name]
 
+    def contested(self) -> set[str]:
+        """Give the namespaces that share a source's name with another, where either could propagate."""
+        found: set[str] = set()
+        for name in self._holders:
+            holders = self._holders[name]
+            if len(holders) > 1 and any(self.by_namespace[each][name].reach.possible(self.mode) for each in holders):
+                found.update(holders)
+        return found
+
+    def in_mode(self, mode: Mode) -> "Sources":
+        """Give a view of the same sources under another mode."""
+        view = copy.copy(self)
+        view.mode = mode
+        return view
+
     def winner(self, destination: Destination, name: str) -> tuple[str, Source] | None:
         """Give the source, with its namespace, that a destination should hold a copy of: the highest to reach it."""
         for ancestor in destination.ancestors:
@@ -143,8 +159,20 @@ def clashes(forest: Forest, kinds: Collection[Sources], namespaces: Iterable[str
                     yield Clash(sources.resource.name, name, namespace, winner[0])
 
 
+def endangered(forest: Forest, sources: Sources, origin: str, name: str, old: Source | None, new: Source) -> list[str]:
+    """Give the descendants whose own object would be overwritten if the source in `origin` became `new`."""
+    victims = []
+    for holder in sorted(sources.holders(name)):
+        lineage, own = forest.lineage(holder), sources.by_namespace[holder][name]
+        if origin in lineage.names[1:] and not _is_untouched_default(sources.resource, name, own):
+            labels = Destination.of(forest, lineage).labels
+            if new.reaches(sources.mode, labels) and not (old and old.reaches(sources.mode, labels)):
+                victims.append(holder)
+    return victims
+
+
 def is_default_account(resource: Resource, name: str) -> bool:
-    return resource.name == "serviceaccounts" and name == "default"
+    return resource.name == SERVICE_ACCOUNTS.name and name == "default"
 
 
 def _is_untouched_default(resource: Resource, name: str, source: Source) -> bool:

@@ -42,13 +42,32 @@ class Forest:
         self._children = Index()
         self._labelled_children = Index()
         self._anchor_holders = Index()
+        self._externals = Index()
+
+    def copy(self) -> "Forest":
+        """Make a forest on which a change can be tried out."""
+        twin = Forest(self.rules)
+        for name, namespace in self.namespaces.items():
+            twin.put_namespace(name, namespace)
+            twin.put_hierarchy(name, self.hierarchies.get(name))
+        for parent, anchors in self.anchors.items():
+            for name, anchor in anchors.items():
+                twin.put_anchor(parent, name, anchor)
+        twin.hierarchies_served, twin.released = self.hierarchies_served, set(self.released)
+        return twin
 
     def put_namespace(self, name: str, namespace: Namespace | None) -> None:
         if old := self.namespaces.pop(name, None):
             self._labelled_children.discard(old.labelled_parent, name)
+            for ancestor in old.labelled_ancestors if old.manager else ():
+                self._externals.discard(ancestor, name)
         if namespace:
             self.namespaces[name] = namespace
-            if self.rules.manages(name) and not namespace.manager and (parent := namespace.labelled_parent):
+        if namespace and self.rules.manages(name):
+            if namespace.manager:
+                for ancestor in namespace.labelled_ancestors:
+                    self._externals.add(ancestor, name)
+            elif parent := namespace.labelled_parent:
                 self._labelled_children.add(parent, name)
         if name in self.released and not (namespace and self.shows_hierarchy(namespace)):
             self.released.remove(name)
@@ -105,6 +124,10 @@ class Forest:
     def anchor_holders(self, name: str) -> Collection[str]:
         """Give the namespaces that hold an anchor of this name."""
         return self._anchor_holders[name]
+
+    def externals_below(self, name: str) -> Collection[str]:
+        """Give the external namespaces whose own hierarchy has an ancestor of this name."""
+        return self._externals[name]
 
     def is_parent(self, name: str) -> bool:
         """True from before the first child exists until after the last has lost its labels."""

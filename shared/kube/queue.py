@@ -61,6 +61,10 @@ class WorkQueue(Generic[K]):
     def __len__(self) -> int:
         return len(self._waiting) + len(self._running)
 
+    def __contains__(self, key: K) -> bool:
+        """Say whether a key is waiting, running or due for a retry."""
+        return key in self._waiting or key in self._running or key in self._failures
+
     def add(self, key: K, *, urgent: bool = False, group: str | None = None) -> None:
         if key in self._waiting and self._waiting[key] >= urgent:
             return

@@ -1,0 +1,167 @@
+"""Creates and deletes subnamespaces for their anchors, and says truthfully how far each has come."""
+
+import time
+from collections.abc import Callable
+
+from controller.failures import Failure, is_passing
+from controller.hierarchy import HierarchyReconciler
+from controller.propagation import PropagationReconciler
+from shared.api import keys
+from shared.api.models import AnchorState
+from shared.api.names import quote
+from shared.api.resource import ANCHORS, NAMESPACES, Json
+from shared.feed import Feed
+from shared.feed.structure import live_definition
+from shared.forest.anchors import READY, Fate, Progress, Report, fate, is_vacant, owns, report
+from shared.forest.conditions import condition
+from shared.forest.hierarchy import finalizer_patch
+from shared.forest.metadata import birth_metadata
+from shared.forest.records import Anchor, Namespace
+from shared.kube.client import Client
+from shared.kube.errors import KubeError
+from shared.kube.events import timestamp
+from shared.kube.queue import Stale, WorkQueue
+from shared.survey import Survey
+
+# How long a failing copy may keep an anchor from saying Ok.
+_PATIENCE_SECONDS = 3.0
+
+Key = tuple[str, str]
+
+
+class AnchorReconciler:
+    def __init__(
+        self,
+        feed: Feed,
+        client: Client,
+        new_survey: Callable[[], Survey],
+        hierarchy: HierarchyReconciler,
+        propagation: PropagationReconciler,
+    ) -> None:
+        self.queue: WorkQueue[Key] = WorkQueue("anchor", self._reconcile, lambda key: feed.forest.root(key[0]))
+        self._feed = feed
+        self._forest = feed.forest
+        self._client = client
+        self._new_survey = new_survey
+        self._hierarchy = hierarchy
+        self._propagation = propagation
+        self._refusals: dict[Key, str] = {}
+        self._failing_since: dict[Key, float] = {}
+
+    async def _reconcile(self, key: Key) -> None:
+        await self._feed.structure.current.wait()
+        anchor = self._forest.anchor(*key)
+        if not anchor or not is_vacant(self._forest, anchor):
+            self._refusals.pop(key, None)
+        if not anchor:
+            self._failing_since.pop(key, None)
+        elif not self._forest.rules.manages(anchor.parent):
+            await self._write(anchor, None, hold=False)
+        elif anchor.terminating:
+            await self._finish(anchor)
+        else:
+            # The finalizer comes first, so that no namespace is ever made for an anchor that could vanish unseen.
+            await self._publish(anchor)
+            await self._create_namespace(key)
+
+    async def _create_namespace(self, key: Key) -> None:
+        parent, name = key
+        if not self._is_due(key):
+            return
+        await self._hierarchy.prepare_parent(parent)
+        if not self._is_due(key):
+            return
+        wanted = birth_metadata(self._forest, Namespace(name, {}, {keys.SUBNAMESPACE_OF: parent}))
+        body = {"apiVersion": "v1", "kind": NAMESPACES.kind, "metadata": {"name": name, **wanted._asdict()}}
+        try:
+            await self._feed.structure.namespaces.write("", name, self._client.create(NAMESPACES, body))
+        except KubeError as error:
+            if not is_passing(error) and (anchor := self._forest.anchor(*key)):
+                self._refusals[key] = str(error)
+                await self._publish(anchor)
+            raise
+
+    def _is_due(self, key: Key) -> bool:
+        anchor = self._forest.anchor(*key)
+        if not anchor or not is_vacant(self._forest, anchor):
+            return False
+        if not (parent := self._forest.namespaces.get(anchor.parent)):
+            raise Stale("its own namespace is not known yet")
+        return not parent.terminating
+
+    async def _finish(self, anchor: Anchor) -> None:
+        if keys.ANCHOR_FINALIZER not in anchor.finalizers:
+            return
+        if fate(self._forest, anchor) is Fate.WAIT and self._feed.structure.defines(ANCHORS):
+            await self._publish(anchor)
+            return
+        survey = self._new_survey()
+        await survey.read(anchor.name)
+        if fate(survey.forest, anchor) is Fate.DELETE_NAMESPACE and not survey.forest.allows_cascade(anchor.name):
+            await survey.read_children(anchor.name)
+        decision = fate(survey.forest, anchor)
+        # Deleting the CRD deletes every anchor, and nobody means the namespaces to go with them.
+        if decision is Fate.RELEASE or not await live_definition(self._client, ANCHORS):
+            await self._write(anchor, None, hold=False)
+        elif decision is Fate.DELETE_NAMESPACE:
+            await self._delete_namespace(anchor, survey.forest.namespaces[anchor.name])
+
+    async def _delete_namespace(self, anchor: Anchor, namespace: Namespace) -> None:
+        live = await self._client.get(ANCHORS, anchor.name, anchor.parent, metadata_only=True)
+        if live["metadata"]["resourceVersion"] != anchor.version:
+            raise Stale("it may have been released")
+        try:
+            await self._client.delete(NAMESPACES, namespace.name, uid=namespace.uid, version=namespace.version)
+        except KubeError as error:
+            if not is_passing(error):
+                message = f"Namespace {quote(anchor.name)} could not be deleted: {error}"
+                await self._write(anchor, Report(AnchorState.OK, "DeletionFailed", message), hold=True)
+            raise
+
+    async def _publish(self, anchor: Anchor) -> None:
+        key = anchor.parent, anchor.name
+        progress = self._progress(anchor)
+        says_ready = any(each.get("reason") == READY for each in anchor.conditions)
+        if (progress.pending or progress.failure) and not says_ready and owns(self._forest, anchor):
+            self.queue.add_after(key, 1)  # Neither the clock nor a watch that recovers would wake this anchor.
+        hold = self._forest.rules.manages(anchor.name)
+        await self._write(anchor, report(self._forest, anchor, progress), hold=hold)
+
+    def _progress(self, anchor: Anchor) -> Progress:
+        key, name = (anchor.parent, anchor.name), anchor.name
+        if key in self._refusals:
+            return Progress(failure=self._refusals[key])
+        kinds = self._feed.kinds
+        behind = [kind for kind in kinds.tracked.values() if kind.sources.mode.propagates and not kind.current]
+        failures = [self._hierarchy.failures.get(name, Failure()).message, *self._propagation.failures_in(name)]
+        if anchor.state != AnchorState.OK:
+            failures += [f"Could not list {kind.resource.name}: {kind.failure}" for kind in behind if kind.failure]
+        working = self._propagation.is_working_on(name)
+        if failures := list(filter(None, failures)):
+            since = self._failing_since.setdefault(key, time.monotonic())
+            more = f" (and {len(failures) - 1} more failures)" if failures[1:] else ""
+            overdue = time.monotonic() - since > _PATIENCE_SECONDS and not working
+            return Progress(failure=failures[0] + more, overdue=overdue)
+        self._failing_since.pop(key, None)
+        unsettled = working or name in self._hierarchy.queue or self._is_unlisted(anchor)
+        return Progress(pending=unsettled or bool(behind) or not kinds.current)
+
+    def _is_unlisted(self, anchor: Anchor) -> bool:
+        """Say whether the parent is about to add this subnamespace to its children."""
+        if anchor.parent not in self._hierarchy.queue or anchor.parent in self._hierarchy.failures:
+            return False
+        hierarchy = self._forest.hierarchies.get(anchor.parent)
+        return not hierarchy or anchor.name not in hierarchy.children
+
+    async def _write(self, anchor: Anchor, status: Report | None, *, hold: bool) -> None:
+        patch: Json = {}
+        if status:
+            holds = "True" if status.reason == READY else "False"
+            ready = condition(READY, holds, status.reason, status.message, anchor.conditions, timestamp())
+            if (status.state, (ready,)) != (anchor.state, anchor.conditions):
+                patch["status"] = {"status": status.state, "conditions": [ready]}
+        metadata = finalizer_patch(anchor.finalizers, keys.ANCHOR_FINALIZER, hold, anchor.terminating)
+        if patch or metadata:
+            patch["metadata"] = metadata | {"resourceVersion": anchor.version}
+            call = self._client.patch(ANCHORS, anchor.name, anchor.parent, patch)
+            await self._feed.structure.anchors.write(anchor.parent, anchor.name, call)

@@ -1,0 +1,65 @@
+"""Live checks before a copy is deleted or a user's object is overwritten."""
+
+import asyncio
+import time
+from weakref import WeakValueDictionary
+
+from shared.api import keys
+from shared.api.resource import NAMESPACES
+from shared.feed.tracked import Tracked
+from shared.forest.copies import Action, Step
+from shared.forest.sources import Destination, Source, reach_of
+from shared.forest.tree import Forest
+from shared.kube.client import Client
+from shared.kube.queue import Stale
+
+# One reading serves a whole fan-out, for as long as the cache keeps saying the same.
+_VALID_SECONDS = 10.0
+
+Key = tuple[str, str, str]
+
+
+class Confirmation:
+    def __init__(self, client: Client, forest: Forest) -> None:
+        self._client = client
+        self._forest = forest
+        self._confirmed: dict[Key, float] = {}
+        self._locks: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
+
+    def forget(self, kind: Tracked, namespace: str, name: str) -> None:
+        self._confirmed.pop((kind.resource.name, namespace, name), None)
+
+    async def confirm(self, kind: Tracked, destination: Destination, step: Step) -> None:
+        """Raise Stale unless the cluster agrees with what the cache says of the step's source."""
+        if step.action not in (Action.DELETE, Action.OVERWRITE):
+            return
+        if step.origin not in destination.ancestors or not kind.sources.mode.propagates:
+            return
+        source = kind.sources.get(step.origin, step.name)
+        await self._confirm_source(kind, step.origin, step.name, source)
+        if source and source.reach.selection.requirements:
+            live = await self._client.get(NAMESPACES, destination.name, metadata_only=True)
+            cached = self._forest.namespaces.get(destination.name)
+            if not cached or cached.labels != live["metadata"].get("labels"):
+                raise Stale("the namespace has been relabelled")
+
+    async def _confirm_source(self, kind: Tracked, origin: str, name: str, cached: Source | None) -> None:
+        key = kind.resource.name, origin, name
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            now = time.monotonic()
+            while self._confirmed and self._confirmed[oldest := next(iter(self._confirmed))] < now:
+                del self._confirmed[oldest]
+            if key in self._confirmed:
+                return
+            item = await self._client.find(kind.resource, name, origin, metadata_only=True)
+            is_source = item is not None and keys.INHERITED_FROM not in (item["metadata"].get("labels") or ())
+            reach = reach_of(kind.resource, item["metadata"], self._forest.rules) if item and is_source else None
+            leaving = item is not None and "deletionTimestamp" in item["metadata"]
+            if reach != (cached.reach if cached else None) and not (cached and leaving):
+                raise Stale("the source has changed")
+            # A source that went down with its namespace leaves its copies to the orphans.
+            home = await self._client.find(NAMESPACES, origin, metadata_only=True)
+            if not home or "deletionTimestamp" in home["metadata"]:
+                raise Stale("the source's namespace is being deleted")
+            if kind.sources.get(origin, name) is cached:
+                self._confirmed[key] = time.monotonic() + _VALID_SECONDS

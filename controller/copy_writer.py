@@ -1,0 +1,114 @@
+"""Carries out one step of a plan, with writes that fail rather than act on anything but what was seen."""
+
+from collections.abc import Awaitable
+
+from controller.failures import Obstacle
+from shared.api import keys
+from shared.api.resource import ROLE_BINDINGS, Json
+from shared.feed.tracked import Tracked
+from shared.forest.content import Content, new_copy, overlay
+from shared.forest.copies import Action, Copy, Step
+from shared.kube.client import Client
+from shared.kube.errors import ApiError
+from shared.kube.queue import Stale
+
+# Recreating a claim could lose its data, and recreating a Job would run it again.
+_SAFE_TO_RECREATE = ("configmaps", "secrets", "services", ROLE_BINDINGS.name)
+_IMMUTABILITY = ("immutable", "cannot change", "may not change")
+_HELD = "an outdated object of that name is being deleted, and its finalizers keep it there"
+
+
+class CopyWriter:
+    def __init__(self, client: Client, kind: Tracked, namespace: str, step: Step) -> None:
+        self._client = client
+        self._kind = kind
+        self._resource = kind.resource
+        self._namespace = namespace
+        self._step = step
+
+    async def write(self, *, source_changed: bool) -> bool:
+        """Take the step, and say whether it needed a write."""
+        step, existing = self._step, self._step.existing
+        content = step.source.content if step.source else None
+        if step.action is Action.CREATE and content:
+            await self._store(self._client.create(self._resource, self._body(content)), content)
+        elif step.action in (Action.UPDATE, Action.OVERWRITE) and content:
+            return await self._update(content, source_changed=source_changed)
+        elif step.action is Action.DELETE and existing:
+            await self._delete(existing.uid, existing.version)
+        elif step.action is Action.REVOKE and existing:
+            patch = {"metadata": {"resourceVersion": existing.version}, "subjects": None}
+            await self._store(self._client.patch(self._resource, step.name, self._namespace, patch), None)
+        else:
+            raise Obstacle(_HELD)
+        return True
+
+    def _body(self, content: Content) -> Json:
+        return new_copy(self._resource, content, self._step.origin, self._namespace, self._step.name)
+
+    async def _update(self, content: Content, *, source_changed: bool) -> bool:
+        existing = self._step.existing
+        copy = existing if isinstance(existing, Copy) else None
+        unexplained = copy is not None and copy.origin == self._step.origin and not source_changed
+        if copy and copy.plain and not unexplained:
+            stored: Json = {"metadata": {"uid": copy.uid, "resourceVersion": copy.version}}
+        else:
+            stored = await self._client.get(self._resource, self._step.name, self._namespace)
+            if not existing or stored["metadata"]["uid"] != existing.uid:
+                raise Stale("the object has been replaced")
+        body = overlay(self._resource, self._body(content), stored)
+        try:
+            # Another webhook may be mutating the copy, and writing again would only start a fight.
+            if copy and unexplained:
+                result = Copy.read(self._resource, await self._client.replace(self._resource, body, dry_run=True))
+                if result and (result.origin, result.digest) == (copy.origin, copy.digest):
+                    self._accept(result.digest, content)
+                    return False
+            await self._store(self._client.replace(self._resource, body), content)
+        except ApiError as error:
+            immutable = any(word in cause.get("message", "") for cause in error.causes for word in _IMMUTABILITY)
+            if not (error.code == 422 and immutable and self._resource.name in _SAFE_TO_RECREATE):
+                raise
+            await self._recreate(content, stored["metadata"])
+        return True
+
+    async def _recreate(self, content: Content, stored: Json) -> None:
+        if "deletionTimestamp" in stored:
+            raise Obstacle(_HELD)
+        # An outdated copy is better than none, except where it grants access.
+        if self._resource.name != ROLE_BINDINGS.name:
+            try:
+                await self._client.create(self._resource, self._body(content), dry_run=True)
+            except ApiError as error:
+                if error.reason != "AlreadyExists" and not _lacks_room_for_both(error):
+                    raise
+        await self._delete(stored["uid"], stored["resourceVersion"])
+        await self._store(self._client.create(self._resource, self._body(content)), content)
+
+    async def _delete(self, uid: str, version: str) -> None:
+        try:
+            await self._client.delete(self._resource, self._step.name, self._namespace, uid=uid, version=version)
+        except ApiError as error:
+            if error.reason != "NotFound":
+                raise
+
+    async def _store(self, call: Awaitable[Json], content: Content | None) -> None:
+        written = await self._kind.copies.write(self._namespace, self._step.name, call)
+        if not content:
+            return
+        cached = self._kind.copies.get(self._namespace, self._step.name)
+        if not cached or cached.digest != content.digest:
+            if not (result := Copy.read(self._resource, written)) or result.origin != self._step.origin:
+                raise Obstacle(f"another webhook changes its {keys.INHERITED_FROM} label")
+            self._accept(result.digest, content)
+
+    def _accept(self, stored_digest: bytes, content: Content) -> None:
+        cached = self._kind.copies.get(self._namespace, self._step.name)
+        if cached and cached.digest == stored_digest:
+            cached.accepted = content.digest
+
+
+def _lacks_room_for_both(error: ApiError) -> bool:
+    """A full quota refuses the trial, but the old copy is about to make room."""
+    used, _, limit = error.message.rpartition("used: ")[2].partition(", limited: ")
+    return "exceeded quota" in error.message and used == limit

@@ -1,0 +1,148 @@
+"""Joins the reconcilers to the feed: which change wakes which of them."""
+
+import asyncio
+from collections.abc import Iterable
+
+from controller.anchors import AnchorReconciler
+from controller.configuration import ConfigReconciler
+from controller.confirmation import Confirmation
+from controller.copy_reports import CopyReports
+from controller.hierarchy import HierarchyReconciler
+from controller.installation import InstallationReconciler
+from controller.propagation import WRITES_AT_ONCE, PropagationReconciler
+from controller.sources import SourceReconciler
+from shared.api import keys
+from shared.api.models import AnchorState
+from shared.feed import Feed
+from shared.feed.listener import Listener
+from shared.feed.tracked import Tracked
+from shared.forest.anchors import is_newborn
+from shared.kube.client import Client
+from shared.kube.events import Recorder
+from shared.ledger import MoveLedger
+from shared.settings import Settings
+from shared.survey import Survey
+
+_WORKERS = 8
+
+
+class Controller(Listener):
+    def __init__(self, feed: Feed, client: Client, settings: Settings) -> None:
+        self._feed = feed
+        self._forest = feed.forest
+        self._namespace_workers = settings.max_reconciles or _WORKERS
+        ledger = MoveLedger(client, settings.namespace)
+        events = self._events = Recorder(client, keys.EVENT_COMPONENT)
+        reports = CopyReports(events, label_by_kind=not settings.suppress_object_tags)
+        self._installation = InstallationReconciler(feed, client, ledger)
+        self._hierarchy = HierarchyReconciler(feed, client, events, self._wake_anchors, self._wake_config)
+        self._config = ConfigReconciler(feed, client, self._hierarchy.problems)
+        self._sources = SourceReconciler(feed, client, events, self._wake_descendants)
+        self._confirmation = Confirmation(client, feed.forest)
+        self._propagation = PropagationReconciler(
+            feed, client, self._hierarchy, self._sources, self._confirmation, reports, self._wake_anchors
+        )
+        self._anchors = AnchorReconciler(
+            feed, client, lambda: Survey(client, feed.forest, ledger), self._hierarchy, self._propagation
+        )
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._installation.run())
+                await self._feed.loaded.wait()
+                self._start()
+                tasks.create_task(self._events.run())
+                tasks.create_task(self._config.queue.run(workers=1))
+                tasks.create_task(self._sources.queue.run(_WORKERS))
+                tasks.create_task(self._hierarchy.queue.run(self._namespace_workers, self._namespace_workers))
+                tasks.create_task(self._anchors.queue.run(_WORKERS, _WORKERS))
+                tasks.create_task(self._propagation.queue.run(WRITES_AT_ONCE, _WORKERS))
+        finally:
+            self._feed.listen(Listener())
+
+    def _start(self) -> None:
+        self._feed.listen(self)
+        # The configuration's summary must not lose a problem just because its namespace has not had its turn yet.
+        for name in self._forest.namespaces:
+            self._hierarchy.review(name)
+        for kind in self._feed.kinds.tracked.values():
+            self._report_sources(kind)
+        self.own_crds_changed()
+        self._config.check(within=0)
+
+    def placement_changed(self, name: str, old_parent: str) -> None:
+        root = self._forest.root(name)
+        for member in self._forest.subtree(name):
+            self._hierarchy.queue.add(member, urgent=is_newborn(self._forest, member), group=root)
+            self._propagation.check(member, group=root)
+        for parent in filter(None, {old_parent, self._forest.parent(name)}):
+            self._hierarchy.queue.add(parent, urgent=is_newborn(self._forest, name))
+
+    def namespace_changed(self, name: str, *, relabelled: bool) -> None:
+        self._hierarchy.queue.add(name, urgent=is_newborn(self._forest, name))
+        if relabelled:
+            self._propagation.check(name)
+        self._wake_anchors([name])
+
+    def anchor_changed(self, parent: str, name: str, *, came_or_went: bool) -> None:
+        self._wake_anchor(parent, name)
+        if came_or_went:
+            self._hierarchy.queue.add(parent)
+            self._hierarchy.queue.add(name)
+
+    def own_crds_changed(self) -> None:
+        for name in self._forest.namespaces:
+            self._hierarchy.queue.add(name)
+            self._propagation.check(name)
+        for parent, anchors in self._forest.anchors.items():
+            for name in anchors:
+                self._wake_anchor(parent, name)
+        self._wake_config()
+
+    def config_changed(self) -> None:
+        self._installation.check()
+        self._config.check(within=0.2)
+
+    def kind_changed(self, kind: Tracked) -> None:
+        if self._feed.kinds.tracked.get(kind.resource.name) is kind:
+            self._report_sources(kind)
+        else:
+            self._sources.forget(kind)
+        for name in self._forest.namespaces:
+            if self._forest.parent(name) or kind.copies_in(name):
+                self._propagation.check(name)
+
+    def source_changed(self, kind: Tracked, namespace: str, name: str, *, reach_changed: bool) -> None:
+        self._confirmation.forget(kind, namespace, name)
+        self._sources.changed(kind, namespace, name, reach_changed=reach_changed)
+        if self._forest.parent(namespace):  # One of the same name above would overwrite it.
+            self._propagation.check(namespace, (kind.resource.name, name))
+        self._wake_config()
+
+    def copy_changed(self, kind: Tracked, namespace: str, name: str) -> None:
+        self._propagation.check(namespace, (kind.resource.name, name))
+        self._wake_config()
+
+    def _report_sources(self, kind: Tracked) -> None:
+        for namespace, sources in kind.sources.by_namespace.items():
+            for name in sources:
+                self._sources.report(kind, namespace, name)
+
+    def _wake_descendants(self, kind: Tracked, origin: str, name: str) -> None:
+        root, key = self._forest.root(origin), (kind.resource.name, name)
+        for member in self._forest.subtree(origin):
+            if member != origin:
+                self._propagation.check(member, key, root)
+
+    def _wake_anchors(self, names: Iterable[str]) -> None:
+        for name in names:
+            for parent in self._forest.anchor_holders(name):
+                self._wake_anchor(parent, name)
+
+    def _wake_anchor(self, parent: str, name: str) -> None:
+        anchor = self._forest.anchor(parent, name)
+        self._anchors.queue.add((parent, name), urgent=anchor is not None and anchor.state != AnchorState.OK)
+
+    def _wake_config(self) -> None:
+        self._config.check()

@@ -1,0 +1,186 @@
+"""Brings one namespace at a time to hold exactly the copies that are due there."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from itertools import groupby
+
+from controller.confirmation import Confirmation
+from controller.copy_reports import CopyReports
+from controller.copy_writer import CopyWriter
+from controller.failures import is_passing
+from controller.hierarchy import HierarchyReconciler
+from controller.retries import ObjectKey, Retries
+from controller.sources import SourceReconciler
+from shared.feed import Feed
+from shared.forest.anchors import is_newborn
+from shared.forest.copies import Action, Copy, Step, in_order, names_to_check, plan_copy, waits_for
+from shared.forest.sources import Destination
+from shared.kube.client import Client
+from shared.kube.errors import KubeError
+from shared.kube.queue import Stale, WorkQueue
+
+log = logging.getLogger(__name__)
+
+WRITES_AT_ONCE = 32
+_NEWBORN_WRITES_AT_ONCE = 12
+_STEPS_PER_TURN = 64  # Then the namespace goes to the back of its tree's queue.
+
+
+class PropagationReconciler:
+    def __init__(
+        self,
+        feed: Feed,
+        client: Client,
+        hierarchy: HierarchyReconciler,
+        sources: SourceReconciler,
+        confirmation: Confirmation,
+        reports: CopyReports,
+        on_done: Callable[[Iterable[str]], None],
+    ) -> None:
+        self.queue: WorkQueue[str] = WorkQueue("copies in", self._reconcile, feed.forest.root)
+        self._feed = feed
+        self._forest = feed.forest
+        self._client = client
+        self._hierarchy = hierarchy
+        self._sources = sources
+        self._confirmation = confirmation
+        self._reports = reports
+        self._on_done = on_done
+        self._retries = Retries()
+        self._unchecked: dict[str, set[ObjectKey] | None] = {}  # None stands for everything.
+
+    def check(self, namespace: str, key: ObjectKey | None = None, group: str | None = None) -> None:
+        """Have a namespace look again at one object, or at all of them."""
+        if key is None:
+            self._unchecked[namespace] = None
+        elif (unchecked := self._unchecked.setdefault(namespace, set())) is not None:
+            unchecked.add(key)
+        self.queue.add(namespace, urgent=is_newborn(self._forest, namespace), group=group)
+
+    def failures_in(self, namespace: str) -> list[str]:
+        return [failure.message for failure in self._retries.failures(namespace) if failure.message]
+
+    def is_working_on(self, namespace: str) -> bool:
+        """Say whether a namespace lacks anything, other than the copies that `failures_in` accounts for."""
+        return namespace in self.queue or any(not failure.message for failure in self._retries.failures(namespace))
+
+    async def _reconcile(self, namespace: str) -> None:
+        await self._feed.structure.current.wait()
+        unchecked = self._unchecked.pop(namespace, set())
+        try:
+            await self._converge(namespace, unchecked)
+        except Exception:
+            self._unchecked[namespace] = None
+            raise
+        finally:
+            self._on_done([namespace])
+
+    async def _converge(self, namespace: str, unchecked: set[ObjectKey] | None) -> None:
+        lineage = self._forest.lineage(namespace)
+        if not self._forest.exists(namespace) or self._forest.frozen(lineage):
+            self._retries.keep_only(namespace, ())
+            return
+        destination = Destination.of(self._forest, lineage)
+        keys = self._all_keys(destination) if unchecked is None else {*unchecked, *self._retries.keys(namespace)}
+        steps = self._plan(destination, keys)
+        if fetches := [s for s in steps if s.action is Action.FETCH and not self._retries.wait(namespace, s)]:
+            await self._take_all(destination, fetches)
+            steps = self._plan(destination, [step.key for step in steps])
+        self._retries.keep_only(namespace, (step.key for step in steps))
+        for origin in {step.origin for step in steps if step.source}:
+            await self._hierarchy.prepare_parent(origin)
+
+        unfinished: list[Step] = []
+        allowance = _STEPS_PER_TURN
+        for _, phase in groupby(in_order(steps), key=lambda step: step.phase):
+            ready = []
+            for step in phase:
+                wait = self._retries.wait(namespace, step)
+                if wait or waits_for(step, unfinished):
+                    self._postpone(namespace, step, wait or 1)
+                    unfinished.append(step)
+                elif step.action is Action.FETCH or not allowance:
+                    # Later phases wait for the next turn too, so that the order holds.
+                    self.check(namespace, step.key)
+                    unfinished.append(step)
+                    allowance = 0
+                else:
+                    ready.append(step)
+                    allowance -= 1
+            unfinished += await self._take_all(destination, ready)
+
+    def _postpone(self, namespace: str, step: Step, seconds: float) -> None:
+        if (unchecked := self._unchecked.setdefault(namespace, set())) is not None:
+            unchecked.add(step.key)
+        self.queue.add_after(namespace, seconds)
+
+    def _all_keys(self, destination: Destination) -> list[ObjectKey]:
+        keys = []
+        for kind_name, kind in self._feed.kinds.tracked.items():
+            names = names_to_check(kind.sources, kind.copies_in(destination.name), destination)
+            keys += [(kind_name, name) for name in names]
+        return keys
+
+    def _plan(self, destination: Destination, keys: Iterable[ObjectKey]) -> list[Step]:
+        return [step for key in keys if (step := self._plan_one(destination, key))]
+
+    def _plan_one(self, destination: Destination, key: ObjectKey) -> Step | None:
+        kind, name = self._feed.kinds.tracked.get(key[0]), key[1]
+        if not kind or not kind.loaded:
+            return None
+        return plan_copy(kind.sources, destination, name, kind.copies.get(destination.name, name))
+
+    async def _take_all(self, destination: Destination, steps: list[Step]) -> list[Step]:
+        """Take steps side by side, as far as other namespaces leave room, and give those that are not done."""
+        waiting, undone = iter(steps), []
+
+        async def work() -> None:
+            undone.extend([step for step in waiting if not await self._attempt(destination, step)])
+
+        newborn = is_newborn(self._forest, destination.name)
+        width = min(len(steps), _NEWBORN_WRITES_AT_ONCE if newborn else WRITES_AT_ONCE // max(1, len(self.queue)))
+        await (asyncio.gather(*(work() for _ in range(width))) if width > 1 else work())
+        return undone
+
+    async def _attempt(self, destination: Destination, step: Step) -> bool:
+        namespace = destination.name
+        try:
+            await self._take(destination, step)
+        except Exception as error:
+            if not isinstance(error, (KubeError, Stale)):
+                log.exception("%s %s/%s failed unexpectedly", step.resource.kind, namespace, step.name)
+            failure = self._retries.failure(namespace, step)
+            quiet = is_passing(error)
+            failure.repeat(failure.message if quiet else self._reports.failed(namespace, step, error, failure.message))
+            self._postpone(namespace, step, self._retries.wait(namespace, step))
+            return False
+        if step.action is not Action.FETCH:
+            self._retries.succeeded(namespace, step)
+        return True
+
+    async def _take(self, destination: Destination, step: Step) -> None:
+        if not (kind := self._feed.kinds.tracked.get(step.resource.name)):
+            return
+        self._reports.checked(step.resource)
+        if step.action is Action.FETCH:
+            await self._sources.fetch(kind, step.origin, step.name)
+            return
+        await self._confirmation.confirm(kind, destination, step)
+        if not self._still_due(destination, step):
+            raise Stale("the plan is out of date")
+        changed = isinstance(step.existing, Copy) and self._sources.has_outgrown(
+            kind, step.origin, step.name, step.existing.digest
+        )
+        if await CopyWriter(self._client, kind, destination.name, step).write(source_changed=changed):
+            self._reports.written(destination.name, step)
+
+    def _still_due(self, destination: Destination, step: Step) -> bool:
+        """Ask again just before writing, since the forest has moved on during earlier steps."""
+        if self._unchecked.get(destination.name, ()) is None:
+            lineage = self._forest.lineage(destination.name)
+            if not self._forest.exists(destination.name) or self._forest.frozen(lineage):
+                return False
+            destination = Destination.of(self._forest, lineage)
+        fresh = self._plan_one(destination, step.key)
+        return fresh is not None and fresh.source is step.source and fresh.existing is step.existing

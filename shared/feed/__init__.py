@@ -1,0 +1,31 @@
+"""The one piece that feeds a forest from watches."""
+
+import asyncio
+
+from shared.feed.kinds import KindFeed
+from shared.feed.listener import Listener
+from shared.feed.structure import StructureFeed
+from shared.forest.rules import Rules
+from shared.forest.tree import Forest
+from shared.kube.client import Client
+
+
+class Feed:
+    """A forest that follows the cluster. A webhook replica needs no copies, since it judges them from the request."""
+
+    def __init__(self, client: Client, rules: Rules, *, with_copies: bool) -> None:
+        self.forest = Forest(rules)
+        self.kinds = KindFeed(client, rules, with_copies=with_copies)
+        self.structure = StructureFeed(client, self.forest, on_crd_change=self.kinds.expect_new_catalogue)
+        self.loaded = asyncio.Event()  # Until it is set, an absent object may only be one that is not listed yet.
+
+    def listen(self, listener: Listener) -> None:
+        self.structure.listener = self.kinds.listener = listener
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.structure.run())
+            tasks.create_task(self.kinds.run())
+            await self.kinds.loaded.wait()
+            await self.structure.current.wait()
+            self.loaded.set()

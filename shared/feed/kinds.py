@@ -1,0 +1,138 @@
+"""Follows the HNCConfiguration and discovery, and starts and stops the watches of the kinds that they call for."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from shared.api import keys
+from shared.api.catalogue import Catalogue
+from shared.api.models import Mode
+from shared.api.resource import CONFIGS
+from shared.feed.listener import Listener
+from shared.feed.tracked import Tracked
+from shared.forest.kinds import ENFORCED, Kind, Resolution, resolve
+from shared.forest.records import Config
+from shared.forest.rules import Rules
+from shared.kube.client import Client, Query, named
+from shared.kube.discovery import Discovery
+from shared.kube.errors import KubeError
+from shared.kube.informer import Informer
+
+log = logging.getLogger(__name__)
+
+_REDISCOVER_SECONDS = 10.0
+_CATALOGUE_LAG_SECONDS = 3.0  # Discovery follows a CRD only once that is established.
+
+
+class KindFeed:
+    def __init__(self, client: Client, rules: Rules, *, with_copies: bool) -> None:
+        self.listener = Listener()
+        self.loaded = asyncio.Event()
+        self.resolution = Resolution({}, {})
+        self.tracked: dict[str, Tracked] = {}
+        only_config = Query(fields=named(keys.CONFIG_NAME))
+        self.configs = Informer(client, CONFIGS, only_config, Config.read, self._on_config, optional=True)
+        self._client = client
+        self._rules = rules
+        self._with_copies = with_copies
+        self._discovery = Discovery(client)
+        self._catalogue: Catalogue | None = None
+        self._outdated = asyncio.Event()
+        self._resolving = True
+        self._alert_until = 0.0
+        self._tasks = asyncio.TaskGroup()
+        self._watches: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def config(self) -> Config | None:
+        return self.configs.get("", keys.CONFIG_NAME)
+
+    @property
+    def current(self) -> bool:
+        """Say whether `resolution` is that of the configuration as it stands."""
+        return self.configs.current and not self._resolving
+
+    async def read_live(self, client: Client) -> dict[str, Kind]:
+        """Give the kinds in force, with every change that has been acknowledged."""
+        item = await client.find(CONFIGS, keys.CONFIG_NAME)
+        entries = Config.read(item).entries if item else ()
+        if self.current and self.config and self.config.entries == entries:
+            return self.resolution.kinds
+        return resolve(entries, await self.read_catalogue(), self.resolution.kinds).kinds
+
+    async def read_catalogue(self) -> Catalogue:
+        return await self._discovery.read()
+
+    def expect_new_catalogue(self) -> None:
+        self._alert_until = time.monotonic() + _CATALOGUE_LAG_SECONDS
+        self._outdated.set()
+
+    async def run(self) -> None:
+        async with self._tasks:
+            self._tasks.create_task(self.configs.run())
+            await self.configs.synced.wait()
+            while True:
+                await self._rediscover()
+                alert = self._resolving or time.monotonic() < self._alert_until
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.5 if alert else _REDISCOVER_SECONDS):
+                        await self._outdated.wait()
+
+    async def _rediscover(self) -> None:
+        self._outdated.clear()
+        try:
+            self._catalogue = await self.read_catalogue()
+        except KubeError as error:
+            # A failed lookup is not an empty one, so the kinds stay as they are.
+            log.log(logging.DEBUG if self._catalogue else logging.WARNING, "cannot read discovery: %s", error)
+            return
+        was_resolving, self._resolving = self._resolving, self._resolving and self._outdated.is_set()
+        self._follow(self._catalogue)
+        if was_resolving:
+            self._review_state()
+
+    def _on_config(self, _: str, __: str, old: Config | None, new: Config | None) -> None:
+        if (old.entries if old else ()) != (new.entries if new else ()):
+            self._resolving = True
+            self._outdated.set()
+            if self._catalogue:  # A change to Ignore must not wait for discovery.
+                self._follow(self._catalogue)
+        self.listener.config_changed()
+
+    def _follow(self, catalogue: Catalogue) -> None:
+        resolution = resolve(self.config.entries if self.config else (), catalogue, self.resolution.kinds)
+        if resolution == self.resolution:
+            return
+        self.resolution = resolution
+        wanted = {name: kind for name, kind in resolution.kinds.items() if kind.mode is not Mode.IGNORE}
+        for name, tracked in list(self.tracked.items()):
+            if name not in wanted or wanted[name].resource != tracked.resource:
+                self._watches.pop(name).cancel()
+                del self.tracked[name]
+                self.listener.kind_changed(tracked)
+            elif tracked.sources.mode is not wanted[name].mode:
+                tracked.sources.mode = wanted[name].mode
+                self.listener.kind_changed(tracked)
+        for name in wanted.keys() - self.tracked.keys():
+            self._track(wanted[name])
+        self.listener.config_changed()
+
+    def _track(self, kind: Kind) -> None:
+        name = kind.resource.name
+        tracked = self.tracked[name] = Tracked(
+            self._client,
+            kind.resource,
+            kind.mode,
+            self._rules,
+            lambda: self.listener,
+            self._review_state,
+            with_copies=self._with_copies,
+        )
+        self._watches[name] = self._tasks.create_task(tracked.run())
+
+    def _review_state(self) -> None:
+        # A kind that cannot be listed is reported and left alone, so that it does not keep the others waiting.
+        if all(kind.loaded or (kind.failure and name not in ENFORCED) for name, kind in self.tracked.items()):
+            self.loaded.set()
+        self.listener.config_changed()

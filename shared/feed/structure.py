@@ -1,0 +1,151 @@
+"""Follows Namespaces, HierarchyConfigurations and anchors."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+from shared.api import keys
+from shared.api.resource import ANCHORS, CRDS, HIERARCHIES, NAMESPACES, Json, Resource
+from shared.feed.listener import Listener
+from shared.forest.records import Anchor, Hierarchy, Namespace
+from shared.forest.tree import Forest
+from shared.kube.client import EVERYTHING, Client, Query
+from shared.kube.informer import Informer
+from shared.kube.queue import Stale, WorkQueue
+
+
+class Definition(NamedTuple):
+    """A CustomResourceDefinition."""
+
+    uid: str
+    version: str
+    created: str
+    terminating: bool
+
+    @classmethod
+    def read(cls, item: Json) -> Self:
+        metadata = item["metadata"]
+        terminating = "deletionTimestamp" in metadata
+        return cls(metadata["uid"], metadata["resourceVersion"], metadata["creationTimestamp"], terminating)
+
+
+async def live_definition(client: Client, kind: Resource) -> Definition | None:
+    """Read a kind's CRD, and give it unless it is absent or being deleted."""
+    item = await client.find(CRDS, kind.name, metadata_only=True)
+    definition = Definition.read(item) if item else None
+    return definition if definition and not definition.terminating else None
+
+
+class StructureFeed:
+    def __init__(self, client: Client, forest: Forest, on_crd_change: Callable[[], None]) -> None:
+        self.listener = Listener()
+        self.current = asyncio.Event()  # Set while every watch here is following the cluster.
+        self._client = client
+        self._forest = forest
+        self._on_crd_change = on_crd_change
+        self._deletions: WorkQueue[str] = WorkQueue("deleted hierarchy", self._judge_deletion, lambda _: "")
+        review = self._review_state
+        self.namespaces = Informer(client, NAMESPACES, EVERYTHING, Namespace.read, self._on_namespace, on_state=review)
+        self.hierarchies = Informer(
+            client, HIERARCHIES, EVERYTHING, Hierarchy.read, self._on_hierarchy, on_state=review, optional=True
+        )
+        self.anchors = Informer(
+            client, ANCHORS, EVERYTHING, Anchor.read, self._on_anchor, on_state=review, optional=True
+        )
+        self._crds = Informer(client, CRDS, Query(metadata_only=True), Definition.read, self._on_crd, on_state=review)
+        self._informers = (self.namespaces, self.hierarchies, self.anchors, self._crds)
+
+    def defines(self, kind: Resource) -> bool:
+        """Say whether a kind's CRD is there, and is not being deleted."""
+        definition = self._crds.get("", kind.name)
+        return definition is not None and not definition.terminating
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._deletions.run(workers=4))
+            for informer in self._informers:
+                tasks.create_task(informer.run())
+
+    def _review_state(self) -> None:
+        served = self.hierarchies.served and self.defines(HIERARCHIES)
+        if served != self._forest.hierarchies_served:
+            self._forest.hierarchies_served = served
+            self.listener.own_crds_changed()
+        if all(informer.current for informer in self._informers):
+            self.current.set()
+        else:
+            self.current.clear()
+
+    def _on_crd(self, _: str, name: str, old: Definition | None, new: Definition | None) -> None:
+        self._on_crd_change()
+        if name.endswith(f".{keys.GROUP}") and not (old and new and old.terminating == new.terminating):
+            self._review_state()
+            self.listener.own_crds_changed()
+
+    def _on_namespace(self, _: str, name: str, old: Namespace | None, new: Namespace | None) -> None:
+        forest = self._forest
+        # Labels that appear before our eyes, or that an external manager leaves behind, are no sign of a loss.
+        stray = old and new and old.uid == new.uid and not old.owner and not forest.lacks_hierarchy(name)
+        with self._changing(name):
+            forest.put_namespace(name, new)
+            if stray and new and not new.terminating and forest.lacks_hierarchy(name):
+                forest.released.add(name)
+        self.listener.namespace_changed(name, relabelled=not (old and new and old.labels == new.labels))
+        # A parent stays marked as one until its last child has lost its label.
+        if old and (parent := old.labelled_parent) and parent != (new.labelled_parent if new else ""):
+            self.listener.namespace_changed(parent, relabelled=False)
+
+    def _on_hierarchy(self, namespace: str, name: str, _: Hierarchy | None, new: Hierarchy | None) -> None:
+        if name != keys.HIERARCHY_NAME:
+            return
+        if new or not self._forest.exists(namespace) or self._forest.namespaces[namespace].terminating:
+            self._put_hierarchy(namespace, new)
+        else:
+            self._deletions.add(namespace)
+
+    async def _judge_deletion(self, name: str) -> None:
+        """Keep a deleted HierarchyConfiguration in force until it is known why it went."""
+        deleted = self._forest.hierarchies.get(name)
+        definition, item = await asyncio.gather(
+            live_definition(self._client, HIERARCHIES), self._client.find(NAMESPACES, name, metadata_only=True)
+        )
+        if not deleted or self.hierarchies.get(name, keys.HIERARCHY_NAME):
+            return
+        cached = self._forest.namespaces.get(name)
+        lives_on = cached is not None and not cached.terminating
+        if lives_on and (not item or "deletionTimestamp" in item["metadata"]):
+            raise Stale("its namespace is being deleted")
+        if not definition and self._forest.hierarchies_served:
+            raise Stale("its CRD is being deleted")
+        # A CRD younger than the object has been installed again since the object went down with the old one.
+        on_purpose = lives_on and definition is not None and definition.created <= deleted.created
+        self._put_hierarchy(name, None, on_purpose=on_purpose)
+
+    def _put_hierarchy(self, name: str, hierarchy: Hierarchy | None, *, on_purpose: bool = False) -> None:
+        with self._changing(name):
+            self._forest.put_hierarchy(name, hierarchy)
+            if on_purpose and self._forest.lacks_hierarchy(name):
+                self._forest.released.add(name)
+        self.listener.namespace_changed(name, relabelled=False)
+
+    def _on_anchor(self, parent: str, name: str, old: Anchor | None, new: Anchor | None) -> None:
+        with self._changing(name):
+            self._forest.put_anchor(parent, name, new)
+        self.listener.anchor_changed(parent, name, came_or_went=not (old and new))
+
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[None]:
+        before, old_parent = self._legacy(name), self._forest.parent(name)
+        yield
+        if self._legacy(name) != before:
+            self.listener.placement_changed(name, old_parent)
+
+    def _legacy(self, name: str) -> object:
+        """Gather everything about a namespace that its descendants depend on."""
+        forest = self._forest
+        if not (namespace := forest.namespaces.get(name)):
+            return None
+        keeps_own = namespace.manager or forest.lacks_hierarchy(name)
+        own = (namespace.labels, namespace.annotations) if keeps_own else None
+        return namespace.uid, namespace.terminating, forest.parent(name), forest.declared(namespace), own

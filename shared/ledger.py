@@ -1,0 +1,53 @@
+"""The ConfigMap in which admission records the moves that it has let through."""
+
+import logging
+import time
+from typing import NamedTuple
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from shared.api import keys
+from shared.api.resource import CONFIG_MAPS, Json
+from shared.forest.moves import Intent
+from shared.kube.client import Client
+
+log = logging.getLogger(__name__)
+
+# The API server gives up on a write after 34 seconds, so an older intent can no longer be stored.
+INTENT_SECONDS = 40
+_FIELD = "intents"
+_INTENTS = TypeAdapter(list[Intent])
+
+
+class Page(NamedTuple):
+    version: str
+    intents: list[Intent]
+
+
+class MoveLedger:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client = client
+        self.namespace = namespace
+
+    def blank(self) -> Json:
+        metadata = {"name": keys.MOVES_LEDGER, "namespace": self.namespace, "annotations": {keys.NONE: "true"}}
+        return {"apiVersion": "v1", "kind": CONFIG_MAPS.kind, "metadata": metadata}
+
+    async def read(self) -> Page | None:
+        """Give the intents that have not expired, or None if the controller has yet to create the ledger."""
+        if not (item := await self._client.find(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace)):
+            return None
+        try:
+            intents = _INTENTS.validate_json((item.get("data") or {}).get(_FIELD, "[]"))
+        except ValidationError:
+            log.warning("ConfigMap %s/%s is damaged, and is read as empty", self.namespace, keys.MOVES_LEDGER)
+            intents = []
+        now = time.time()
+        return Page(item["metadata"]["resourceVersion"], [each for each in intents if now - each.at < INTENT_SECONDS])
+
+    async def write(self, page: Page) -> None:
+        """Store a page, or fail with a conflict if anyone else has written since it was read."""
+        data = {_FIELD: orjson.dumps([intent._asdict() for intent in page.intents]).decode()}
+        patch = {"metadata": {"resourceVersion": page.version}, "data": data}
+        await self._client.patch(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace, patch)

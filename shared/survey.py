@@ -1,0 +1,141 @@
+"""A small forest read live, for decisions that must see every write acknowledged before them."""
+
+import asyncio
+from collections.abc import Collection, Iterable
+
+from shared.api import keys
+from shared.api.names import is_dns_label
+from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, SECRETS, SERVICE_ACCOUNTS, Json, Resource
+from shared.feed.tracked import SOURCES
+from shared.forest.content import content_of
+from shared.forest.kinds import Kind
+from shared.forest.records import Anchor, Hierarchy, Namespace
+from shared.forest.sources import Source, Sources
+from shared.forest.tree import Forest
+from shared.kube.client import EVERYTHING, Client, Query, named
+from shared.kube.errors import ApiError
+from shared.ledger import MoveLedger
+
+_METADATA = Query(metadata_only=True)
+
+
+class Survey:
+    """Reads only the namespaces that a decision touches. The cache just suggests which, so they are read at once."""
+
+    def __init__(self, client: Client, cached: Forest, ledger: MoveLedger) -> None:
+        self.forest = Forest(cached.rules)
+        self._client = client
+        self._cached = cached
+        self._ledger = ledger
+        self._visited: set[str] = set()
+        self._complete = False
+
+    async def read(self, *names: str) -> None:
+        """Read these namespaces and all their ancestors."""
+        wanted: set[str] = set()
+        for name in names:
+            while name and name not in wanted:
+                wanted.add(name)
+                name = self._cached.last_known_parent(name)
+        while not self._complete and (wanted := set(filter(is_dns_label, wanted - self._visited))):
+            self._visited |= wanted
+            if self._cheaper_to_list(self._visited):
+                await self._read_everything()
+            else:
+                await asyncio.gather(*map(self._read_one, wanted))
+            wanted = set(map(self.forest.last_known_parent, wanted))
+
+    async def read_children(self, name: str) -> None:
+        """Read a namespace's children and its anchors."""
+        anchors = await self._list(ANCHORS, Query(namespace=name))
+        self._put_anchors(anchors)
+        known = {*self._cached.children(name), *(anchor["metadata"]["name"] for anchor in anchors)}
+        await self._read_below(name, known, f"{keys.tree_label(name)}=1")
+
+    async def read_subtree(self, name: str) -> None:
+        await self._read_below(name, set(self._cached.subtree(name)), keys.tree_label(name))
+
+    async def read_sources(self, kind: Kind, namespaces: Collection[str] | None = None, name: str = "") -> Sources:
+        """Read the sources of a kind: in some namespaces or all, and of one name or all."""
+        resource, rules = kind.resource, self.forest.rules
+        # Whether a default account has been edited shows only in its body.
+        whole = resource.name == SERVICE_ACCOUNTS.name
+        query = SOURCES._replace(fields=named(name) if name else "", metadata_only=not whole)
+        places = [""] if namespaces is None or self._cheaper_to_list(namespaces) else namespaces
+        sources = Sources(resource, kind.mode)
+        for items in await asyncio.gather(*(self._list(resource, query._replace(namespace=p)) for p in places)):
+            for item in items:
+                metadata = item["metadata"]
+                if rules.manages(metadata["namespace"]) and (namespaces is None or metadata["namespace"] in namespaces):
+                    source = Source.read(resource, item, rules)
+                    source.content = content_of(resource, item, rules) if whole else None
+                    sources.put(metadata["namespace"], metadata["name"], source)
+        return sources
+
+    async def read_secret_types(self, sources: Sources, places: Iterable[tuple[str, str]]) -> None:
+        """Find out which of these sources, by namespace and name, are Secrets of a type that never propagates."""
+
+        async def read_type(namespace: str, name: str) -> None:
+            if item := await self._client.find(SECRETS, name, namespace):
+                sources.by_namespace[namespace][name].content = content_of(SECRETS, item, self.forest.rules)
+
+        if sources.resource.name == SECRETS.name:
+            await asyncio.gather(*(read_type(*place) for place in places))
+
+    def _cheaper_to_list(self, names: Collection[str]) -> bool:
+        return len(names) > max(12, len(self._cached.namespaces) // 32)
+
+    async def _read_below(self, name: str, known: set[str], label_selector: str) -> None:
+        # A move is in the ledger until the tree labels show it, so reading in this order misses none.
+        page = await self._ledger.read()
+        labelled = await self._client.list(NAMESPACES, _METADATA._replace(labels=label_selector))
+        known |= {name, *(item["metadata"]["name"] for item in labelled)}
+        intents = page.intents if page else []
+        while arriving := {i.namespace for i in intents if i.parent in known and i.namespace not in known}:
+            known.update(*map(self._cached.subtree, arriving))
+        await self.read(*known)
+
+    async def _read_one(self, name: str) -> None:
+        namespace, hierarchy = await asyncio.gather(
+            self._client.find(NAMESPACES, name, metadata_only=True),
+            self._client.find(HIERARCHIES, keys.HIERARCHY_NAME, name),
+        )
+        if not namespace:
+            return
+        self._put_namespace(namespace, hierarchy)
+        if self._anchors_matter and is_dns_label(owner := self.forest.owner(name)):
+            self._put_anchors(filter(None, [await self._client.find(ANCHORS, name, owner)]))
+
+    async def _read_everything(self) -> None:
+        namespaces, hierarchies = await asyncio.gather(
+            self._client.list(NAMESPACES, _METADATA), self._list(HIERARCHIES, EVERYTHING)
+        )
+        by_namespace = {item["metadata"]["namespace"]: item for item in hierarchies}
+        for namespace in namespaces:
+            self._put_namespace(namespace, by_namespace.get(namespace["metadata"]["name"]))
+        if self._anchors_matter:
+            self._put_anchors(await self._list(ANCHORS, EVERYTHING))
+        self._complete = True
+
+    @property
+    def _anchors_matter(self) -> bool:
+        return bool(self.forest.rules.managed_labels or self.forest.rules.managed_annotations)
+
+    def _put_namespace(self, item: Json, hierarchy: Json | None) -> None:
+        namespace = Namespace.read(item)
+        self.forest.put_namespace(namespace.name, namespace)
+        self.forest.put_hierarchy(namespace.name, Hierarchy.read(hierarchy) if hierarchy else None)
+        if not hierarchy and namespace.name in self._cached.released:
+            self.forest.released.add(namespace.name)
+
+    def _put_anchors(self, items: Iterable[Json]) -> None:
+        for anchor in map(Anchor.read, items):
+            self.forest.put_anchor(anchor.parent, anchor.name, anchor)
+
+    async def _list(self, resource: Resource, query: Query) -> list[Json]:
+        try:
+            return await self._client.list(resource, query)
+        except ApiError as error:
+            if error.code == 404:  # Its CRD is gone, and its objects with it.
+                return []
+            raise

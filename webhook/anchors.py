@@ -1,0 +1,77 @@
+"""Rules for SubnamespaceAnchors."""
+
+from http import HTTPStatus
+
+from shared.api import keys
+from shared.api.names import is_dns_label, quote, quote_all
+from shared.api.resource import ANCHORS, NAMESPACES, Json
+from shared.forest.anchors import blocked_by, owns
+from shared.forest.records import Anchor, Namespace
+from webhook.context import Context
+from webhook.review import Denial, Request
+from webhook.structure import check_declared, check_name_is_free, check_overwrites
+
+
+async def validate(context: Context, request: Request) -> None:
+    old = _read(request, request.old) if request.old else None
+    if not request.new:
+        if old:
+            await _validate_deletion(context, old)
+        return
+    new = _read(request, request.new)
+    if old and old.terminating and old.declared == new.declared:
+        return
+    if not is_dns_label(new.name):
+        advice = "a namespace's name has up to 63 lower-case letters, digits and inner '-'"
+        raise Denial.invalid(ANCHORS.kind, new.name, [("metadata.name", f"{quote(new.name)} will not do: {advice}")])
+    check_declared(context, ANCHORS, new.name, new.declared)
+    if not old:
+        await _validate_creation(context, request, new)
+    elif old.declared.labels != new.declared.labels:
+        await _check_relabelling(context, new)
+
+
+def _read(request: Request, item: Json) -> Anchor:
+    return Anchor.read(item | {"metadata": item["metadata"] | {"namespace": request.namespace, "name": request.name}})
+
+
+async def _validate_creation(context: Context, request: Request, anchor: Anchor) -> None:
+    refused = f"cannot create subnamespace {quote(anchor.name)} in {quote(anchor.parent)}"
+    context.require_managed(anchor.parent, refused)
+    context.require_managed(anchor.name, refused)
+    if not (item := await context.client.find(NAMESPACES, anchor.name, metadata_only=True)):
+        namespace = Namespace(anchor.name, {}, {keys.SUBNAMESPACE_OF: anchor.parent})
+        await check_name_is_free(context, request, context.survey(), namespace)
+    elif Namespace.read(item).owner != anchor.parent:
+        why = f"namespace {quote(anchor.name)} already exists, and names are unique across the cluster; choose another"
+        raise Denial(HTTPStatus.CONFLICT, f"{refused}: {why}")
+    elif context.rules.managed_labels:
+        await _check_relabelling(context, anchor)
+
+
+async def _check_relabelling(context: Context, anchor: Anchor) -> None:
+    parent, name = anchor.parent, anchor.name
+    survey = context.survey()
+    await survey.read(name)
+    if owns(survey.forest, anchor):
+        refused = f"cannot relabel {quote(name)}"
+        await check_overwrites(context, survey, name, parent, lambda f: f.put_anchor(parent, name, anchor), refused)
+
+
+async def _validate_deletion(context: Context, anchor: Anchor) -> None:
+    if anchor.terminating or not context.rules.manages(anchor.parent):
+        return
+    survey = context.survey()
+    await survey.read(anchor.name, anchor.parent)
+    forest = survey.forest
+    if not owns(forest, anchor) or forest.allows_cascade(anchor.name):
+        return
+    if not forest.exists(anchor.parent) or forest.namespaces[anchor.parent].terminating:
+        return
+    await survey.read_children(anchor.name)
+    if children := blocked_by(forest, anchor):
+        raise Denial(
+            HTTPStatus.FORBIDDEN,
+            f"cannot delete subnamespace {quote(anchor.name)}: it has the children {quote_all(children)}; "
+            f"remove them first, or set allowCascadingDeletion with `kubectl hns set {anchor.name} -a`",
+        )

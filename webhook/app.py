@@ -1,0 +1,115 @@
+"""The HTTP face of admission. Whatever comes in, a well-formed AdmissionReview goes out."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+
+import fastapi
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+
+from shared.api import routes
+from shared.feed import Feed
+from shared.kube.client import Client
+from shared.kube.decoding import loads
+from shared.kube.errors import KubeError
+from webhook import anchors, configuration, hierarchies, labelling, namespaces, objects
+from webhook.context import Context
+from webhook.review import Approval, Denial, Request, Review, reply
+
+log = logging.getLogger(__name__)
+
+LARGEST_REVIEW = 8 << 20
+# Shorter than a closed webhook's timeout, so that the user gets a reason. An open one has given up long before.
+_DEADLINE_SECONDS = 9
+_UID = re.compile(rb'"uid"\s*:\s*"([-\w]{1,64})"')
+
+Rule = Callable[[Context, Request], Awaitable[Approval | None]]
+
+_RULES: dict[str, Rule] = {
+    routes.OBJECTS: objects.validate,
+    routes.ANCHORS: anchors.validate,
+    routes.MUTATE_NAMESPACE: labelling.mutate,
+    routes.NAMESPACES: namespaces.validate,
+    routes.HIERARCHIES: hierarchies.validate,
+    routes.CONFIGS: configuration.validate,
+}
+
+
+def create_app(feed: Feed, client: Client, *, namespace: str, own_users: frozenset[str]) -> fastapi.FastAPI:
+    context = Context(feed, client, namespace)
+    app = fastapi.FastAPI(title="Hedgerow admission", openapi_url=None, redirect_slashes=False)
+
+    def endpoint(rule: Rule) -> Callable[[fastapi.Request], Awaitable[fastapi.Response]]:
+        async def admit(call: fastapi.Request) -> fastapi.Response:
+            body = await _read_body(call)
+            verdict: Approval | Denial
+            try:
+                request = _decode(body, int(call.headers.get("content-length", 0)))
+            except Denial as denial:
+                # The uid comes first in a review, and without it the API server would see a failed call.
+                found = _UID.search(body, 0, 4096)
+                uid, verdict = found[1].decode() if found else "", denial
+            else:
+                is_own = request.user_info.username in own_users
+                uid, verdict = request.uid, Approval() if is_own else await _decide(rule, context, request)
+            return fastapi.Response(reply(uid, verdict), media_type="application/json")
+
+        return admit
+
+    for path, rule in _RULES.items():
+        app.add_api_route(path, endpoint(rule), methods=["POST"])
+    return app
+
+
+async def _read_body(call: fastapi.Request) -> bytearray:
+    """Read a review, or as little as it takes to see that it is too large."""
+    announced = int(call.headers.get("content-length", 0))
+    body = bytearray()
+    try:
+        async for chunk in call.stream():
+            body += chunk
+            if body and max(announced, len(body)) > LARGEST_REVIEW:
+                break
+    except ClientDisconnect:
+        body.clear()
+    return body
+
+
+def _decode(body: bytearray, announced: int) -> Request:
+    if max(announced, len(body)) > LARGEST_REVIEW:
+        message = f"cannot review a request of more than {LARGEST_REVIEW >> 20} MiB; make the object smaller"
+        raise Denial(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+    try:
+        return Review.model_validate(loads(body.removeprefix(b"\xef\xbb\xbf") if body[:1] == b"\xef" else body)).request
+    except ValidationError as error:
+        raise Denial.undecodable("AdmissionReview", error) from None
+    except ValueError as error:
+        raise Denial(HTTPStatus.BAD_REQUEST, f"cannot read the AdmissionReview as JSON: {error}") from None
+
+
+async def _decide(rule: Rule, context: Context, request: Request) -> Approval | Denial:
+    try:
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            await context.feed.loaded.wait()
+            return await rule(context, request) or Approval()
+    except Denial as denial:
+        log.debug("refused %s by %s: %s", request.operation, request.user_info.username, denial)
+        return denial
+    except TimeoutError:
+        why = "the API server is slow to answer" if context.feed.loaded.is_set() else "Hedgerow is still starting"
+        return Denial(HTTPStatus.SERVICE_UNAVAILABLE, f"could not check this request in time, as {why}; try again")
+    except KubeError as error:
+        log.warning("could not check a request: %s", error)
+        return Denial(HTTPStatus.INTERNAL_SERVER_ERROR, f"could not check this request: {error}; try again")
+    except ValidationError as error:
+        return Denial.undecodable("object", error)
+    except (AttributeError, TypeError) as error:
+        log.warning("could not read a %s: %s", request.resource.resource, error)
+        return Denial(HTTPStatus.BAD_REQUEST, f"cannot read the object, as a field has the wrong type: {error}")
+    except Exception:
+        # A failed call would be admitted wherever the webhook fails open.
+        log.exception("a rule failed unexpectedly")
+        return Denial(HTTPStatus.INTERNAL_SERVER_ERROR, "could not check this request; see Hedgerow's log")

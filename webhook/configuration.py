@@ -1,0 +1,68 @@
+"""Rules for the HNCConfiguration."""
+
+from collections import Counter
+from http import HTTPStatus
+
+from shared.api import keys
+from shared.api.catalogue import Catalogue
+from shared.api.models import Mode, ResourceSpec
+from shared.api.names import quote
+from shared.api.resource import CONFIGS
+from shared.forest.kinds import NOT_FOUND, Kind, resolve, widens
+from shared.forest.records import Config
+from webhook.context import Context
+from webhook.review import Approval, Denial, Request
+from webhook.structure import Scene, refuse_new_clashes
+
+
+async def validate(context: Context, request: Request) -> Approval | None:
+    if not request.new:
+        if request.name == keys.CONFIG_NAME:
+            message = f"cannot delete the {CONFIGS.kind} {quote(request.name)}, since the cluster needs one"
+            raise Denial(HTTPStatus.FORBIDDEN, f"{message}; empty its spec.resources instead")
+        return None
+    entries, old_entries = Config.read(request.new).entries, Config.read(request.old).entries if request.old else ()
+    if entries == old_entries:
+        return None
+    catalogue, remembered = await context.feed.kinds.read_catalogue(), context.feed.kinds.resolution.kinds
+    new, old = resolve(entries, catalogue, remembered), resolve(old_entries, catalogue, remembered)
+
+    # A problem that was there before shows as a condition, and must not block other edits.
+    tolerated = Counter((old_entries[position], problem) for position, problem in old.problems.items())
+    causes, warnings = [], []
+    for position, problem in new.problems.items():
+        entry = entries[position]
+        if tolerated[entry, problem]:
+            tolerated[entry, problem] -= 1
+        elif problem.reason == NOT_FOUND and _crd_could_supply(entry, catalogue):
+            warnings.append(f"{quote(entry.resource, 50)} is not served yet; it takes effect once its CRD is installed")
+        else:
+            causes.append((f"spec.resources[{position}]", problem.message))
+    if causes:
+        raise Denial.invalid(CONFIGS.kind, request.name, causes)
+
+    for name, kind in new.kinds.items():
+        before = old.kinds[name].mode if name in old.kinds else Mode.IGNORE
+        if widens(before, kind.mode):
+            await _check_overwrites(context, kind, before)
+    return Approval(warnings=warnings)
+
+
+def _crd_could_supply(entry: ResourceSpec, catalogue: Catalogue) -> bool:
+    """A CRD's group has a dot, and is not one of Kubernetes' own. Anything else that is missing is a misspelling."""
+    built_in = entry.group.endswith(".k8s.io") and any(s.resource.group == entry.group for s in catalogue.served)
+    return "." in entry.group and not built_in
+
+
+async def _check_overwrites(context: Context, kind: Kind, before: Mode) -> None:
+    survey = context.survey()
+    sources = await survey.read_sources(kind)
+    suspects = sources.contested()
+    await survey.read(*suspects)
+    await refuse_new_clashes(
+        survey,
+        suspects,
+        Scene(survey.forest, [sources.in_mode(before)]),
+        Scene(survey.forest, [sources]),
+        f"cannot set {kind.resource.name} to {kind.mode}",
+    )

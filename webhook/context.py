@@ -1,0 +1,54 @@
+"""What the rules may consult besides the request."""
+
+from http import HTTPStatus
+
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.resource import ACCESS_REVIEWS, HIERARCHIES, Json
+from shared.feed import Feed
+from shared.forest.moves import Consent
+from shared.kube.client import Client
+from shared.ledger import MoveLedger
+from shared.survey import Survey
+from webhook.recent import Recent
+from webhook.reservations import Reservations
+from webhook.review import Denial, User
+
+
+class Context:
+    def __init__(self, feed: Feed, client: Client, namespace: str) -> None:
+        self.feed = feed
+        self.client = client
+        self.rules = feed.forest.rules
+        self.recent = Recent()
+        self._ledger = MoveLedger(client, namespace)
+        self.reservations = Reservations(self._ledger, self.survey)
+
+    def survey(self) -> Survey:
+        return Survey(self.client, self.feed.forest, self._ledger)
+
+    def require_managed(self, name: str, refused: str) -> None:
+        if not self.rules.manages(name):
+            why = self.rules.why_unmanaged(name)
+            raise Denial(HTTPStatus.FORBIDDEN, f"{refused}: namespace {quote(name)} is not managed, since {why}")
+
+    async def require_consent(self, user: User, consent: Consent, refused: str) -> None:
+        """Refuse unless the user administers a namespace, which means being allowed to update its hierarchy."""
+        attributes = {"namespace": consent.namespace, "verb": "update", "resource": HIERARCHIES.plural}
+        if not await self._allows(user, attributes):
+            raise Denial(
+                HTTPStatus.FORBIDDEN,
+                f"{refused}: user {quote(user.username)} does not administer {quote(consent.namespace)}, "
+                f"{consent.part}; ask someone who may update {HIERARCHIES.plural} there",
+            )
+
+    async def is_external_manager(self, user: User, manager: str) -> bool:
+        return await self._allows(
+            user, {"verb": keys.EXTERNAL_VERB, "resource": keys.EXTERNAL_RESOURCE, "name": manager}
+        )
+
+    async def _allows(self, user: User, attributes: Json) -> bool:
+        spec = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
+        spec_with_target: Json = {**spec, "resourceAttributes": attributes | {"group": keys.GROUP, "version": "*"}}
+        review = await self.client.create(ACCESS_REVIEWS, {"spec": spec_with_target})
+        return review["status"].get("allowed") is True

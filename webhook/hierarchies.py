@@ -1,0 +1,96 @@
+"""Rules for HierarchyConfigurations."""
+
+from http import HTTPStatus
+
+from shared.api.names import quote
+from shared.api.resource import HIERARCHIES, Json
+from shared.forest.moves import Consent, consents
+from shared.forest.records import Hierarchy
+from shared.forest.tree import Forest, Halt
+from webhook.context import Context
+from webhook.review import Denial, Request
+from webhook.structure import check_declared, check_move, check_overwrites, reserve_move
+
+
+async def validate(context: Context, request: Request) -> None:
+    if not request.new:
+        await _validate_deletion(context, request)
+        return
+    name = request.namespace
+    new, old = Hierarchy.read(request.new), Hierarchy.read(request.old) if request.old else Hierarchy()
+    if old.terminating:
+        # Its deletion was authorised for the parent that it had then.
+        if new.parent != old.parent:
+            message = f"cannot change the parent of {quote(name)} while its {HIERARCHIES.kind} is being deleted"
+            raise Denial(HTTPStatus.FORBIDDEN, f"{message}; wait until it is gone, and create another")
+        if new.declared == old.declared:
+            return
+    context.require_managed(name, f"cannot write a {HIERARCHIES.kind} here")
+    if new.parent:
+        context.require_managed(new.parent, f"cannot make {quote(new.parent)} the parent of {quote(name)}")
+    check_declared(context, HIERARCHIES, request.name, new.declared)
+
+    survey = context.survey()
+    await survey.read(name, new.parent)
+    forest = survey.forest
+    _check_place(forest, name, new.parent)
+    await check_move(context, request, survey, name, new.parent)
+    moves = new.parent != forest.parent(name)
+    if new.parent and _owners(request.new) - (set() if moves else _owners(request.old)):
+        # The garbage collector would delete it on the owner's behalf, which frees the namespace from its tree.
+        root = Consent(forest.pedigree(new.parent)[-1], "the root of its tree")
+        await context.require_consent(request.user_info, root, f"cannot give the hierarchy of {quote(name)} an owner")
+    if moves or new.declared.labels != old.declared.labels:
+        refused = f"cannot {'move' if moves else 'relabel'} {quote(name)}"
+        await check_overwrites(context, survey, name, new.parent, lambda after: after.put_hierarchy(name, new), refused)
+    if moves:
+        await reserve_move(context, request, survey, name, new.parent, HIERARCHIES)
+
+
+def _check_place(forest: Forest, name: str, parent: str) -> None:
+    if not forest.exists(name):
+        raise Denial(HTTPStatus.SERVICE_UNAVAILABLE, f"namespace {quote(name)} was not found; try again")
+    lineage = forest.lineage(name)
+    # A lost hierarchy is restored from a backup in no particular order.
+    if lineage.halt not in (None, Halt.HIERARCHY_LOST) and lineage.top != name:
+        raise Denial(
+            HTTPStatus.FORBIDDEN,
+            f"cannot change the hierarchy of {quote(name)} while its ancestor {quote(lineage.top)} is halted "
+            f"({lineage.halt}); repair that namespace first",
+        )
+    if parent and (manager := forest.namespaces[name].manager):
+        message = f"cannot give {quote(name)} a parent: its place is managed by {quote(manager)}, so change it there"
+        raise Denial(HTTPStatus.FORBIDDEN, message)
+    if (owner := forest.owner(name)) and parent != owner:
+        raise Denial(
+            HTTPStatus.CONFLICT,
+            f"cannot set the parent of {quote(name)} to {quote(parent)}: it is a subnamespace of {quote(owner)}, "
+            "so spec.parent must name that namespace",
+        )
+
+
+async def _validate_deletion(context: Context, request: Request) -> None:
+    name = request.namespace
+    if not context.rules.manages(name):
+        return
+    survey = context.survey()
+    await survey.read(name)
+    forest = survey.forest
+    if not forest.exists(name) or forest.namespaces[name].terminating:
+        return
+    # A subnamespace stays where it is, but only while its annotation does, and removing that may be under way.
+    for consent in consents(forest, name, ""):
+        refused = f"cannot delete the {HIERARCHIES.kind} of {quote(name)}, which is what keeps it in its tree"
+        await context.require_consent(request.user_info, consent, refused)
+
+    def delete(after: Forest) -> None:
+        after.put_hierarchy(name, None)
+        after.released.add(name)
+
+    await check_overwrites(context, survey, name, "", delete, f"cannot delete the {HIERARCHIES.kind} of {quote(name)}")
+    if forest.parent(name) != forest.owner(name):
+        await reserve_move(context, request, survey, name, "", HIERARCHIES)
+
+
+def _owners(item: Json | None) -> set[str]:
+    return {str(owner.get("uid")) for owner in (item["metadata"].get("ownerReferences") or () if item else ())}

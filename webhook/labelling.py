@@ -1,0 +1,63 @@
+"""Gives a new namespace its labels at creation, so that it is never briefly outside its tree's policies."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from shared.api import keys
+from shared.api.resource import Json
+from shared.forest.metadata import Metadata, birth_metadata, changes, is_structural
+from shared.forest.records import Namespace
+from webhook.context import Context
+from webhook.review import Approval, Request
+
+
+async def mutate(context: Context, request: Request) -> Approval | None:
+    if not request.new:
+        return None
+    namespace, rules = Namespace.read(request.new), context.rules
+    # A generated name is not known yet, so only without a pattern is it certain to be managed.
+    if not (rules.manages(namespace.name) if namespace.name else not rules.included_namespaces):
+        return None
+    if request.old or not namespace.name:
+        labels = {keys.INCLUDED: "true", **namespace.labels}
+        return Approval(_patch(request.metadata, "labels", namespace.labels, labels))
+
+    wanted = await _wanted(context, request, namespace)
+    replaced = sorted(
+        key
+        for given, computed in ((namespace.labels, wanted.labels), (namespace.annotations, wanted.annotations))
+        for key in given
+        if computed.get(key) != given[key]
+    )
+    return Approval(
+        _patch(request.metadata, "labels", namespace.labels, wanted.labels)
+        + _patch(request.metadata, "annotations", namespace.annotations, wanted.annotations),
+        [f"{key} is computed from the hierarchy; the given value was not used" for key in replaced[:10]],
+    )
+
+
+async def _wanted(context: Context, request: Request, namespace: Namespace) -> Metadata:
+    survey = context.survey()
+    await survey.read(namespace.owner)
+    trusted = replace(namespace, version="")
+    if namespace.manager and not await context.is_external_manager(request.user_info, namespace.manager):
+        trusted = replace(trusted, labels={k: v for k, v in namespace.labels.items() if not keys.is_tree_label(k)})
+    labels, annotations = birth_metadata(survey.forest, trusted)
+    # Tree labels mark a restored backup, which is recomputed. Any other wrong value is left for validation to refuse.
+    if not any(map(keys.is_tree_label, namespace.labels)):
+        labels |= {key: value for key, value in namespace.labels.items() if not is_structural(key)}
+        annotations |= namespace.annotations
+    return Metadata(labels | {keys.INCLUDED: namespace.labels.get(keys.INCLUDED, "true")}, annotations)
+
+
+def _patch(metadata: Json, field: str, given: Mapping[str, str], wanted: Mapping[str, str]) -> list[Json]:
+    difference = changes(given, wanted)
+    if difference and not metadata.get(field):
+        return [{"op": "add", "path": f"/metadata/{field}", "value": difference}]
+    operations: list[Json] = []
+    for key, value in difference.items():
+        path = f"/metadata/{field}/{key.replace('~', '~0').replace('/', '~1')}"
+        operations.append(
+            {"op": "remove", "path": path} if value is None else {"op": "add", "path": path, "value": value}
+        )
+    return operations

@@ -1,0 +1,44 @@
+"""Writes that this replica has admitted lately, which its watches may not have shown it yet."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Collection
+
+from shared.forest.tree import Forest
+from shared.ledger import INTENT_SECONDS
+
+_REMEMBERED = 4096
+
+
+class Recent:
+    """Only ever a reason to read live, so forgetting or over-remembering decides nothing by itself."""
+
+    def __init__(self) -> None:
+        self._sources: OrderedDict[tuple[str, str], tuple[set[str], float]] = OrderedDict()
+        self._moves: OrderedDict[str, tuple[str, float]] = OrderedDict()
+
+    def note_source(self, kind: str, name: str, namespace: str) -> None:
+        holders = self._sources.pop((kind, name), (set(), 0))[0]
+        if len(holders) >= _REMEMBERED:
+            holders.clear()
+        holders.add(namespace)
+        now = time.monotonic()
+        self._sources[kind, name] = holders, now + INTENT_SECONDS
+        while len(self._sources) > _REMEMBERED or next(iter(self._sources.values()))[1] < now:
+            self._sources.popitem(last=False)
+
+    def holders(self, kind: str, name: str) -> Collection[str]:
+        holders, until = self._sources.get((kind, name), (set(), 0))
+        return holders if time.monotonic() < until else ()
+
+    def note_move(self, name: str, parent: str) -> None:
+        self._moves[name] = parent, time.monotonic() + INTENT_SECONDS
+        if len(self._moves) > _REMEMBERED:
+            self._moves.popitem(last=False)
+
+    def has_unseen_move(self, forest: Forest) -> bool:
+        now = time.monotonic()
+        for name, (parent, until) in list(self._moves.items()):
+            if until < now or forest.parent(name) == parent:
+                del self._moves[name]
+        return bool(self._moves)

@@ -1,0 +1,131 @@
+"""The AdmissionReview that comes in, and the verdict that goes out."""
+
+import base64
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any, Literal, NamedTuple, Self
+
+import orjson
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from shared.api.models import Model
+from shared.api.resource import Json
+
+_REASONS = {
+    HTTPStatus.BAD_REQUEST: "BadRequest",
+    HTTPStatus.FORBIDDEN: "Forbidden",
+    HTTPStatus.CONFLICT: "Conflict",
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: "RequestEntityTooLarge",
+    HTTPStatus.UNPROCESSABLE_ENTITY: "Invalid",
+    HTTPStatus.INTERNAL_SERVER_ERROR: "InternalError",
+    HTTPStatus.SERVICE_UNAVAILABLE: "ServiceUnavailable",
+}
+
+
+class User(Model):
+    username: str = ""
+    uid: str = ""
+    groups: list[str] | None = None
+    extra: dict[str, list[str]] | None = None
+
+
+class Target(Model):
+    group: str = ""
+    resource: str = ""
+
+
+class _Metadata(BaseModel):
+    name: str = ""
+    namespace: str = ""
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    finalizers: list[str] | None = None
+    owner_references: list[Json] | None = Field(None, alias="ownerReferences")
+
+
+class _Object(BaseModel):
+    """The parts of any object that the rules rely on. The rules themselves get the plain dict."""
+
+    metadata: _Metadata
+
+
+class _Objects(Model):
+    object: _Object | None
+    old_object: _Object | None
+
+
+class Request(Model):
+    uid: str
+    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    resource: Target = Target.model_validate({})
+    sub_resource: str = ""
+    namespace: str = ""
+    user_info: User = User.model_validate({})
+    dry_run: bool | None = None
+    new: Json | None = Field(None, alias="object")
+    old: Json | None = Field(None, alias="oldObject")
+
+    @model_validator(mode="after")
+    def _check_objects(self) -> Self:
+        _Objects.model_validate({"object": self.new, "oldObject": self.old})
+        if self.operation in ("CREATE", "UPDATE") and not self.new:
+            raise ValueError(f"{self.operation} needs an object")
+        if self.operation in ("UPDATE", "DELETE") and not self.old:
+            raise ValueError(f"{self.operation} needs an oldObject")
+        return self
+
+    @property
+    def metadata(self) -> Json:
+        """The metadata of the object as it would be or, for a deletion, as it is."""
+        metadata: Json = (self.new or self.old or {}).get("metadata", {})
+        return metadata
+
+    @property
+    def name(self) -> str:
+        # The request's own name field is empty when a whole collection is deleted.
+        return str(self.metadata.get("name", ""))
+
+
+class Review(Model):
+    request: Request
+
+
+class Denial(Exception):  # noqa: N818
+    """Says what was refused, why, and what to do next."""
+
+    def __init__(self, code: HTTPStatus, message: str, *, reason: str = "", details: Json | None = None) -> None:
+        super().__init__(message)
+        self.status: Json = {"status": "Failure", "code": int(code), "reason": reason or _REASONS[code]}
+        self.status |= {"message": message} | ({"details": details} if details else {})
+
+    @classmethod
+    def invalid(cls, kind: str, name: str, causes: Sequence[tuple[str, str]]) -> Self:
+        """Refuse some fields, each given with its explanation. These are what kubectl prints."""
+        listed = [{"reason": "FieldValueInvalid", "field": field, "message": message} for field, message in causes]
+        summary = "; ".join(f"{field}: {message}" for field, message in causes)
+        details = {"kind": kind, "name": name, "causes": listed}
+        return cls(HTTPStatus.UNPROCESSABLE_ENTITY, f"this {kind} is invalid: {summary}", details=details)
+
+    @classmethod
+    def undecodable(cls, what: str, error: ValidationError) -> Self:
+        # The input is left out, since it may be a Secret.
+        errors = error.errors(include_input=False, include_url=False)[:5]
+        faults = "; ".join(f"{'.'.join(map(str, each['loc'])) or 'body'}: {each['msg']}" for each in errors)
+        return cls(HTTPStatus.BAD_REQUEST, f"cannot read the {what}: {faults}")
+
+
+class Approval(NamedTuple):
+    patch: Sequence[Json] = ()
+    warnings: Sequence[str] = ()
+
+
+def reply(uid: str, verdict: Approval | Denial) -> bytes:
+    response: dict[str, Any] = {"uid": uid, "allowed": isinstance(verdict, Approval)}
+    if isinstance(verdict, Denial):
+        response["status"] = verdict.status
+    else:
+        if verdict.patch:
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(verdict.patch)).decode()}
+        if verdict.warnings:
+            response["warnings"] = list(verdict.warnings)
+    return orjson.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
