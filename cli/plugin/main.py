@@ -4,6 +4,7 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -35,6 +36,8 @@ def run(arguments: Sequence[str]) -> int:
         warn(f"Error: {error.format_message()}")
     except OSError as error:  # Click has already dealt with a broken pipe, quietly.
         warn(f"Error: cannot write the output: {error.strerror}")
+        with suppress(OSError):
+            sys.stdout.close()  # Or Python would try the same write again as it exits.
     except click.Abort:
         return 130
     else:

@@ -148,6 +148,12 @@ def test_a_broken_pipe_is_quiet():
     assert result.stderr == ""
 
 
+def test_output_that_cannot_be_written_is_one_error():
+    with open(os.devnull) as read_only:  # noqa: PTH123
+        result = plugin("version", stdout=read_only, environment={"PYTHONUNBUFFERED": ""})
+    assert (result.returncode, result.stderr) == (1, "Error: cannot write the output: Bad file descriptor\n")
+
+
 def test_a_server_that_never_answers_is_given_up_on():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         server = f"http://127.0.0.1:{silent.getsockname()[1]}"
