@@ -1,0 +1,77 @@
+"""`hedgerow dev` with a control plane of its own."""
+
+import re
+import signal
+from ipaddress import ip_address
+from pathlib import Path
+
+import psutil
+
+from tests.support.demo import dev, paste
+from tests.support.waiting import eventually
+
+TREE = """
+acme
+├── payments
+│   ├── [s] payments-prod
+│   └── [s] payments-staging
+└── search
+    └── [s] search-prod
+"""
+
+
+def folder_of(output):
+    return Path(re.search(r"KUBECONFIG=(\S+)", output.read_text())[1]).parent
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_the_printed_commands_do_what_they_say(tmp_path):
+    with dev() as (process, output):
+        assert TREE in output.read_text()
+
+        created, inherited, labelled, edit = paste(output.read_text(), tmp_path)
+
+        assert created.returncode == 0, created.stderr
+        for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
+            assert re.search(rf"/{name} .* (acme|payments)$", inherited.stdout, re.MULTILINE)
+        assert labelled.stdout.split()[-1] == "payments"
+        assert edit.returncode == 1
+        assert 'admission webhook "objects.hnc.x-k8s.io" denied' in edit.stderr
+        assert "Traceback" not in (folder_of(output) / "hedgerow.log").read_text()
+
+        children = psutil.Process(process.pid).children()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+        assert not any(map(alive, children))
+        assert not folder_of(output).exists()
+        assert "Traceback" not in output.read_text()
+
+
+def test_everything_is_on_loopback_and_nothing_survives_a_kill(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "would-fail-if-read"))
+    with dev("--empty") as (process, output):
+        parent = psutil.Process(process.pid)
+        children = parent.children()
+        assert {child.name() for child in children} > {"etcd", "kube-apiserver", "kube-controller-manager"}
+        sockets = [connection for each in (parent, *children) for connection in each.net_connections()]
+        assert sum(connection.status == psutil.CONN_LISTEN for connection in sockets) == 6
+        assert all(ip_address(connection.laddr.ip).is_loopback for connection in sockets)
+
+        process.kill()
+
+        eventually(lambda: not any(map(alive, children)))
+        assert not folder_of(output).exists()
+
+
+def test_it_stops_and_says_so_when_a_server_dies():
+    with dev("--empty") as (process, output):
+        next(child for child in psutil.Process(process.pid).children() if child.name() == "etcd").kill()
+        assert process.wait(60) == 1
+        assert "hedgerow dev: etcd stopped" in output.read_text()
+        assert "Traceback" not in output.read_text()
