@@ -1,0 +1,49 @@
+"""What a user gets from `pip install`, in a new virtual environment and away from the source tree."""
+
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support.demo import dev, paste
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd):
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def wheel(source):
+    run(sys.executable, "-m", "build", cwd=source)  # By way of the sdist, as a release is built.
+    return next(source.glob("dist/*.whl"))
+
+
+def git_url(source):
+    run("git", "init", cwd=source)
+    run("git", "add", ".", cwd=source)
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "commit.gpgsign=false")
+    run("git", *author, "commit", "--message=Snapshot", cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_an_installation_has_both_programs_and_runs_the_demo(package, tmp_path):
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    environment = tmp_path / "environment"
+    venv.create(environment, with_pip=True, symlinks=True)
+    scripts = environment / "bin"
+    run(scripts / "pip", "install", "--no-compile", package(source), cwd=tmp_path)
+    shutil.rmtree(source)
+
+    assert run(scripts / "kubectl-hns", "version", cwd=tmp_path).startswith("kubectl-hns version ")
+    assert list(environment.glob("lib/*/site-packages/manifests/crds.yaml"))
+    with dev(scripts=scripts) as (_, output):
+        assert [result.returncode for result in paste(output.read_text(), tmp_path)] == [0, 0, 0, 1]
+    shutil.rmtree(environment)
