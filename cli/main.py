@@ -13,9 +13,9 @@ class _Command(NamedTuple):
 
 
 def _dev(arguments: list[str]) -> int:
-    from cli.dev import command
+    from cli.dev.command import main as dev
 
-    return command.main(arguments)
+    return dev(arguments)
 
 
 def _server(name: str, summary: str, *implied: str) -> _Command:

@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 import httpx
+import yaml
 
 from cli.dev.children import Children
 from cli.dev.kubeconfig import write_kubeconfig
@@ -63,9 +64,8 @@ class Replicas:
         self._children = Children()
         self._started = []
         request = "/api/v1/namespaces/hnc-system/serviceaccounts/hedgerow/token"
-        user = {"token": cluster.request("POST", request, {"spec": {}})["status"]["token"]}
-        server = {"server": cluster.plane.server, "certificate-authority": str(cluster.plane.folder / "ca.crt")}
-        self._kubeconfig = write_kubeconfig(self._children.folder / "kubeconfig", server, user)
+        self._user = {"token": cluster.request("POST", request, {"spec": {}})["status"]["token"]}
+        self._plane = cluster.plane
 
     def __enter__(self):
         return self
@@ -76,6 +76,10 @@ class Replicas:
         print(f"The replicas' output:\n{logs}")
         assert "Traceback" not in logs
 
-    def start(self, command, *flags):
-        self._started.append(Replica(self._children, command, f"--kubeconfig={self._kubeconfig}", *flags))
+    def start(self, command, *flags, through=None):
+        """Start one, `through` a Proxy if given, and do not wait for it."""
+        url = yaml.safe_load((through or self._plane).kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+        server = {"server": url, "certificate-authority": str(self._plane.folder / "ca.crt")}
+        kubeconfig = write_kubeconfig(self._children.folder / f"{len(self._started)}.kubeconfig", server, self._user)
+        self._started.append(Replica(self._children, command, f"--kubeconfig={kubeconfig}", *flags))
         return self._started[-1]
