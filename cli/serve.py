@@ -64,6 +64,7 @@ async def serve(settings: Settings, *, ready: asyncio.Event | None = None, stop:
 
     `ready` is set once the forest is loaded and the webhook listens, with its CA published.
     """
+    asyncio.get_running_loop().set_exception_handler(_report_loop_error)
     try:
         async with AsyncExitStack() as resources, asyncio.TaskGroup() as tasks:
             await _Process(settings, resources, tasks, ready or asyncio.Event(), stop or asyncio.Event()).run()
@@ -75,6 +76,14 @@ async def serve(settings: Settings, *, ready: asyncio.Event | None = None, stop:
         while isinstance(cause, ExceptionGroup):
             cause = cause.exceptions[0]
         raise ServeError(str(cause)) from None
+
+
+def _report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # When a call is cancelled just as its TLS handshake ends, uvloop writes to the socket that it has closed.
+    if context["message"] == "Fatal error on SSL protocol" and "handler is closed" in str(context.get("exception")):
+        log.debug("a connection was closed during its handshake")
+    else:
+        loop.default_exception_handler(context)
 
 
 class _Process:
