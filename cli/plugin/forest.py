@@ -9,10 +9,9 @@ from cli.plugin.tree import Node, draw, node_of, roots
 from shared.api.keys import HIERARCHY_NAME
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import HIERARCHIES, NAMESPACES, Json, Resource
-from shared.kube.client import JSON, Client, path_of
+from shared.kube.client import JSON, METADATA_LIST, Client, path_of
 from shared.kube.errors import ApiError
 
-_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _AT_ONCE = 16
 
 
@@ -25,7 +24,7 @@ async def read_nodes(client: Client, names: Sequence[str] = ()) -> dict[str, Nod
     """Read at least the subtrees of `names`, or with none the whole cluster. Two requests, for whoever may list."""
     with attempting("list namespaces"):
         try:
-            namespaces = {item["metadata"]["name"]: item for item in await _list(client, NAMESPACES, _METADATA_LIST)}
+            namespaces = {item["metadata"]["name"]: item for item in await _list(client, NAMESPACES, METADATA_LIST)}
         except ApiError as error:
             if error.code != 403:
                 raise

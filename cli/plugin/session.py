@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import click
 
+from cli.plugin.terminal import warn
 from shared.api.resource import Json, Resource
 from shared.kube.client import Client
 from shared.kube.connection import connect
@@ -33,10 +34,14 @@ def run_in_session(action: Callable[[Session], Awaitable[None]], flags: dict[str
             path = Path(kubeconfig) if kubeconfig else None
             connection = await connect(path, Overrides(**flags), prefer_in_cluster=False)
         # The retries are only those that a busy server asks for, with 429.
-        async with Client(connection, timeout=timeout or FOREVER, pool=16, retries=3) as client:
+        async with Client(connection, timeout=timeout or FOREVER, pool=16, retries=3, on_warning=_pass_on) as client:
             await action(Session(client, connection.namespace))
 
     asyncio.run(run())
+
+
+def _pass_on(warning: str) -> None:
+    warn(f"Warning: {warning}")
 
 
 @contextmanager

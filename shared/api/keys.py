@@ -27,10 +27,22 @@ SELECTORS = (SELECT, TREE_SELECT, NONE, ALL)
 OPENSHIFT_DESCRIPTION = "openshift.io/description"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
+# On generated ResourceQuotas.
+GENERATED_QUOTA = f"{GROUP}/hrq"
+QUOTA_NAME = f"{GROUP}/hrq-name"
+QUOTA_NAMESPACE = f"{GROUP}/hrq-namespace"
+NEW_SCOPED_NAMING = f"{GROUP}/new-scoped-rq"
+SINGLETON_QUOTA = f"hrq.{GROUP}"
+
+# On quota ledgers.
+LEDGER_OF = f"{GROUP}/quota-ledger-of"
+RECOUNT_ASKED = f"{GROUP}/recount-asked"
+
 HIERARCHY_FINALIZER = f"{GROUP}/hasSubnamespace"
 ANCHOR_FINALIZER = GROUP
 
 EVENT_COMPONENT = GROUP
+API_SERVER_USER = "system:apiserver"
 
 # The installation.
 VALIDATING_CONFIGURATION = "hnc-validating-webhook-configuration"

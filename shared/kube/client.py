@@ -1,8 +1,9 @@
 """The one seam through which Hedgerow talks to the API server."""
 
 import asyncio
+import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, urlencode
@@ -18,7 +19,7 @@ from shared.kube.errors import ApiError, Unreachable
 
 JSON = "application/json"
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
-_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _DRY_RUN = {"dryRun": "All"}
 _PAGE_BYTES = 1 << 20
 _PAGE_ITEMS = 500
@@ -50,19 +51,19 @@ def named(name: str) -> str:
     return "metadata.name=" + name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
 
 
-def path_of(resource: Resource, namespace: str = "", name: str = "", subresource: str = "") -> str:
+def path_of(resource: Resource, namespace: str = "", name: str | None = None, subresource: str = "") -> str:
     path = f"/apis/{resource.api_version}" if resource.group else f"/api/{resource.version}"
     if namespace and resource.namespaced:
         path += f"/namespaces/{_segment(namespace)}"
     path += f"/{resource.plural}"
-    if name:
+    if name is not None:
         path += f"/{_segment(name)}"
     return f"{path}/{subresource}" if subresource else path
 
 
 def _segment(text: str) -> str:
-    if text in (".", "..") or "/" in text:
-        # The API server decodes a path before routing it, so escaping would not keep these as text.
+    if text in ("", ".", "..") or "/" in text:
+        # Each would address something else. The API server decodes a path before routing it, so escaping is no help.
         raise ApiError({"code": 400, "reason": "BadRequest", "message": f"{text!r} cannot be the name of an object"})
     return quote(text, safe="")
 
@@ -92,12 +93,20 @@ class Client:
     """A pool of connections. Watches, admission and bulk writes each use their own, so that none waits for another."""
 
     def __init__(
-        self, connection: Connection, *, timeout: float = 40, pool: int = 0, qps: float | None = None, retries: int = 10
+        self,
+        connection: Connection,
+        *,
+        timeout: float = 40,
+        pool: int = 0,
+        qps: float | None = None,
+        retries: int = 10,
+        on_warning: Callable[[str], None] | None = None,
     ) -> None:
         self._connection = connection
         self._timeout = aiohttp.ClientTimeout(total=timeout)
         self._retries = retries
         self._qps = qps
+        self._on_warning = on_warning
         self._booked_until = 0.0
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=pool, keepalive_timeout=60),
@@ -129,7 +138,7 @@ class Client:
     async def pages(self, resource: Resource, query: Query = EVERYTHING) -> AsyncIterator[Json]:
         """List the current state in pages of about 1 MiB, so that memory stays flat however large objects are."""
         params = query.params() | {"limit": "250" if query.metadata_only else "25"}
-        headers = {"Accept": _METADATA_LIST if query.metadata_only else JSON}
+        headers = {"Accept": METADATA_LIST if query.metadata_only else JSON}
         while True:
             body = (await self.send("GET", path_of(resource, query.namespace), params, headers)).body
             page = _decode(body)
@@ -255,6 +264,9 @@ class Client:
             ) as response:
                 if response.status == 401:
                     connection.invalidate()
+                if self._on_warning:
+                    for warning in response.headers.getall("Warning", ()):
+                        self._on_warning(re.sub(r"\\(.)", r"\1", warning.partition('"')[2].removesuffix('"')))
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             cause = "it timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
