@@ -1,0 +1,75 @@
+"""The yardstick: aiohttp as a cluster admin, 32 requests at a time, with no logic of its own."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import orjson
+
+from cli.dev.control_plane import ControlPlane
+
+AT_ONCE = 32
+
+Json = dict[str, Any]
+
+
+class Bare:
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self._session = session
+
+    async def call(self, method: str, path: str, body: Json | None = None) -> bytes:
+        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        data = orjson.dumps(body) if body else None
+        async with self._session.request(method, path, data=data, headers={"Content-Type": media}) as response:
+            answer = await response.read()
+            if not response.ok:
+                raise RuntimeError(f"{method} {path}: {answer[:300]!r}")
+            return answer
+
+    async def get(self, path: str) -> Json:
+        return orjson.loads(await self.call("GET", path))
+
+    async def create_all(self, requests: Iterable[tuple[str, Json]]) -> None:
+        waiting = iter(requests)
+
+        async def work() -> None:
+            for path, body in waiting:
+                await self.call("POST", path, body)
+
+        await asyncio.gather(*(work() for _ in range(AT_ONCE)))
+
+    @asynccontextmanager
+    async def awaiting(self, path: str, count: int, counts: Callable[[Json], bool]) -> AsyncIterator[None]:
+        """Watch from now, and leave the block once so many different objects have passed the test."""
+        version = (await self.get(f"{path}?limit=1"))["metadata"]["resourceVersion"]
+        # A watch from the list's own version could wait for the watch cache to reach it, so it is opened first.
+        async with self._session.get(path, params={"watch": "true", "resourceVersion": version}) as response:
+
+            async def read() -> None:
+                seen = set()
+                async for line in response.content:
+                    item = orjson.loads(line)["object"]
+                    if counts(item):
+                        seen.add(item["metadata"]["uid"])
+                    if len(seen) == count:
+                        return
+                raise RuntimeError(f"the watch of {path} ended after {len(seen)} of {count} objects")
+
+            reading = asyncio.create_task(read())
+            yield
+            await asyncio.wait_for(reading, 1800)
+
+
+@asynccontextmanager
+async def bare_client(plane: ControlPlane) -> AsyncIterator[Bare]:
+    async with aiohttp.ClientSession(
+        plane.server,
+        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.folder / "ca.crt")),
+        headers={"Authorization": f"Bearer {plane.admin_token}", "Accept-Encoding": "identity"},
+        timeout=aiohttp.ClientTimeout(),
+        read_bufsize=1 << 20,
+    ) as session:
+        yield Bare(session)
