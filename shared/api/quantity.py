@@ -71,5 +71,5 @@ def _billionths(text: str) -> int | None:
     number, suffix, exponent = match.groups(default="")
     # Beyond this the result is too large or rounds to one step anyway, and the power would take long to compute.
     scale = Fraction(10) ** max(-2048, min(int(exponent or 0), 2048))
-    exact = Fraction(number) * scale * (_BINARY.get(suffix) or _DECIMAL[suffix])
+    exact: Fraction = Fraction(number) * scale * (_BINARY.get(suffix) or _DECIMAL[suffix])
     return math.ceil(exact) if exact >= 0 else math.floor(exact)

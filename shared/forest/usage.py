@@ -1,0 +1,32 @@
+"""A lower bound on what objects use, for a warning about a quota that Kubernetes has not counted for yet."""
+
+from collections import Counter
+
+from shared.api.quantity import ONE, Amounts, amounts
+from shared.api.resource import Json
+
+_COMPUTE = ("cpu", "memory", "ephemeral-storage")
+
+
+def counted_kind(resource: str) -> tuple[str, str]:
+    """Give the group and plural of the objects that consume a quota's resource."""
+    if resource.startswith("count/"):
+        plural, _, group = resource.removeprefix("count/").partition(".")
+        return group, plural
+    if resource == "requests.storage":
+        return "", "persistentvolumeclaims"
+    return "", "pods" if resource in _COMPUTE or resource.startswith(("requests.", "limits.")) else resource
+
+
+def least_usage(group: str, plural: str, item: Json) -> Amounts:
+    usage = Counter({f"count/{plural}.{group}" if group else f"count/{plural}": ONE})
+    if group or (plural == "pods" and (item.get("status") or {}).get("phase") in ("Succeeded", "Failed")):
+        return usage
+    usage[plural] = ONE
+    spec = item.get("spec") or {}
+    consumers = {"pods": spec.get("containers") or [], "persistentvolumeclaims": [spec]}.get(plural, [])
+    for consumer in consumers:
+        for side in ("requests", "limits"):
+            for resource, amount in amounts((consumer.get("resources") or {}).get(side)).items():
+                usage[f"{side}.{resource}"] += amount
+    return dict(usage) | {resource: usage[f"requests.{resource}"] for resource in _COMPUTE}
