@@ -5,9 +5,10 @@ import time
 from weakref import WeakValueDictionary
 
 from shared.api import keys
-from shared.api.resource import NAMESPACES
+from shared.api.resource import CONFIGS, NAMESPACES
 from shared.feed.tracked import Tracked
 from shared.forest.copies import Action, Step
+from shared.forest.records import Config
 from shared.forest.sources import Destination, Source, reach_of
 from shared.forest.tree import Forest
 from shared.kube.client import Client
@@ -29,21 +30,23 @@ class Confirmation:
     def forget(self, kind: Tracked, namespace: str, name: str) -> None:
         self._confirmed.pop((kind.resource.name, namespace, name), None)
 
-    async def confirm(self, kind: Tracked, destination: Destination, step: Step) -> None:
-        """Raise Stale unless the cluster agrees with what the cache says of the step's source."""
-        if step.action not in (Action.DELETE, Action.OVERWRITE):
+    async def confirm(self, kind: Tracked, destination: Destination, step: Step, config: Config | None) -> None:
+        """Raise Stale unless the cluster agrees with what the cache says of the step's source, and of the modes."""
+        if step.source and step.action is not Action.OVERWRITE:
             return
         if step.origin not in destination.ancestors or not kind.sources.mode.propagates:
             return
         source = kind.sources.get(step.origin, step.name)
-        await self._confirm_source(kind, step.origin, step.name, source)
+        await self._confirm_source(kind, step.origin, step.name, source, config)
         if source and source.reach.selection.requirements:
             live = await self._client.get(NAMESPACES, destination.name, metadata_only=True)
             cached = self._forest.namespaces.get(destination.name)
             if not cached or cached.labels != live["metadata"].get("labels"):
                 raise Stale("the namespace has been relabelled")
 
-    async def _confirm_source(self, kind: Tracked, origin: str, name: str, cached: Source | None) -> None:
+    async def _confirm_source(
+        self, kind: Tracked, origin: str, name: str, cached: Source | None, config: Config | None
+    ) -> None:
         key = kind.resource.name, origin, name
         async with self._locks.setdefault(key, asyncio.Lock()):
             now = time.monotonic()
@@ -57,9 +60,15 @@ class Confirmation:
             leaving = item is not None and "deletionTimestamp" in item["metadata"]
             if reach != (cached.reach if cached else None) and not (cached and leaving):
                 raise Stale("the source has changed")
+            # Read after the source, so that these show whatever was done before it went.
+            home, modes = await asyncio.gather(
+                self._client.find(NAMESPACES, origin, metadata_only=True), self._client.find(CONFIGS, keys.CONFIG_NAME)
+            )
             # A source that went down with its namespace leaves its copies to the orphans.
-            home = await self._client.find(NAMESPACES, origin, metadata_only=True)
             if not home or "deletionTimestamp" in home["metadata"]:
                 raise Stale("the source's namespace is being deleted")
+            # Setting a kind to Ignore and then deleting a source is how its copies are kept.
+            if (Config.read(modes).entries if modes else ()) != (config.entries if config else ()):
+                raise Stale("the modes have changed")
             if kind.sources.get(origin, name) is cached:
                 self._confirmed[key] = time.monotonic() + _VALID_SECONDS

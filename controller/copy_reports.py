@@ -12,7 +12,7 @@ from shared.kube.events import Recorder, Subject
 
 log = logging.getLogger(__name__)
 
-_THIRD_PARTY_TEXT = re.compile(r"(denied (?:the )?request)\b.*", re.DOTALL)
+_THIRD_PARTY_TEXT = re.compile(r'(denied (?:the )?request\b|failed calling webhook "[^"]*").*', re.DOTALL)
 
 
 def cause_of(resource: Resource, error: Exception) -> str:

@@ -8,6 +8,7 @@ from shared.api.resource import ROLE_BINDINGS, Json
 from shared.feed.tracked import Tracked
 from shared.forest.content import Content, new_copy, overlay
 from shared.forest.copies import Action, Copy, Step
+from shared.forest.generated import needs_new_address
 from shared.kube.client import Client
 from shared.kube.errors import ApiError
 from shared.kube.queue import Stale
@@ -37,8 +38,7 @@ class CopyWriter:
         elif step.action is Action.DELETE and existing:
             await self._delete(existing.uid, existing.version)
         elif step.action is Action.REVOKE and existing:
-            patch = {"metadata": {"resourceVersion": existing.version}, "subjects": None}
-            await self._store(self._client.patch(self._resource, step.name, self._namespace, patch), None)
+            await self._revoke(existing.version)
         else:
             raise Obstacle(_HELD)
         return True
@@ -57,6 +57,9 @@ class CopyWriter:
             if not existing or stored["metadata"]["uid"] != existing.uid:
                 raise Stale("the object has been replaced")
         body = overlay(self._resource, self._body(content), stored)
+        if needs_new_address(self._resource, body, stored):
+            await self._recreate(content, stored["metadata"])
+            return True
         try:
             # Another webhook may be mutating the copy, and writing again would only start a fight.
             if copy and unexplained:
@@ -66,8 +69,7 @@ class CopyWriter:
                     return False
             await self._store(self._client.replace(self._resource, body), content)
         except ApiError as error:
-            immutable = any(word in cause.get("message", "") for cause in error.causes for word in _IMMUTABILITY)
-            if not (error.code == 422 and immutable and self._resource.name in _SAFE_TO_RECREATE):
+            if not (_is_immutable(error) and self._resource.name in _SAFE_TO_RECREATE):
                 raise
             await self._recreate(content, stored["metadata"])
         return True
@@ -87,10 +89,17 @@ class CopyWriter:
 
     async def _delete(self, uid: str, version: str) -> None:
         try:
-            await self._client.delete(self._resource, self._step.name, self._namespace, uid=uid, version=version)
+            left = await self._client.delete(self._resource, self._step.name, self._namespace, uid=uid, version=version)
+            # A finalizer keeps this binding in force, and the steps after this one count on its being gone.
+            if self._resource.name == ROLE_BINDINGS.name and left.get("subjects"):
+                await self._revoke(left["metadata"]["resourceVersion"])
         except ApiError as error:
             if error.reason != "NotFound":
                 raise
+
+    async def _revoke(self, version: str) -> None:
+        patch = {"metadata": {"resourceVersion": version}, "subjects": None}
+        await self._store(self._client.patch(self._resource, self._step.name, self._namespace, patch), None)
 
     async def _store(self, call: Awaitable[Json], content: Content | None) -> None:
         written = await self._kind.copies.write(self._namespace, self._step.name, call)
@@ -108,7 +117,15 @@ class CopyWriter:
             cached.accepted = content.digest
 
 
+def _is_immutable(error: ApiError) -> bool:
+    """Tell the API server's own verdict from that of a webhook or a policy, which may use the same code and words."""
+    if error.code != 422 or error.message.startswith("admission "):
+        return False
+    complaints = [cause.get("message", "") for cause in error.causes if cause.get("field")]
+    return any(word in complaint for complaint in complaints for word in _IMMUTABILITY)
+
+
 def _lacks_room_for_both(error: ApiError) -> bool:
     """A full quota refuses the trial, but the old copy is about to make room."""
     used, _, limit = error.message.rpartition("used: ")[2].partition(", limited: ")
-    return "exceeded quota" in error.message and used == limit
+    return "exceeded quota" in error.message and used == limit and "=0," not in f"{used},"

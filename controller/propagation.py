@@ -146,7 +146,9 @@ class PropagationReconciler:
     async def _attempt(self, destination: Destination, step: Step) -> bool:
         namespace = destination.name
         try:
-            await self._take(destination, step)
+            if not await self._take(destination, step):
+                self.check(namespace, step.key)  # Nothing has failed, so the new plan need not wait.
+                return False
         except Exception as error:
             if not isinstance(error, (KubeError, Stale)):
                 log.exception("%s %s/%s failed unexpectedly", step.resource.kind, namespace, step.name)
@@ -159,21 +161,23 @@ class PropagationReconciler:
             self._retries.succeeded(namespace, step)
         return True
 
-    async def _take(self, destination: Destination, step: Step) -> None:
+    async def _take(self, destination: Destination, step: Step) -> bool:
+        """Take a step, unless the plan turns out to be out of date."""
         if not (kind := self._feed.kinds.tracked.get(step.resource.name)):
-            return
+            return False
         self._reports.checked(step.resource)
         if step.action is Action.FETCH:
             await self._sources.fetch(kind, step.origin, step.name)
-            return
-        await self._confirmation.confirm(kind, destination, step)
+            return True
+        await self._confirmation.confirm(kind, destination, step, self._feed.kinds.config)
         if not self._still_due(destination, step):
-            raise Stale("the plan is out of date")
+            return False
         changed = isinstance(step.existing, Copy) and self._sources.has_outgrown(
             kind, step.origin, step.name, step.existing.digest
         )
         if await CopyWriter(self._client, kind, destination.name, step).write(source_changed=changed):
             self._reports.written(destination.name, step)
+        return True
 
     def _still_due(self, destination: Destination, step: Step) -> bool:
         """Ask again just before writing, since the forest has moved on during earlier steps."""

@@ -72,13 +72,16 @@ def overlay(resource: Resource, copy: Json, stored: Json) -> Json:
     metadata = copy["metadata"] | {field: stored["metadata"][field] for field in kept if field in stored["metadata"]}
     # For a kind without a status subresource, leaving the status out would erase it.
     status = {"status": stored["status"]} if "status" in stored else {}
+    if not digest(status):  # Tenants may write a copy's status, and must not be able to stop its updates that way.
+        status = {}
     return with_generated(resource, copy | status | {"metadata": metadata}, stored)
 
 
 def same_copy(resource: Resource, one: Json, other: Json) -> bool:
     """Say whether two versions of a copy differ only in what its users may change."""
     one, other = without_generated(resource, one), without_generated(resource, other)
-    return project(resource, one) == project(resource, other) and all(
+    # By digest, since Python holds 1 and true to be equal.
+    return digest(project(resource, one)) == digest(project(resource, other)) and all(
         (one["metadata"].get(field) or {}) == (other["metadata"].get(field) or {})
         for field in ("labels", "annotations")
     )

@@ -24,6 +24,7 @@ class Copy:
     terminating: bool = False
     plain: bool = True  # It holds nothing that an update has to preserve.
     grants: bool = False  # It is a RoleBinding with subjects.
+    role: str = ""  # The Role of its own namespace that such a binding grants.
     # The source digest for which this copy is right although it differs, because another webhook mutates it.
     accepted: bytes | None = None
 
@@ -34,6 +35,7 @@ class Copy:
         if origin is None:
             return None
         foreign = metadata.get("finalizers") or metadata.get("ownerReferences") or item.get("status")
+        grants = resource.name == ROLE_BINDINGS.name and bool(item.get("subjects"))
         return cls(
             metadata["uid"],
             metadata["resourceVersion"],
@@ -41,7 +43,8 @@ class Copy:
             digest(project(resource, item)),
             terminating="deletionTimestamp" in metadata,
             plain=not foreign and resource.name not in generated.KINDS,
-            grants=resource.name == ROLE_BINDINGS.name and bool(item.get("subjects")),
+            grants=grants,
+            role=sys.intern(_bound_role(item)) if grants else "",
         )
 
 
@@ -101,10 +104,10 @@ def plan_copy(sources: Sources, destination: Destination, name: str, copy: Copy 
             return Step(Action.REVOKE if copy.terminating else Action.DELETE, resource, name, copy.origin, None, copy)
         return None
     origin, source = winner
+    own = sources.get(destination.name, name)
     if not source.content:
-        return Step(Action.FETCH, resource, name, origin, source, copy)
+        return Step(Action.FETCH, resource, name, origin, source, copy or own)
     if not copy:
-        own = sources.get(destination.name, name)
         return Step(Action.OVERWRITE if own else Action.CREATE, resource, name, origin, source, own)
     if copy.origin == origin and source.content.digest in (copy.digest, copy.accepted):
         return None
@@ -113,26 +116,41 @@ def plan_copy(sources: Sources, destination: Destination, name: str, copy: Copy 
 
 
 def in_order(steps: Iterable[Step]) -> list[Step]:
-    """Sort steps by phase. Where Roles change too, a binding that passes to another source is first emptied."""
+    """Sort steps by phase. A binding that passes to another source is first emptied, if its Role is to change."""
     ordered = list(steps)
-    if any(step.phase is Phase.ROLES for step in ordered):
-        ordered = [step._replace(action=Action.REVOKE) if _changes_hands(step) else step for step in ordered]
+    if roles := {step.name for step in ordered if _writes_role(step)}:
+        ordered = [
+            step._replace(action=Action.REVOKE) if _granted_role(step) in roles and _changes_hands(step) else step
+            for step in ordered
+        ]
     return sorted(ordered, key=lambda step: (step.phase, step.name))
 
 
 def waits_for(step: Step, unfinished: Iterable[Step]) -> bool:
     """Say whether a step would grant the wrong access while these earlier ones are not done."""
-    if step.phase is Phase.ROLES and step.action is not Action.DELETE:
-        return any(other.phase is Phase.REVOCATIONS for other in unfinished)
+    if _writes_role(step):
+        return any(other.phase is Phase.REVOCATIONS and _granted_role(other) == step.name for other in unfinished)
     if step.phase is Phase.BINDINGS and step.source and step.source.content:
-        role = step.source.content.projection.get("roleRef", {})
         outdated = (other.name for other in unfinished if other.phase is Phase.ROLES and other.existing)
-        return role.get("kind") == ROLES.kind and role.get("name") in outdated
+        return _bound_role(step.source.content.projection) in outdated
     return False
+
+
+def _writes_role(step: Step) -> bool:
+    return step.phase is Phase.ROLES and step.action is not Action.DELETE
+
+
+def _bound_role(binding: Json) -> str:
+    reference = binding.get("roleRef") or {}
+    return str(reference.get("name", "")) if reference.get("kind") == ROLES.kind else ""
+
+
+def _granted_role(step: Step) -> str:
+    return step.existing.role if isinstance(step.existing, Copy) else ""
 
 
 def _changes_hands(step: Step) -> bool:
     copy = step.existing
-    if not isinstance(copy, Copy) or not copy.grants or not step.source or not step.source.content:
+    if not isinstance(copy, Copy) or not step.source or not step.source.content:
         return False
     return copy.origin != step.origin and copy.digest != step.source.content.digest

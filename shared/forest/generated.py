@@ -40,6 +40,17 @@ def with_generated(resource: Resource, item: Json, stored: Json) -> Json:
     return item
 
 
+def needs_new_address(resource: Resource, item: Json, stored: Json) -> bool:
+    """Say whether a Service changes between headless and not. An update would fail, or quietly change nothing."""
+    if resource.name != "services" or "ExternalName" in (_at(item, ("spec", "type")), _at(stored, ("spec", "type"))):
+        return False
+    return _is_headless(item) != _is_headless(stored)
+
+
+def _is_headless(service: Json) -> bool:
+    return bool(_at(service, ("spec", "clusterIP")) == "None")
+
+
 def _paths(resource: Resource, item: Json) -> Iterator[Path]:
     prefixes = _ANNOTATION_PREFIXES.get(resource.name, ())
     for key in _at(item, ("metadata", "annotations")) or ():
@@ -48,7 +59,7 @@ def _paths(resource: Resource, item: Json) -> Iterator[Path]:
     match resource.name:
         case "services":
             yield "spec", "healthCheckNodePort"
-            if _at(item, ("spec", "clusterIP")) != "None":
+            if not _is_headless(item):
                 yield from (("spec", "clusterIP"), ("spec", "clusterIPs"))
         case "persistentvolumeclaims":
             yield "spec", "volumeName"

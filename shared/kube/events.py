@@ -24,6 +24,12 @@ def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def _shorten(message: str) -> str:
+    """Cut out the middle: the API server quotes an invalid value in full, and only then says what is wrong with it."""
+    half = (_MESSAGE_LIMIT - 5) // 2
+    return message if len(message) <= _MESSAGE_LIMIT else f"{message[:half]} ... {message[-half:]}"
+
+
 class Subject(NamedTuple):
     resource: Resource
     namespace: str  # Where the Event goes. For a Namespace, its own name, so that its tenants can read it.
@@ -52,7 +58,7 @@ class Recorder:
         """Record an Event. A `standing` one states a lasting fact, which a restart need not state again."""
         identity = "\0".join((subject.resource.name, *subject[1:], reason, topic))
         name = "hnc." + hashlib.blake2b(identity.encode(), digest_size=12).hexdigest()
-        message = message[:_MESSAGE_LIMIT]
+        message = _shorten(message)
         said, when = self._sent.get(name, (0, 0.0))
         if said == hash(message) and time.monotonic() - when < _QUIET_SECONDS:
             return
