@@ -14,7 +14,7 @@ from shared.feed import Feed
 from shared.feed.structure import live_definition
 from shared.forest.anchors import READY, Fate, Progress, Report, fate, is_vacant, owns, report
 from shared.forest.conditions import condition
-from shared.forest.hierarchy import finalizer_patch
+from shared.forest.hierarchy import finalizer_patch, is_guarded
 from shared.forest.metadata import birth_metadata
 from shared.forest.records import Anchor, Namespace
 from shared.kube.client import Client
@@ -45,13 +45,13 @@ class AnchorReconciler:
         self._new_survey = new_survey
         self._hierarchy = hierarchy
         self._propagation = propagation
-        self._refusals: dict[Key, str] = {}
+        self._refusals: dict[Key, Failure] = {}
         self._failing_since: dict[Key, float] = {}
 
     async def _reconcile(self, key: Key) -> None:
         await self._feed.structure.current.wait()
         anchor = self._forest.anchor(*key)
-        if not anchor or not is_vacant(self._forest, anchor):
+        if not anchor or not (anchor.terminating or is_vacant(self._forest, anchor)):
             self._refusals.pop(key, None)
         if not anchor:
             self._failing_since.pop(key, None)
@@ -66,7 +66,7 @@ class AnchorReconciler:
 
     async def _create_namespace(self, key: Key) -> None:
         parent, name = key
-        if not self._is_due(key):
+        if not self._is_due(key) or self._backs_off(key):
             return
         await self._hierarchy.prepare_parent(parent)
         if not self._is_due(key):
@@ -77,9 +77,16 @@ class AnchorReconciler:
             await self._feed.structure.namespaces.write("", name, self._client.create(NAMESPACES, body))
         except KubeError as error:
             if not is_passing(error) and (anchor := self._forest.anchor(*key)):
-                self._refusals[key] = str(error)
+                self._refusals.setdefault(key, Failure()).repeat(str(error))
                 await self._publish(anchor)
             raise
+
+    def _backs_off(self, key: Key) -> bool:
+        """Reporting a refusal wakes the anchor, so one that is worded anew each time would be retried without pause."""
+        wait = self._refusals[key].due - time.monotonic() if key in self._refusals else 0
+        if wait > 0:
+            self.queue.add_after(key, wait)
+        return wait > 0
 
     def _is_due(self, key: Key) -> bool:
         anchor = self._forest.anchor(*key)
@@ -100,6 +107,8 @@ class AnchorReconciler:
         if fate(survey.forest, anchor) is Fate.DELETE_NAMESPACE and not survey.forest.allows_cascade(anchor.name):
             await survey.read_children(anchor.name)
         decision = fate(survey.forest, anchor)
+        if owns(self._forest, anchor) and not survey.forest.exists(anchor.name):
+            raise Stale("its namespace is still cached, and the next anchor of this name would say Ok on that")
         # Deleting the CRD deletes every anchor, and nobody means the namespaces to go with them.
         if decision is Fate.RELEASE or not await live_definition(self._client, ANCHORS):
             await self._write(anchor, None, hold=False)
@@ -107,6 +116,9 @@ class AnchorReconciler:
             await self._delete_namespace(anchor, survey.forest.namespaces[anchor.name])
 
     async def _delete_namespace(self, anchor: Anchor, namespace: Namespace) -> None:
+        key = anchor.parent, anchor.name
+        if self._backs_off(key):
+            return
         live = await self._client.get(ANCHORS, anchor.name, anchor.parent, metadata_only=True)
         if live["metadata"]["resourceVersion"] != anchor.version:
             raise Stale("it may have been released")
@@ -115,14 +127,15 @@ class AnchorReconciler:
         except KubeError as error:
             if not is_passing(error):
                 message = f"Namespace {quote(anchor.name)} could not be deleted: {error}"
+                self._refusals.setdefault(key, Failure()).repeat(message)
                 await self._write(anchor, Report(AnchorState.OK, "DeletionFailed", message), hold=True)
             raise
 
     async def _publish(self, anchor: Anchor) -> None:
         key = anchor.parent, anchor.name
         progress = self._progress(anchor)
-        says_ready = any(each.get("reason") == READY for each in anchor.conditions)
-        if (progress.pending or progress.failure) and not says_ready and owns(self._forest, anchor):
+        unready = progress.pending and not anchor.says(READY)
+        if (unready or (progress.failure and anchor.state != AnchorState.OK)) and owns(self._forest, anchor):
             self.queue.add_after(key, 1)  # Neither the clock nor a watch that recovers would wake this anchor.
         hold = self._forest.rules.manages(anchor.name)
         await self._write(anchor, report(self._forest, anchor, progress), hold=hold)
@@ -130,7 +143,7 @@ class AnchorReconciler:
     def _progress(self, anchor: Anchor) -> Progress:
         key, name = (anchor.parent, anchor.name), anchor.name
         if key in self._refusals:
-            return Progress(failure=self._refusals[key])
+            return Progress(failure=self._refusals[key].message)
         kinds = self._feed.kinds
         behind = [kind for kind in kinds.tracked.values() if kind.sources.mode.propagates and not kind.current]
         failures = [self._hierarchy.failures.get(name, Failure()).message, *self._propagation.failures_in(name)]
@@ -147,11 +160,11 @@ class AnchorReconciler:
         return Progress(pending=unsettled or bool(behind) or not kinds.current)
 
     def _is_unlisted(self, anchor: Anchor) -> bool:
-        """Say whether the parent is about to add this subnamespace to its children."""
+        """Say whether the parent is about to add this subnamespace to its children, or to be guarded for it."""
         if anchor.parent not in self._hierarchy.queue or anchor.parent in self._hierarchy.failures:
             return False
         hierarchy = self._forest.hierarchies.get(anchor.parent)
-        return not hierarchy or anchor.name not in hierarchy.children
+        return not (hierarchy and anchor.name in hierarchy.children and is_guarded(self._forest, anchor.parent))
 
     async def _write(self, anchor: Anchor, status: Report | None, *, hold: bool) -> None:
         patch: Json = {}

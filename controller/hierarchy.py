@@ -2,19 +2,20 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from controller import metrics
 from controller.failures import Failure, is_passing
 from shared.api import keys
-from shared.api.names import is_dns_label, quote, quote_all
-from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, Json
+from shared.api.names import quote, quote_all
+from shared.api.resource import HIERARCHIES, NAMESPACES, Json
 from shared.feed import Feed
-from shared.forest.conditions import ANCHOR_MISSING, Problem, namespace_problems
-from shared.forest.hierarchy import hierarchy_patch
-from shared.forest.metadata import changes, is_structural, overridden, wanted_metadata
+from shared.forest.conditions import Problem, namespace_problems
+from shared.forest.hierarchy import Plan, is_guarded, plan_namespace
+from shared.forest.metadata import is_structural
 from shared.forest.records import Namespace
-from shared.forest.tree import Halt, Lineage
+from shared.forest.tree import Halt
 from shared.kube.client import Client
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.events import Recorder, Subject, timestamp
@@ -30,7 +31,7 @@ class HierarchyReconciler:
         on_done: Callable[[Iterable[str]], None],
         on_problems: Callable[[], None],
     ) -> None:
-        self.queue: WorkQueue[str] = WorkQueue("namespace", self._reconcile, feed.forest.root)
+        self.queue: WorkQueue[str] = WorkQueue("namespace", self._take_turn, feed.forest.root)
         self.problems: dict[str, list[Problem]] = {}
         self.failures: dict[str, Failure] = {}
         self._feed = feed
@@ -41,30 +42,37 @@ class HierarchyReconciler:
         self._on_problems = on_problems
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    def review(self, name: str) -> None:
-        """Bring `problems` up to date for one namespace."""
-        problems = namespace_problems(self._forest, self._forest.lineage(name)) if self._forest.exists(name) else []
-        if problems != self.problems.pop(name, []):
-            self._on_problems()
-        if problems:
-            self.problems[name] = problems
+    async def take_stock(self) -> None:
+        """Fill `problems` after a start, without waiting for each namespace to have its turn."""
+        forest = self._forest
+        for name in [
+            n for n in forest.namespaces if forest.exists(n) and namespace_problems(forest, forest.lineage(n))
+        ]:
+            async with self._lock(name):
+                with suppress(Stale, KubeError):  # Its turn will come, and be retried.
+                    await self._plan(name)
 
     async def prepare_parent(self, name: str) -> None:
         """See that a namespace is guarded as a parent before anything depends on it.
 
         If that cannot be written, the failure is its own, and does not hold up its descendants.
         """
-        namespace, hierarchy = self._forest.namespaces.get(name), self._forest.hierarchies.get(name)
-        held = name not in self._forest.anchors or (hierarchy and keys.HIERARCHY_FINALIZER in hierarchy.finalizers)
-        if namespace and not (held and keys.HAS_CHILDREN in namespace.labels) and name not in self.failures:
+        if not is_guarded(self._forest, name) and name not in self.failures:
             try:
                 await self._reconcile(name)
             except KubeError as error:
                 if is_passing(error):
                     raise
 
+    def _lock(self, name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
+
+    async def _take_turn(self, name: str) -> None:
+        await self.prepare_parent(self._forest.parent(name))
+        await self._reconcile(name)
+
     async def _reconcile(self, name: str) -> None:
-        async with self._locks.setdefault(name, asyncio.Lock()):
+        async with self._lock(name):
             await self._feed.structure.current.wait()
             metrics.HIERARCHY_RECONCILES.inc()
             try:
@@ -80,56 +88,53 @@ class HierarchyReconciler:
                 self._on_done([name])
 
     async def _converge(self, name: str) -> None:
-        if self._forest.exists(name):
-            await self._confirm_absences(name)
-        self.review(name)
-        # Neither write may hold up the other.
-        results = await asyncio.gather(self._write_namespace(name), self._write_hierarchy(name), return_exceptions=True)
-        for result in results:
-            if result:
-                raise result
+        if not (plan := await self._plan(name)):
+            return
+        self._report(plan)
+        if plan.writes:
+            # Neither write may hold up the other.
+            writes = self._write_namespace(plan), self._write_hierarchy(plan)
+            for error in filter(None, await asyncio.gather(*writes, return_exceptions=True)):
+                raise error
 
-    async def _confirm_absences(self, name: str) -> None:
-        """Watches are not ordered against each other, so whatever seems to be missing is first looked for live."""
-        forest, find = self._forest, self._client.find
-        lineage, owner = forest.lineage(name), forest.owner(name)
-        if lineage.halt is Halt.PARENT_MISSING and not self._is_reported(lineage.top, Halt.PARENT_MISSING):
-            parent = forest.parent(lineage.top)
-            if is_dns_label(parent) and await find(NAMESPACES, parent, metadata_only=True):
-                raise Stale("its parent exists")
-        if lineage.halt is Halt.HIERARCHY_LOST and await find(HIERARCHIES, keys.HIERARCHY_NAME, lineage.top):
-            raise Stale("its HierarchyConfiguration exists")
-        unanchored = is_dns_label(owner) and not forest.anchor(owner, name)
-        if unanchored and not self._is_reported(name, ANCHOR_MISSING) and await find(ANCHORS, name, owner):
-            raise Stale("its anchor exists")
-        hierarchy = forest.hierarchies.get(name)
-        if hierarchy and hierarchy.terminating and forest.exists(name) and not forest.namespaces[name].terminating:
-            live = await find(NAMESPACES, name, metadata_only=True)
+    async def _plan(self, name: str) -> Plan | None:
+        """Give a plan whose grounds have been confirmed, and note its problems."""
+        plan = plan_namespace(self._forest, name, timestamp()) if name in self._forest.namespaces else None
+        problems = plan.problems if plan else []
+        news = problems != self.problems.get(name, [])
+        if plan and (news or plan.writes):
+            await self._confirm(plan)
+        if news:
+            self.problems.pop(name, None)
+            if problems:
+                self.problems[name] = problems
+            self._on_problems()
+        return plan
+
+    async def _confirm(self, plan: Plan) -> None:
+        for resource, name, namespace in plan.absences:
+            if await self._client.find(resource, name, namespace, metadata_only=True):
+                raise Stale(f"{resource.kind} {name} exists")
+        if plan.lets_hierarchy_go:
+            live = await self._client.find(NAMESPACES, plan.namespace.name, metadata_only=True)
             if not live or "deletionTimestamp" in live["metadata"]:
                 raise Stale("it is being deleted")
 
-    def _is_reported(self, name: str, reason: str) -> bool:
-        hierarchy = self._forest.hierarchies.get(name)
-        return hierarchy is not None and any(each.get("reason") == reason for each in hierarchy.conditions)
-
-    async def _write_namespace(self, name: str) -> None:
-        namespace = self._forest.namespaces.get(name)
-        if not namespace or namespace.terminating:
+    def _report(self, plan: Plan) -> None:
+        name = plan.namespace.name
+        if plan.namespace.terminating:
             return
-        lineage = self._forest.lineage(name)
-        wanted = wanted_metadata(self._forest, namespace, lineage)
         if not self._forest.rules.manages(name):
-            self._report_leftovers(namespace)
-        elif lineage == Lineage([name], Halt.HIERARCHY_LOST):
-            self._warn(name, Halt.HIERARCHY_LOST, self.problems[name][0].message, standing=True)
-        elif not self._forest.frozen(lineage) and (vain := overridden(self._forest, namespace, wanted)):
+            self._report_leftovers(plan.namespace)
+        for problem in plan.problems:
+            if problem.reason == Halt.HIERARCHY_LOST:  # There is no object to hold the condition.
+                self._warn(name, problem.reason, problem.message, standing=True)
+        if vain := plan.overridden:
             message = f"The values set here for {quote_all(vain)} have no effect, since a higher level sets others"
             self._warn(name, "ManagedMetadataOverridden", message, standing=True)
 
-        labels, annotations = (
-            changes(namespace.labels, wanted.labels),
-            changes(namespace.annotations, wanted.annotations),
-        )
+    async def _write_namespace(self, plan: Plan) -> None:
+        namespace, labels, annotations = plan.namespace, plan.labels, plan.annotations
         if not labels and not annotations:
             return
         try:
@@ -140,11 +145,10 @@ class HierarchyReconciler:
             if structural and not error.stale and (annotations or structural != labels):
                 await self._patch_namespace(namespace, {"labels": structural})
             raise
-        if removed := [
-            key for key, value in (labels | annotations).items() if value is None and not is_structural(key)
-        ]:
+        gone = {key for patch in (labels, annotations) for key, value in patch.items() if value is None}
+        if removed := sorted(key for key in gone if not is_structural(key)):
             message = f"Removed {quote_all(removed)}: these keys are managed, and no level of the tree sets them"
-            self._warn(name, "ManagedMetadataRemoved", message)
+            self._warn(namespace.name, "ManagedMetadataRemoved", message)
 
     async def _patch_namespace(self, namespace: Namespace, metadata: Json) -> None:
         patch = {"metadata": metadata | {"resourceVersion": namespace.version}}
@@ -152,13 +156,10 @@ class HierarchyReconciler:
         await self._feed.structure.namespaces.write("", namespace.name, call)
         metrics.NAMESPACE_WRITES.inc()
 
-    async def _write_hierarchy(self, name: str) -> None:
-        if name not in self._forest.namespaces:
-            return
-        patch = hierarchy_patch(self._forest, name, self.problems.get(name, []), timestamp())
+    async def _write_hierarchy(self, plan: Plan) -> None:
+        name, stored, patch = plan.namespace.name, plan.stored, dict(plan.hierarchy)
         if not patch:
             return
-        stored = self._forest.hierarchies.get(name)
         metadata = patch.get("metadata", {})
         if stored:
             patch["metadata"] = metadata | {"resourceVersion": stored.version}

@@ -53,7 +53,7 @@ class Controller(Listener):
                 await self._feed.loaded.wait()
                 self._start()
                 tasks.create_task(self._events.run())
-                tasks.create_task(self._config.queue.run(workers=1))
+                tasks.create_task(self._keep_config())
                 tasks.create_task(self._sources.queue.run(_WORKERS))
                 tasks.create_task(self._hierarchy.queue.run(self._namespace_workers, self._namespace_workers))
                 tasks.create_task(self._anchors.queue.run(_WORKERS, _WORKERS))
@@ -61,11 +61,13 @@ class Controller(Listener):
         finally:
             self._feed.listen(Listener())
 
+    async def _keep_config(self) -> None:
+        # The configuration's summary must not lose a problem just because its namespace has not had its turn yet.
+        await self._hierarchy.take_stock()
+        await self._config.queue.run(workers=1)
+
     def _start(self) -> None:
         self._feed.listen(self)
-        # The configuration's summary must not lose a problem just because its namespace has not had its turn yet.
-        for name in self._forest.namespaces:
-            self._hierarchy.review(name)
         for kind in self._feed.kinds.tracked.values():
             self._report_sources(kind)
         self.own_crds_changed()

@@ -44,7 +44,9 @@ class StructureFeed:
         self._client = client
         self._forest = forest
         self._on_crd_change = on_crd_change
+        self._loaded = False
         self._deletions: WorkQueue[str] = WorkQueue("deleted hierarchy", self._judge_deletion, lambda _: "")
+        self._leftovers: WorkQueue[str] = WorkQueue("old hierarchy", self._judge_leftover, lambda _: "")
         review = self._review_state
         self.namespaces = Informer(client, NAMESPACES, EVERYTHING, Namespace.read, self._on_namespace, on_state=review)
         self.hierarchies = Informer(
@@ -64,6 +66,7 @@ class StructureFeed:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._deletions.run(workers=4))
+            tasks.create_task(self._leftovers.run(workers=4))
             for informer in self._informers:
                 tasks.create_task(informer.run())
 
@@ -73,6 +76,7 @@ class StructureFeed:
             self._forest.hierarchies_served = served
             self.listener.own_crds_changed()
         if all(informer.current for informer in self._informers):
+            self._loaded = True
             self.current.set()
         else:
             self.current.clear()
@@ -89,20 +93,39 @@ class StructureFeed:
         stray = old and new and old.uid == new.uid and not old.owner and not forest.lacks_hierarchy(name)
         with self._changing(name):
             forest.put_namespace(name, new)
+            if not (old and new and old.uid == new.uid) and self._predates(name, forest.hierarchies.get(name)):
+                forest.put_hierarchy(name, None)
+                self._leftovers.add(name)
             if stray and new and not new.terminating and forest.lacks_hierarchy(name):
                 forest.released.add(name)
         self.listener.namespace_changed(name, relabelled=not (old and new and old.labels == new.labels))
         # A parent stays marked as one until its last child has lost its label.
-        if old and (parent := old.labelled_parent) and parent != (new.labelled_parent if new else ""):
+        before, after = old.labelled_parent if old else "", new.labelled_parent if new else ""
+        for parent in filter(None, {before} ^ {after}):
             self.listener.namespace_changed(parent, relabelled=False)
 
     def _on_hierarchy(self, namespace: str, name: str, _: Hierarchy | None, new: Hierarchy | None) -> None:
         if name != keys.HIERARCHY_NAME:
             return
-        if new or not self._forest.exists(namespace) or self._forest.namespaces[namespace].terminating:
+        held = self._forest.hierarchies.get(namespace)
+        if new and not (held and held.uid == new.uid) and self._predates(namespace, new):
+            self._leftovers.add(namespace)
+        elif new or not self._forest.exists(namespace) or self._forest.namespaces[namespace].terminating:
             self._put_hierarchy(namespace, new)
         else:
             self._deletions.add(namespace)
+
+    def _predates(self, name: str, hierarchy: Hierarchy | None) -> bool:
+        # What the first lists hold is already in force, and must not lapse even for a moment.
+        namespace = self._forest.namespaces.get(name) if self._loaded else None
+        return bool(namespace and hierarchy and hierarchy.created < namespace.created)
+
+    async def _judge_leftover(self, name: str) -> None:
+        """One that is older than its namespace went with an earlier namespace, unless the servers' clocks differ."""
+        item = await self._client.find(HIERARCHIES, keys.HIERARCHY_NAME, name, metadata_only=True)
+        cached = self.hierarchies.get(name, keys.HIERARCHY_NAME)
+        if item and cached and cached.uid == item["metadata"]["uid"]:
+            self._put_hierarchy(name, cached)
 
     async def _judge_deletion(self, name: str) -> None:
         """Keep a deleted HierarchyConfiguration in force until it is known why it went."""
@@ -119,8 +142,8 @@ class StructureFeed:
         if not definition and self._forest.hierarchies_served:
             raise Stale("its CRD is being deleted")
         # A CRD younger than the object has been installed again since the object went down with the old one.
-        on_purpose = lives_on and definition is not None and definition.created <= deleted.created
-        self._put_hierarchy(name, None, on_purpose=on_purpose)
+        healthy = self.hierarchies.served and definition is not None and definition.created <= deleted.created
+        self._put_hierarchy(name, None, on_purpose=lives_on and healthy)
 
     def _put_hierarchy(self, name: str, hierarchy: Hierarchy | None, *, on_purpose: bool = False) -> None:
         with self._changing(name):

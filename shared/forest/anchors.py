@@ -9,6 +9,7 @@ from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 
 READY = "Ready"
+_CREATION_FAILED = "CreationFailed"
 
 
 class Progress(NamedTuple):
@@ -47,7 +48,7 @@ def is_newborn(forest: Forest, name: str) -> bool:
 
 
 def report(forest: Forest, anchor: Anchor, progress: Progress) -> Report | None:
-    """Give the anchor's status, or None while a subnamespace that was complete catches up with a change."""
+    """Give the anchor's status, or None where the stored one should stand until work in progress has an outcome."""
     name = quote(anchor.name)
     if not forest.rules.manages(anchor.name):
         message = f"{name} cannot be a subnamespace, since {forest.rules.why_unmanaged(anchor.name)}"
@@ -55,8 +56,10 @@ def report(forest: Forest, anchor: Anchor, progress: Progress) -> Report | None:
     provisioning = Report(AnchorState.MISSING, "Provisioning", "The namespace is being set up")
     namespace = forest.namespaces.get(anchor.name)
     if not namespace:
-        message = f"Namespace {name} could not be created: {progress.failure}"
-        return Report(AnchorState.MISSING, "CreationFailed", message) if progress.failure else provisioning
+        if progress.failure:
+            message = f"Namespace {name} could not be created: {progress.failure}"
+            return Report(AnchorState.MISSING, _CREATION_FAILED, message)
+        return None if anchor.state == AnchorState.MISSING and anchor.says(_CREATION_FAILED) else provisioning
     if not owns(forest, anchor):
         message = f"Namespace {name} is not a subnamespace of {quote(anchor.parent)}: delete this anchor"
         return Report(AnchorState.CONFLICT, "Conflict", message + ", which leaves that namespace alone")

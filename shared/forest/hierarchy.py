@@ -1,12 +1,81 @@
-"""What a namespace's HierarchyConfiguration should hold."""
+"""What must be written to bring a Namespace and its HierarchyConfiguration in line with the forest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from shared.api import keys
-from shared.api.resource import Json
-from shared.forest.conditions import Problem, as_conditions
-from shared.forest.records import Hierarchy, Pairs
-from shared.forest.tree import Forest
+from shared.api.names import is_dns_label
+from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, Json, Resource
+from shared.forest.conditions import Problem, as_conditions, namespace_problems
+from shared.forest.metadata import changes, overridden, wanted_metadata
+from shared.forest.records import Hierarchy, Namespace, Pairs
+from shared.forest.tree import Forest, Halt, Lineage
+
+
+class Absence(NamedTuple):
+    """An object that seems not to exist. Watches are not ordered against each other, so it may only be late."""
+
+    resource: Resource
+    name: str
+    namespace: str = ""
+
+
+class Plan(NamedTuple):
+    namespace: Namespace
+    stored: Hierarchy | None
+    problems: list[Problem]
+    absences: list[Absence]  # What the plan takes to be missing.
+    overridden: list[str]
+    labels: dict[str, str | None]  # This and the next two are merge patches.
+    annotations: dict[str, str | None]
+    hierarchy: Json
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.labels or self.annotations or self.hierarchy)
+
+    @property
+    def lets_hierarchy_go(self) -> bool:
+        """Say whether a deleted HierarchyConfiguration is released on the ground that its namespace lives on."""
+        deleted = self.stored is not None and self.stored.terminating
+        return deleted and "metadata" in self.hierarchy and not self.namespace.terminating
+
+
+def plan_namespace(forest: Forest, name: str, now: str) -> Plan:
+    namespace, lineage, managed = forest.namespaces[name], forest.lineage(name), forest.rules.manages(name)
+    problems = namespace_problems(forest, lineage) if managed else []
+    wanted = wanted_metadata(forest, namespace, lineage)
+    return Plan(
+        namespace,
+        forest.hierarchies.get(name),
+        problems,
+        list(_absences(forest, lineage)),
+        overridden(forest, namespace, wanted) if managed and not forest.frozen(lineage) else [],
+        {} if namespace.terminating else changes(namespace.labels, wanted.labels),
+        {} if namespace.terminating else changes(namespace.annotations, wanted.annotations),
+        hierarchy_patch(forest, name, problems, now),
+    )
+
+
+def _absences(forest: Forest, lineage: Lineage) -> Iterator[Absence]:
+    name = lineage.names[0]
+    if lineage.halt is Halt.PARENT_MISSING and is_dns_label(parent := forest.parent(lineage.top)):
+        yield Absence(NAMESPACES, parent)
+    if lineage.halt is Halt.HIERARCHY_LOST:
+        yield Absence(HIERARCHIES, keys.HIERARCHY_NAME, lineage.top)
+    if is_dns_label(owner := forest.owner(name)) and not forest.anchor(owner, name):
+        yield Absence(ANCHORS, name, owner)
+
+
+def is_guarded(forest: Forest, name: str) -> bool:
+    """Say whether a parent has its label, and the finalizer that its anchors call for, as far as it can have them."""
+    if not forest.exists(name) or forest.namespaces[name].terminating:
+        return True
+    if hierarchy := forest.hierarchies.get(name):
+        held = hierarchy.terminating or keys.HIERARCHY_FINALIZER in hierarchy.finalizers
+    else:
+        held = forest.lacks_hierarchy(name) or not forest.hierarchies_served
+    return keys.HAS_CHILDREN in forest.namespaces[name].labels and (held or name not in forest.anchors)
 
 
 def hierarchy_patch(forest: Forest, name: str, problems: Sequence[Problem], now: str) -> Json:

@@ -35,6 +35,7 @@ class Namespace:
     version: str = ""  # Empty while the namespace is only proposed.
     terminating: bool = False
     blockers: tuple[str, ...] = ()  # What keeps it terminating, in Kubernetes' words.
+    created: str = ""
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -55,6 +56,7 @@ class Namespace:
             metadata.get("resourceVersion", ""),
             terminating,
             tuple(blockers),
+            metadata.get("creationTimestamp") or "",
         )
 
     @property
@@ -144,6 +146,9 @@ class Anchor:
             sys.intern(status.get("status") or ""),
             tuple(status.get("conditions") or ()),
         )
+
+    def says(self, reason: str) -> bool:
+        return any(each.get("reason") == reason for each in self.conditions)
 
 
 @dataclass(frozen=True, slots=True)
