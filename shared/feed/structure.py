@@ -29,6 +29,9 @@ class Definition(NamedTuple):
         terminating = "deletionTimestamp" in metadata
         return cls(metadata["uid"], metadata["resourceVersion"], metadata["creationTimestamp"], terminating)
 
+    def lasts_as(self, later: Self) -> bool:
+        return (self.uid, self.terminating) == (later.uid, later.terminating)
+
 
 async def live_definition(client: Client, kind: Resource) -> Definition | None:
     """Read a kind's CRD, and give it unless it is absent or being deleted."""
@@ -71,6 +74,8 @@ class StructureFeed:
                 tasks.create_task(informer.run())
 
     def _review_state(self) -> None:
+        if definition := self._crds.get("", HIERARCHIES.name):
+            self._forest.hierarchies_since = definition.created
         served = self.hierarchies.served and self.defines(HIERARCHIES)
         if served != self._forest.hierarchies_served:
             self._forest.hierarchies_served = served
@@ -83,7 +88,7 @@ class StructureFeed:
 
     def _on_crd(self, _: str, name: str, old: Definition | None, new: Definition | None) -> None:
         self._on_crd_change()
-        if name.endswith(f".{keys.GROUP}") and not (old and new and old.terminating == new.terminating):
+        if name.endswith(f".{keys.GROUP}") and not (old and new and old.lasts_as(new)):
             self._review_state()
             self.listener.own_crds_changed()
 

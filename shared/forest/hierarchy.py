@@ -91,10 +91,10 @@ def hierarchy_patch(forest: Forest, name: str, problems: Sequence[Problem], now:
     if owner := forest.owner(name):
         if stored.parent != owner:
             spec["parent"] = owner
-        if anchor := forest.anchor(owner, name):
-            for field, wanted, held in zip(anchor.declared._fields, anchor.declared, stored.declared, strict=True):
-                if wanted != held:
-                    spec[field] = _as_pairs(wanted) or None
+        declared = forest.declared(namespace)
+        for field, wanted, held in zip(declared._fields, declared, stored.declared, strict=True):
+            if wanted != held:
+                spec[field] = _as_pairs(wanted) or None
 
     status: Json = {}
     children = sorted(forest.children(name)) if managed else []

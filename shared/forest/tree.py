@@ -36,6 +36,7 @@ class Forest:
         self.anchors: dict[str, dict[str, Anchor]] = {}
         # False while the HierarchyConfiguration CRD is absent or being deleted, when no parent can be trusted.
         self.hierarchies_served = True
+        self.hierarchies_since = ""  # When that CRD was installed.
         # Namespaces known to have no HierarchyConfiguration on purpose, whatever their labels still say.
         self.released: set[str] = set()
         self._parents: dict[str, str] = {}
@@ -53,7 +54,8 @@ class Forest:
         for parent, anchors in self.anchors.items():
             for name, anchor in anchors.items():
                 twin.put_anchor(parent, name, anchor)
-        twin.hierarchies_served, twin.released = self.hierarchies_served, set(self.released)
+        twin.hierarchies_served, twin.hierarchies_since = self.hierarchies_served, self.hierarchies_since
+        twin.released = set(self.released)
         return twin
 
     def put_namespace(self, name: str, namespace: Namespace | None) -> None:
@@ -136,7 +138,19 @@ class Forest:
     def declared(self, namespace: Namespace) -> Declared:
         """Give the managed metadata asked for at this level. An anchor's replaces the subnamespace's own."""
         holder = self.anchor(namespace.owner, namespace.name) or self.hierarchies.get(namespace.name)
-        return holder.declared if holder else Declared()
+        return holder.declared if holder else self._salvaged(namespace)
+
+    def _salvaged(self, namespace: Namespace) -> Declared:
+        """A subnamespace that has outlived both CRDs must have declared whatever it does not share with its parent."""
+        parent = self.namespaces.get(namespace.owner)
+        if not parent or not "" < namespace.created < self.hierarchies_since:
+            return Declared()
+        labels = namespace.labels.items() - parent.labels.items()
+        annotations = namespace.annotations.items() - parent.annotations.items()
+        return Declared(
+            tuple(sorted(pair for pair in labels if self.rules.manages_label(pair[0]))),
+            tuple(sorted(pair for pair in annotations if self.rules.manages_annotation(pair[0]))),
+        )
 
     def shows_hierarchy(self, namespace: Namespace) -> bool:
         """Say whether a namespace carries metadata that only a HierarchyConfiguration can have caused."""
