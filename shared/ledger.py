@@ -43,8 +43,9 @@ class MoveLedger:
         except ValidationError:
             log.warning("ConfigMap %s/%s is damaged, and is read as empty", self.namespace, keys.MOVES_LEDGER)
             intents = []
-        now = time.time()
-        return Page(item["metadata"]["resourceVersion"], [each for each in intents if now - each.at < INTENT_SECONDS])
+        # One that is dated far ahead would otherwise never expire.
+        fresh = [each for each in intents if abs(time.time() - each.at) < INTENT_SECONDS]
+        return Page(item["metadata"]["resourceVersion"], fresh)
 
     async def write(self, page: Page) -> None:
         """Store a page, or fail with a conflict if anyone else has written since it was read."""

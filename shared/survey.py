@@ -9,6 +9,7 @@ from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, SECRETS, SERVI
 from shared.feed.tracked import SOURCES
 from shared.forest.content import content_of
 from shared.forest.kinds import Kind
+from shared.forest.moves import Intent
 from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.sources import Source, Sources
 from shared.forest.tree import Forest
@@ -50,10 +51,34 @@ class Survey:
         anchors = await self._list(ANCHORS, Query(namespace=name))
         self._put_anchors(anchors)
         known = {*self._cached.children(name), *(anchor["metadata"]["name"] for anchor in anchors)}
-        await self._read_below(name, known, f"{keys.tree_label(name)}=1")
+        # A move is in the ledger until the tree labels show it, so reading in this order misses none.
+        known |= {intent.namespace for intent in await self._intents() if intent.parent == name}
+        await self.read(name, *known, *await self.labelled(f"{keys.tree_label(name)}=1"))
 
     async def read_subtree(self, name: str) -> None:
-        await self._read_below(name, set(self._cached.subtree(name)), keys.tree_label(name))
+        """Read a namespace's descendants, with those that a move has brought and that have yet to be labelled."""
+        intents = await self._intents()
+        known: set[str] = set()
+        searched: set[str] = set()
+        tops = {name}
+        while tops:
+            searched |= tops
+            labelled = await asyncio.gather(
+                *(self.labelled(keys.tree_label(top)) for top in filter(is_dns_label, tops))
+            )
+            known.update(*labelled, *map(self._cached.subtree, tops))
+            tops = {intent.namespace for intent in intents if intent.parent in known} - searched
+        await self.read(*known)
+
+    async def read_anchor(self, parent: str, name: str) -> None:
+        """Read the anchor that declares a subnamespace's managed metadata, if any key is managed."""
+        if self._anchors_matter and is_dns_label(parent) and is_dns_label(name):
+            self._put_anchors(filter(None, [await self._client.find(ANCHORS, name, parent)]))
+
+    async def labelled(self, selector: str) -> list[str]:
+        """Name the namespaces that a label selector matches."""
+        items = await self._client.list(NAMESPACES, _METADATA._replace(labels=selector))
+        return [item["metadata"]["name"] for item in items]
 
     async def read_sources(self, kind: Kind, namespaces: Collection[str] | None = None, name: str = "") -> Sources:
         """Read the sources of a kind: in some namespaces or all, and of one name or all."""
@@ -82,18 +107,17 @@ class Survey:
         if sources.resource.name == SECRETS.name:
             await asyncio.gather(*(read_type(*place) for place in places))
 
+    def living(self, names: Iterable[str]) -> list[str]:
+        """Leave out the namespaces that are being deleted, in which nothing is ever overwritten."""
+        found = self.forest.namespaces
+        return [name for name in names if name in found and not found[name].terminating]
+
     def _cheaper_to_list(self, names: Collection[str]) -> bool:
         return len(names) > max(12, len(self._cached.namespaces) // 32)
 
-    async def _read_below(self, name: str, known: set[str], label_selector: str) -> None:
-        # A move is in the ledger until the tree labels show it, so reading in this order misses none.
+    async def _intents(self) -> list[Intent]:
         page = await self._ledger.read()
-        labelled = await self._client.list(NAMESPACES, _METADATA._replace(labels=label_selector))
-        known |= {name, *(item["metadata"]["name"] for item in labelled)}
-        intents = page.intents if page else []
-        while arriving := {i.namespace for i in intents if i.parent in known and i.namespace not in known}:
-            known.update(*map(self._cached.subtree, arriving))
-        await self.read(*known)
+        return page.intents if page else []
 
     async def _read_one(self, name: str) -> None:
         namespace, hierarchy = await asyncio.gather(
@@ -103,8 +127,7 @@ class Survey:
         if not namespace:
             return
         self._put_namespace(namespace, hierarchy)
-        if self._anchors_matter and is_dns_label(owner := self.forest.owner(name)):
-            self._put_anchors(filter(None, [await self._client.find(ANCHORS, name, owner)]))
+        await self.read_anchor(self.forest.owner(name), name)
 
     async def _read_everything(self) -> None:
         namespaces, hierarchies = await asyncio.gather(

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from http import HTTPStatus
 
 import fastapi
@@ -49,9 +50,7 @@ def create_app(feed: Feed, client: Client, *, namespace: str, own_users: frozens
             try:
                 request = _decode(body, int(call.headers.get("content-length", 0)))
             except Denial as denial:
-                # The uid comes first in a review, and without it the API server would see a failed call.
-                found = _UID.search(body, 0, 4096)
-                uid, verdict = found[1].decode() if found else "", denial
+                uid, verdict = _salvage_uid(body), denial
             else:
                 is_own = request.user_info.username in own_users
                 uid, verdict = request.uid, Approval() if is_own else await _decide(rule, context, request)
@@ -83,11 +82,20 @@ def _decode(body: bytearray, announced: int) -> Request:
         message = f"cannot review a request of more than {LARGEST_REVIEW >> 20} MiB; make the object smaller"
         raise Denial(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
     try:
-        return Review.model_validate(loads(body.removeprefix(b"\xef\xbb\xbf") if body[:1] == b"\xef" else body)).request
+        return Review.model_validate(loads(body)).request
     except ValidationError as error:
         raise Denial.undecodable("AdmissionReview", error) from None
     except ValueError as error:
         raise Denial(HTTPStatus.BAD_REQUEST, f"cannot read the AdmissionReview as JSON: {error}") from None
+
+
+def _salvage_uid(body: bytearray) -> str:
+    """Find the uid of a review that cannot be read. Without it, the API server would see a failed call."""
+    with suppress(ValueError, LookupError, TypeError):
+        if len(body) <= LARGEST_REVIEW and isinstance(uid := loads(body)["request"]["uid"], str):
+            return uid
+    found = _UID.search(body, 0, 4096)  # The API server writes it first.
+    return found[1].decode() if found else ""
 
 
 async def _decide(rule: Rule, context: Context, request: Request) -> Approval | Denial:
@@ -109,6 +117,8 @@ async def _decide(rule: Rule, context: Context, request: Request) -> Approval | 
     except (AttributeError, TypeError) as error:
         log.warning("could not read a %s: %s", request.resource.resource, error)
         return Denial(HTTPStatus.BAD_REQUEST, f"cannot read the object, as a field has the wrong type: {error}")
+    except RecursionError:
+        return Denial(HTTPStatus.BAD_REQUEST, "cannot read the object, as it is nested too deeply; flatten it")
     except Exception:
         # A failed call would be admitted wherever the webhook fails open.
         log.exception("a rule failed unexpectedly")

@@ -6,8 +6,8 @@ from http import HTTPStatus
 from shared.api import keys
 from shared.api.catalogue import Catalogue
 from shared.api.models import Mode, ResourceSpec
-from shared.api.names import quote
-from shared.api.resource import CONFIGS
+from shared.api.names import is_dns_label, quote
+from shared.api.resource import CONFIGS, CRDS
 from shared.forest.kinds import NOT_FOUND, Kind, resolve, widens
 from shared.forest.records import Config
 from webhook.context import Context
@@ -34,7 +34,7 @@ async def validate(context: Context, request: Request) -> Approval | None:
         entry = entries[position]
         if tolerated[entry, problem]:
             tolerated[entry, problem] -= 1
-        elif problem.reason == NOT_FOUND and _crd_could_supply(entry, catalogue):
+        elif problem.reason == NOT_FOUND and await _crd_could_supply(context, entry, catalogue):
             warnings.append(f"{quote(entry.resource, 50)} is not served yet; it takes effect once its CRD is installed")
         else:
             causes.append((f"spec.resources[{position}]", problem.message))
@@ -48,10 +48,16 @@ async def validate(context: Context, request: Request) -> Approval | None:
     return Approval(warnings=warnings)
 
 
-def _crd_could_supply(entry: ResourceSpec, catalogue: Catalogue) -> bool:
+async def _crd_could_supply(context: Context, entry: ResourceSpec, catalogue: Catalogue) -> bool:
     """A CRD's group has a dot, and is not one of Kubernetes' own. Anything else that is missing is a misspelling."""
-    built_in = entry.group.endswith(".k8s.io") and any(s.resource.group == entry.group for s in catalogue.served)
-    return "." in entry.group and not built_in
+    group, resource = entry.group.strip().lower(), entry.resource.strip().lower()
+    if "." not in group or not all(map(is_dns_label, [resource, *group.split(".")])):
+        return False
+    # Some groups under k8s.io, such as the Gateway API's, consist of CRDs too.
+    sibling = next((served.resource for served in catalogue.served if served.resource.group == group), None)
+    if not sibling or not group.endswith(".k8s.io"):
+        return True
+    return await context.client.find(CRDS, sibling.name, metadata_only=True) is not None
 
 
 async def _check_overwrites(context: Context, kind: Kind, before: Mode) -> None:

@@ -71,7 +71,8 @@ def _check_place(forest: Forest, name: str, parent: str) -> None:
 
 async def _validate_deletion(context: Context, request: Request) -> None:
     name = request.namespace
-    if not context.rules.manages(name):
+    # One that is terminating was let go before, or is going with its CRD.
+    if not context.rules.manages(name) or "deletionTimestamp" in request.metadata:
         return
     survey = context.survey()
     await survey.read(name)
@@ -88,8 +89,6 @@ async def _validate_deletion(context: Context, request: Request) -> None:
         after.released.add(name)
 
     await check_overwrites(context, survey, name, "", delete, f"cannot delete the {HIERARCHIES.kind} of {quote(name)}")
-    if forest.parent(name) != forest.owner(name):
-        await reserve_move(context, request, survey, name, "", HIERARCHIES)
 
 
 def _owners(item: Json | None) -> set[str]:

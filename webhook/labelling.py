@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from shared.api import keys
+from shared.api.names import is_dns_label
 from shared.api.resource import Json
 from shared.forest.metadata import Metadata, birth_metadata, changes, is_structural
 from shared.forest.records import Namespace
@@ -12,13 +13,14 @@ from webhook.review import Approval, Request
 
 
 async def mutate(context: Context, request: Request) -> Approval | None:
-    if not request.new:
+    # The API server is about to refuse a bad name, and a label made from it would only confuse that message.
+    if not request.new or (request.name and not is_dns_label(request.name)):
         return None
     namespace, rules = Namespace.read(request.new), context.rules
     # A generated name is not known yet, so only without a pattern is it certain to be managed.
     if not (rules.manages(namespace.name) if namespace.name else not rules.included_namespaces):
         return None
-    if request.old or not namespace.name:
+    if request.old:
         labels = {keys.INCLUDED: "true", **namespace.labels}
         return Approval(_patch(request.metadata, "labels", namespace.labels, labels))
 
@@ -39,10 +41,12 @@ async def mutate(context: Context, request: Request) -> Approval | None:
 async def _wanted(context: Context, request: Request, namespace: Namespace) -> Metadata:
     survey = context.survey()
     await survey.read(namespace.owner)
+    await survey.read_anchor(namespace.owner, namespace.name)
     trusted = replace(namespace, version="")
     if namespace.manager and not await context.is_external_manager(request.user_info, namespace.manager):
         trusted = replace(trusted, labels={k: v for k, v in namespace.labels.items() if not keys.is_tree_label(k)})
     labels, annotations = birth_metadata(survey.forest, trusted)
+    labels.pop(keys.tree_label(""), None)  # The controller adds its own label once it has a generated name.
     # Tree labels mark a restored backup, which is recomputed. Any other wrong value is left for validation to refuse.
     if not any(map(keys.is_tree_label, namespace.labels)):
         labels |= {key: value for key, value in namespace.labels.items() if not is_structural(key)}

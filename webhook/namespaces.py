@@ -8,7 +8,7 @@ from shared.api import keys
 from shared.api.names import is_dns_label, quote, quote_all
 from shared.api.resource import ANCHORS, NAMESPACES
 from shared.forest.anchors import dependants
-from shared.forest.metadata import Metadata, birth_metadata, changes, wanted_metadata
+from shared.forest.metadata import Metadata, birth_metadata, changes, is_structural, wanted_metadata
 from shared.forest.records import Namespace
 from webhook.context import Context
 from webhook.review import Denial, Request
@@ -16,6 +16,8 @@ from webhook.structure import check_move, check_name_is_free, check_overwrites, 
 
 
 async def validate(context: Context, request: Request) -> None:
+    if not is_dns_label(request.name):
+        raise Denial(HTTPStatus.BAD_REQUEST, f"cannot read the Namespace: {quote(request.name, 80)} cannot be its name")
     old = Namespace.read(request.old) if request.old else None
     if not request.new:
         if old and not old.terminating and context.rules.manages(old.name):
@@ -43,13 +45,15 @@ async def _validate_creation(context: Context, request: Request, new: Namespace)
             raise Denial(HTTPStatus.CONFLICT, f"namespace {quote(new.name)} already exists", reason="AlreadyExists")
         context.require_managed(new.owner, f"cannot make {quote(new.name)} a subnamespace of {quote(new.owner)}")
         await check_move(context, request, survey, new.name, new.owner)
+        await survey.read_anchor(new.owner, new.name)
     await check_name_is_free(context, request, survey, new)
     if new.manager and (new.labelled_ancestors or _managed_keys(context, new.labels, new.annotations)):
         await _require_manager(context, request, new.name, new.manager)
     # A survey that found the name taken would describe the other namespace.
     survey.forest.put_namespace(new.name, None)
     wanted = birth_metadata(survey.forest, new)
-    _refuse_tree_labels(new.name, (key for key, value in new.labels.items() if wanted.labels.get(key) != value))
+    computed = {key: value for key, value in wanted.labels.items() if is_structural(key)}
+    _refuse_tree_labels(new.name, (key for key, value in new.labels.items() if computed.get(key) != value))
     _refuse_managed(new, wanted, _managed_keys(context, new.labels, new.annotations))
     if new.owner:
         await reserve_move(context, request, survey, new.name, new.owner, NAMESPACES)
@@ -85,8 +89,10 @@ async def _validate_update(context: Context, request: Request, old: Namespace, n
         if parent:
             context.require_managed(parent, f"cannot make {quote(parent)} the parent of {quote(name)}")
         await check_move(context, request, survey, name, parent)
-    if not new.terminating and (moves or labels or old.manager != new.manager):
-        alone = not (moves or old.manager or new.manager)
+    if not new.terminating and (moves or labels or (old.manager, old.owner) != (new.manager, new.owner)):
+        # An anchor's managed labels replace a subnamespace's own, and descendants inherit them.
+        await survey.read_anchor(new.owner, name)
+        alone = not (moves or old.manager or new.manager or old.owner != new.owner)
         refused = f"cannot {'move' if moves else 'relabel'} {quote(name)}"
         await check_overwrites(
             context, survey, name, parent, lambda f: f.put_namespace(name, new), refused, alone=alone

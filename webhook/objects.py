@@ -109,7 +109,7 @@ async def _check_descendants(context: Context, request: Request, item: Json, kin
         survey = context.survey()
         sources = await survey.read_sources(kind, name=name)
         await survey.read(*(holder for holder in sources.holders(name) if holder != origin))
-        if victims := endangered(survey.forest, sources, origin, name, old, new):
+        if victims := survey.living(endangered(survey.forest, sources, origin, name, old, new)):
             raise Denial(
                 HTTPStatus.CONFLICT,
                 f"cannot write {subject} in {quote(origin)}: it would overwrite the object of that name in "
@@ -128,4 +128,6 @@ def _may_clash(context: Context, resource: Resource, origin: str, name: str) -> 
     holders = {*tracked.sources.holders(name), *context.recent.holders(resource.name, name)} - {origin}
     if holders and context.recent.has_unseen_move(forest):
         return True
-    return any(holder not in forest.namespaces or origin in forest.lineage(holder).names for holder in holders)
+    # An ancestor that seems to be missing may only be too new for the watch.
+    lineages = map(forest.lineage, holders)
+    return any(each.halt or origin in each.names or each.top not in forest.namespaces for each in lineages)

@@ -79,9 +79,9 @@ class Reservations:
         intents = unsettled(survey.forest, page.intents)
         verdicts: list[Denial | None] = []
         for intent in wanted:
-            chain = cycle(survey.forest, intent.namespace, intent.parent, intents) if intent.parent else []
+            chain = cycle(survey.forest, intent.namespace, intent.parent, intents)
             verdicts.append(cycle_denial(chain, racing=True) if chain else None)
-            if intent.parent and not chain:
+            if not chain:
                 # One write may be reviewed several times.
                 intents = [other for other in intents if other._replace(at=0) != intent]
                 intents.append(intent._replace(at=time.time()))

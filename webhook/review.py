@@ -9,7 +9,8 @@ import orjson
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from shared.api.models import Model
-from shared.api.resource import Json
+from shared.api.names import is_dns_label, quote
+from shared.api.resource import NAMESPACES, Json
 
 _REASONS = {
     HTTPStatus.BAD_REQUEST: "BadRequest",
@@ -56,7 +57,7 @@ class _Objects(Model):
 
 class Request(Model):
     uid: str
-    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    operation: Literal["CREATE", "UPDATE", "DELETE"]
     resource: Target = Target.model_validate({})
     sub_resource: str = ""
     namespace: str = ""
@@ -68,10 +69,13 @@ class Request(Model):
     @model_validator(mode="after")
     def _check_objects(self) -> Self:
         _Objects.model_validate({"object": self.new, "oldObject": self.old})
-        if self.operation in ("CREATE", "UPDATE") and not self.new:
-            raise ValueError(f"{self.operation} needs an object")
-        if self.operation in ("UPDATE", "DELETE") and not self.old:
-            raise ValueError(f"{self.operation} needs an oldObject")
+        # For a Namespace this is its own name, which the API server checks only after the mutating webhooks.
+        if self.namespace and not is_dns_label(self.namespace) and self.resource.resource != NAMESPACES.plural:
+            raise ValueError(f"{quote(self.namespace, 80)} cannot be the name of a namespace")
+        # The rules tell the operation by which objects there are.
+        for field, item, absent_on in (("object", self.new, "DELETE"), ("oldObject", self.old, "CREATE")):
+            if (item is None) != (self.operation == absent_on):
+                raise ValueError(f"{self.operation} needs {'an' if item is None else 'no'} {field}")
         return self
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from http import HTTPStatus
 from typing import NamedTuple
 
+from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import SECRETS, Resource
 from shared.forest.metadata import flaws
@@ -52,7 +53,7 @@ async def check_move(context: Context, request: Request, survey: Survey, name: s
 async def reserve_move(
     context: Context, request: Request, survey: Survey, name: str, parent: str, kind: Resource
 ) -> None:
-    if request.dry_run:
+    if request.dry_run or not parent:  # Becoming a root cannot close a cycle.
         return
     if request.old:
         base = f"{request.old['metadata'].get('uid', '')}/{request.old['metadata'].get('resourceVersion', '')}"
@@ -65,7 +66,8 @@ async def reserve_move(
 async def check_name_is_free(context: Context, request: Request, survey: Survey, namespace: Namespace) -> None:
     """Check that a new namespace takes nothing over just by its name."""
     name, cached, forest = namespace.name, context.feed.forest, survey.forest
-    if context.feed.structure.current.is_set() and not cached.externals_below(name) and not cached.children(name):
+    suspect = cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set()
+    if not suspect and not await survey.labelled(keys.tree_label(name)):
         return
     await survey.read(name, namespace.owner)
     if name in forest.namespaces:
@@ -111,10 +113,11 @@ async def check_overwrites(
 async def refuse_new_clashes(
     survey: Survey, namespaces: Collection[str], before: Scene, after: Scene, refused: str
 ) -> None:
-    known = {clash._replace(origin="") for clash in clashes(*before, namespaces)}
+    namespaces = survey.living(namespaces)
+    known = set(clashes(*before, namespaces))
     typed: set[Clash] = set()
     while True:
-        fresh = sorted(clash for clash in clashes(*after, namespaces) if clash._replace(origin="") not in known)
+        fresh = sorted(set(clashes(*after, namespaces)) - known)
         # Some types of Secret never propagate, and only the body shows the type.
         if not (untyped := {clash._replace(namespace="") for clash in fresh if clash.kind == SECRETS.name} - typed):
             break

@@ -1,13 +1,20 @@
 """The CEL tests by which the API server sorts requests into those that a tree depends on, and the rest."""
 
 import json
+import re
 from collections.abc import Iterable
 
 from shared.api import keys, unpropagated
+from shared.api.names import is_dns_label, is_label_value, is_qualified_name
 from shared.forest.rules import Patterns, Rules
 
 _SIDES = ("object", "oldObject")
 _NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
+# A mutating webhook is called before a generated name has been chosen.
+_NEW_NAME = "has(object.metadata.name) ? object.metadata.name : ''"
+_NAME = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {_NEW_NAME})"
+_STRUCTURAL = f"(k.contains('{keys.TREE_SUFFIX}') || k in ['{keys.INCLUDED}', '{keys.HAS_CHILDREN}'])"
+_ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
 
 NOT_TEARDOWN = f"request.userInfo.username != '{_NAMESPACE_CONTROLLER}' || request.operation != 'DELETE'"
 
@@ -21,8 +28,25 @@ def _any(tests: Iterable[str]) -> str:
     return "(" + (" || ".join(tests) or "false") + ")"
 
 
-def _matches(text: str, patterns: Patterns) -> list[str]:
-    return [f"{text}.matches({_literal(f'^(?:{pattern})$')})" for pattern in patterns.texts]
+def anchored(pattern: str) -> str:
+    """Respell an RE2 pattern so that it matches whole strings in Go."""
+
+    def respell(escape: re.Match[str]) -> str:
+        # An open \Q would swallow the closing bracket. Go has no \C, for any byte, but names and keys are ASCII.
+        if escape[1] is not None:
+            return rf"\Q{escape[1]}\E"
+        return "(?s:.)" if escape[0] == r"\C" else escape[0]
+
+    return f"^(?:{_ESCAPE.sub(respell, pattern)})$"
+
+
+def _matches(text: str, patterns: Patterns) -> str:
+    return _any(f"{text}.matches({_literal(anchored(pattern))})" for pattern in patterns.texts)
+
+
+def _is_managed_key(patterns: Patterns, never: str) -> str:
+    hnc_key = _literal(f"^[^/]*{re.escape(keys.GROUP)}/")
+    return f"({_matches('k', patterns)} && k != '{never}' && !k.matches({hnc_key}))" if patterns else "false"
 
 
 def _map(side: str, field: str) -> str:
@@ -33,18 +57,24 @@ def _has_key(side: str, field: str, test: str) -> str:
     return f"{_map(side, field)}.exists(k, {test})"
 
 
+def _has(side: str, field: str, key: str, *values: str) -> str:
+    """Test for a key, with one of `values` if any are given."""
+    present = f"{_literal(key)} in {_map(side, field)}"
+    accepted = f" && {side}.metadata.{field}[{_literal(key)}] in {_literal(list(values))}" if values else ""
+    return f"({present}{accepted})"
+
+
 def _changes(field: str) -> str:
     return f"{_map('object', field)} != {_map('oldObject', field)}"
 
 
-def _changes_key(field: str, test: str) -> str:
+def _sets_key(field: str, test: str) -> str:
     new, old = _map("object", field), _map("oldObject", field)
-    return _any(
-        [
-            f"{new}.exists(k, (!(k in {old}) || {old}[k] != {new}[k]) && {test})",
-            f"{old}.exists(k, !(k in {new}) && {test})",
-        ]
-    )
+    return f"{new}.exists(k, (!(k in {old}) || {old}[k] != {new}[k]) && {test})"
+
+
+def _changes_key(field: str, test: str) -> str:
+    return _any([_sets_key(field, test), _has_key("oldObject", field, f"!(k in {_map('object', field)}) && {test}")])
 
 
 def _by_operation(create: str, update: str, delete: str) -> str:
@@ -55,12 +85,18 @@ def not_from(users: Iterable[str]) -> str:
     return f"!(request.userInfo.username in {_literal(sorted(users))})"
 
 
+def excluded_names(rules: Rules) -> list[str]:
+    """Leave out text that no namespace can be named by, since a selector that held it would be refused."""
+    return sorted(filter(is_dns_label, rules.excluded_namespaces))
+
+
 def namespace_is_managed(rules: Rules) -> str:
-    # A mutating webhook is called before a generated name has been chosen.
-    new_name = "has(object.metadata.name) ? object.metadata.name : ''"
-    name = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {new_name})"
-    test = f"!({name} in {_literal(sorted(rules.excluded_namespaces))})"
-    return f"({test} && {_any(_matches(name, rules.included_namespaces))})" if rules.included_namespaces else test
+    test = _not_excluded(rules)
+    return f"({test} && {_matches(_NAME, rules.included_namespaces)})" if rules.included_namespaces else test
+
+
+def _not_excluded(rules: Rules) -> str:
+    return f"!({_NAME} in {_literal(excluded_names(rules))})"
 
 
 def namespace_request_matters() -> str:
@@ -70,16 +106,22 @@ def namespace_request_matters() -> str:
 
 def namespace_request_touches_tree(rules: Rules) -> str:
     """True if a request changes hierarchy or managed metadata, relabels a tree's member, or deletes a part of one."""
+    if not rules.included_namespaces:
+        return f"({_not_excluded(rules)} && {_touches_managed_namespace(rules)})"
+    # Nothing would ever take a tree's label off an unmanaged namespace again, so none may slip on in an outage.
+    forges = _by_operation(_has_key("object", "labels", _STRUCTURAL), _sets_key("labels", _STRUCTURAL), "false")
+    included = _matches(_NAME, rules.included_namespaces)
+    return f"({_not_excluded(rules)} && ({included} ? {_touches_managed_namespace(rules)} : {forges}))"
+
+
+def _touches_managed_namespace(rules: Rules) -> str:
     own_label = f"object.metadata.name + '{keys.TREE_SUFFIX}'"
-    label = _any(
-        [
-            f"k.contains('{keys.TREE_SUFFIX}')",
-            f"k in {_literal([keys.INCLUDED, keys.HAS_CHILDREN])}",
-            *_matches("k", rules.managed_labels),
-        ]
-    )
+    label = _any([_STRUCTURAL, _is_managed_key(rules.managed_labels, keys.NAMESPACE_NAME)])
     annotation = _any(
-        [f"k in {_literal([keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER])}", *_matches("k", rules.managed_annotations)]
+        [
+            f"k in {_literal([keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER])}",
+            _is_managed_key(rules.managed_annotations, keys.LAST_APPLIED),
+        ]
     )
     # These two are what every root carries, so an unrelated namespace may be created with them.
     ordinary = _any(
@@ -88,8 +130,8 @@ def namespace_request_touches_tree(rules: Rules) -> str:
             f"(k == '{keys.INCLUDED}' && object.metadata.labels[k] == 'true')",
         ]
     )
-    is_parent = _has_key("oldObject", "labels", f"k == '{keys.HAS_CHILDREN}'")
-    is_subnamespace = _has_key("oldObject", "annotations", f"k == '{keys.SUBNAMESPACE_OF}'")
+    is_parent = _has("oldObject", "labels", keys.HAS_CHILDREN)
+    is_subnamespace = _has("oldObject", "annotations", keys.SUBNAMESPACE_OF)
     is_child = _has_key("oldObject", "labels", f"k.endsWith('{keys.TREE_SUFFIX}') && k != {own_label}")
     relabels_member = f"({_changes('labels')} && {_any([is_parent, is_subnamespace, is_child])})"
     return _by_operation(
@@ -113,15 +155,14 @@ def source_never_propagates(rules: Rules) -> str:
             f"({core} == 'configmaps' && object.metadata.name in {_literal(list(unpropagated.CONFIG_MAP_NAMES))})",
             f"({core} == 'secrets' && has(object.type) && object.type in {_literal(list(unpropagated.SECRET_TYPES))})",
             f"(has(object.metadata.finalizers) && object.metadata.finalizers.exists(f, !(f in {harmless})))",
-            _has_key(
-                "object",
-                "annotations",
-                f"k == '{keys.OPENSHIFT_DESCRIPTION}' || "
-                f"(k == '{keys.NONE}' && object.metadata.annotations[k] == 'true')",
-            ),
+            # It reaches nowhere new, and its finalizers must be able to go in an outage.
+            "has(object.metadata.deletionTimestamp)",
+            _has("object", "annotations", keys.OPENSHIFT_DESCRIPTION),
+            _has("object", "annotations", keys.NONE, "1", "t", "T", "true", "True", "TRUE"),
             *(
-                _has_key("object", "labels", f"k == {_literal(key)} && object.metadata.labels[k] == {_literal(value)}")
+                _has("object", "labels", key, value)
                 for key, value in sorted(rules.nopropagation_labels)
+                if is_qualified_name(key) and is_label_value(value)
             ),
         ]
     )

@@ -88,7 +88,7 @@ def configurations(rules: Rules, own_users: Sequence[str], client_config: Callab
 
     managed = cel.namespace_is_managed(rules)
     matters = {"changes-metadata": cel.namespace_request_matters()}
-    touches_tree = f"({managed} && {cel.namespace_request_touches_tree(rules)})"
+    touches_tree = cel.namespace_request_touches_tree(rules)
     # The two subresources can change labels and annotations too.
     namespace_rules = [_rule("", ["namespaces", "namespaces/finalize", "namespaces/status"], _WRITES_AND_DELETES)]
     namespaces = [
@@ -187,7 +187,7 @@ def _require(key: str, operator: str, *values: str) -> Json:
 
 
 def _not_excluded(rules: Rules) -> list[Json]:
-    excluded = sorted(rules.excluded_namespaces)
+    excluded = cel.excluded_names(rules)
     return [_require(keys.NAMESPACE_NAME, "NotIn", *excluded)] if excluded else []
 
 

@@ -42,7 +42,7 @@ def unsettled(forest: Forest, intents: Iterable[Intent]) -> list[Intent]:
         name = intent.namespace
         if not intent.settled and base_of(forest, name, intent.through) == intent.base:
             kept.append(intent)
-        elif forest.parent(name) == intent.parent != forest.namespaces[name].labelled_parent:
+        elif forest.exists(name) and forest.parent(name) == intent.parent != forest.namespaces[name].labelled_parent:
             kept.append(intent._replace(settled=True))
     return kept
 
