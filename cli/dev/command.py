@@ -49,7 +49,7 @@ def _run(options: Options) -> None:
         else:
             log = folder / "hedgerow.log"
             logs.configure(options.settings.debug_logs, stack.enter_context(log.open("w", buffering=1)))
-            _say(f"Logging to {log}")
+            _say(f"Logging to {log}" + (", and each process to a file beside it" if options.replicas else ""))
         session = Session(options, kubeconfig, folder, plane, _say)
         try:
             uvloop.run(_until_signalled(session))

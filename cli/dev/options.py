@@ -1,12 +1,12 @@
-"""The command line of `hedgerow dev`: all of `run`'s flags, with the shipped values, and two of its own."""
+"""The command line of `hedgerow dev`: all of `run`'s flags, with the shipped values, and a few of its own."""
 
 import argparse
 import dataclasses
 import ipaddress
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from cli import flags
+from cli import flags, go_syntax
 from cli.dev import demo
 from cli.dev.ports import LOOPBACK, free_port
 from shared.api.names import is_dns_label, quote
@@ -18,12 +18,25 @@ _SHIPPED = [
     "--nopropagation-label=cattle.io/creator=norman",
     "--enable-hrq",
 ]
+_MOST_REPLICAS = 16
+# Our own flags, and those that say which processes there are.
+_NOT_FOR_REPLICAS = (
+    "--empty",
+    "--hrq-failure-policy",
+    "--no-webhooks",
+    "--replicas",
+    "--webhook-host",
+    "--webhooks-only",
+)
 
 
 class Options(NamedTuple):
     settings: Settings
     webhook_host: str
     empty: bool
+    quota_failure_policy: Literal["Fail", "Ignore"] | None  # None while quotas are off.
+    replicas: int  # With none, everything runs in this process.
+    replica_flags: list[str]
 
 
 def parse_options(arguments: list[str]) -> Options:
@@ -42,6 +55,20 @@ def parse_options(arguments: list[str]) -> Options:
         default=LOOPBACK,
         help="the API server's name for this machine's loopback, such as host.docker.internal",
     )
+    own.add_argument(
+        "--replicas",
+        metavar="N",
+        type=_replicas,
+        default=0,
+        help="run N webhook replicas behind a balancer, and a controller, as separate processes",
+    )
+    own.add_argument(
+        "--hrq-failure-policy",
+        metavar="POLICY",
+        choices=("Fail", "Ignore"),
+        default="Fail",
+        help="while no webhook answers, Fail refuses what a quota counts and Ignore lets it by (default: Fail)",
+    )
     parser.set_defaults(
         webhook_server_port=0,  # Chosen once we know which port an earlier run used.
         metrics_addr=Address(LOOPBACK, free_port()),
@@ -56,11 +83,11 @@ def parse_options(arguments: list[str]) -> Options:
     if not (given.reconcile or parsed.empty):
         parser.error("--webhooks-only needs --empty, since nothing would build the demo's tree")
 
-    labels = given.rules.managed_labels.texts + (() if parsed.empty else (re.escape(demo.LABEL),))
+    demo_labels = () if parsed.empty else (re.escape(demo.LABEL),)
     rules = dataclasses.replace(
         given.rules,
         excluded_namespaces=given.rules.excluded_namespaces | {given.namespace},
-        managed_labels=Patterns(labels),
+        managed_labels=Patterns(given.rules.managed_labels.texts + demo_labels),
     )
     settings = given.model_copy(
         update={
@@ -72,7 +99,21 @@ def parse_options(arguments: list[str]) -> Options:
             "health_address": _on_loopback(given.health_address),
         }
     )
-    return Options(settings, parsed.webhook_host, parsed.empty)
+    typed = go_syntax.respell(parser, [*_SHIPPED, *arguments])
+    replica_flags = [
+        *(flag for flag in typed if flag.partition("=")[0] not in _NOT_FOR_REPLICAS),
+        *(f"--managed-namespace-label={label}" for label in demo_labels),
+        f"--excluded-namespace={given.namespace}",
+        "--enable-internal-cert-management",
+    ]
+    policy = parsed.hrq_failure_policy if given.enable_hrq else None
+    return Options(settings, parsed.webhook_host, parsed.empty, policy, parsed.replicas, replica_flags)
+
+
+def _replicas(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not 1 <= int(text) <= _MOST_REPLICAS:
+        raise argparse.ArgumentTypeError(f"{quote(text)} is not a whole number from 1 to {_MOST_REPLICAS}")
+    return int(text)
 
 
 def _on_loopback(address: Address | None) -> Address | None:

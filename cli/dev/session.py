@@ -11,6 +11,7 @@ from cli.dev.identity import Identity
 from cli.dev.installation import install
 from cli.dev.options import Options
 from cli.dev.ports import free_port, is_free
+from cli.dev.topology import Topology
 from cli.serve import serve
 from shared.kube.client import Client
 from shared.kube.connection import NO_OVERRIDES, connect
@@ -56,15 +57,19 @@ class Session:
 
     async def _serve(self, admin: Client, identity: Identity, settings: Settings) -> None:
         ready, stop = asyncio.Event(), asyncio.Event()
-        serving = asyncio.create_task(serve(settings, ready=ready, stop=stop))
+        issuer = Issuer(admin, settings.namespace, settings.extra_certificate_hosts)
+        if self._options.replicas:
+            topology = Topology(self._options, settings, self._folder, self._say)
+            serving = asyncio.create_task(topology.serve(issuer, ready=ready, stop=stop))
+        else:
+            serving = asyncio.create_task(serve(settings, ready=ready, stop=stop))
         chores = [
             asyncio.create_task(self._finish_starting(admin, settings, ready)),
             asyncio.create_task(self._keep_alive(identity)),
         ]
-        if not settings.reconcile:  # A replica that only serves admission expects a controller to do this.
-            chores.append(
-                asyncio.create_task(Issuer(admin, settings.namespace, settings.extra_certificate_hosts).run())
-            )
+        # A replica that only serves admission issues nothing, and a separate controller does not know our host name.
+        if self._options.replicas or not settings.reconcile:
+            chores.append(asyncio.create_task(issuer.run()))
         try:
             for finished in asyncio.as_completed([serving, *chores]):
                 await finished

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.demo import dev, paste
+from tests.support.process import alive
 from tests.support.waiting import eventually
 
 TREE = """
@@ -22,13 +23,6 @@ acme
 
 def folder_of(output):
     return Path(re.search(r"KUBECONFIG=(\S+)", output.read_text())[1]).parent
-
-
-def alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_the_printed_commands_do_what_they_say(tmp_path):

@@ -1,15 +1,26 @@
 """`hedgerow dev --kubeconfig FILE --empty` as a subprocess, which cannot outlive the test run."""
 
+import re
 import signal
 import sysconfig
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from cli.dev.children import Children
 from tests.support.waiting import eventually
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 READY = "Hedgerow is ready"
+_NEWS = re.compile(r"^(controller|webhook \d+) (?:is running as process (\d+)|(is ready|is not ready|stopped))", re.M)
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Hedgerow:
@@ -44,6 +55,26 @@ class Hedgerow:
         """All output, across restarts, since the present test began."""
         return self._log.read_text(errors="replace")
 
+    def pids(self, *, ready=False):
+        """After a start with `--replicas`, give {"webhook 1": pid, ..., "controller": pid}: all, or those `ready`.
+
+        One that has died is missing until it has been started again.
+        """
+        pids, states = {}, {}
+        for name, pid, state in _NEWS.findall(self.log[self._started_at :]):
+            states[name] = state
+            if pid:
+                pids[name] = int(pid)
+        return {
+            name: pid
+            for name, pid in pids.items()
+            if (states[name] == "is ready" if ready else states[name] != "stopped")
+        }
+
+    def _replicas(self):
+        children = psutil.Process(self.pid).children()
+        return [child for child in children if child.pid in self.pids().values()]
+
     def clear_log(self):
         self._log.write_text("")
         self._started_at = 0
@@ -76,10 +107,12 @@ class Hedgerow:
         return self.wait_for_exit()
 
     def kill(self):
-        """Send SIGKILL, if it is running."""
+        """Send SIGKILL, if it is running, and wait until its replicas have gone with it."""
         if self.running:
+            replicas = self._replicas()
             self._process.kill()
             self._process.wait()
+            eventually(lambda: not any(map(alive, replicas)))
 
     def restart(self, *flags, through=None, wait=True):
         """Kill and start."""
@@ -96,8 +129,15 @@ class Hedgerow:
     @contextmanager
     def frozen(self):
         """Hang for the length of the block: connections are accepted and never answered."""
-        self._process.send_signal(signal.SIGSTOP)
+        processes = [self._process, *self._replicas()]
+        _signal(processes, signal.SIGSTOP)
         try:
             yield
         finally:
-            self._process.send_signal(signal.SIGCONT)
+            _signal(reversed(processes), signal.SIGCONT)
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
