@@ -14,7 +14,7 @@ from controller.retries import ObjectKey, Retries
 from controller.sources import SourceReconciler
 from shared.feed import Feed
 from shared.forest.anchors import is_newborn
-from shared.forest.copies import Action, Copy, Step, in_order, names_to_check, plan_copy, waits_for
+from shared.forest.copies import Action, Copy, Phase, Step, in_order, names_to_check, plan_copy, waits_for
 from shared.forest.sources import Destination
 from shared.kube.client import Client
 from shared.kube.errors import KubeError
@@ -108,7 +108,11 @@ class PropagationReconciler:
                 else:
                     ready.append(step)
                     allowance -= 1
-            unfinished += await self._take_all(destination, ready)
+            undone = await self._take_all(destination, ready)
+            # A limit that fails holds up nothing, but one that only has to be planned again keeps its place.
+            if any(step.phase is Phase.LIMITS and not self._retries.wait(namespace, step) for step in undone):
+                allowance = 0
+            unfinished += undone
 
     def _postpone(self, namespace: str, step: Step, seconds: float) -> None:
         if (unchecked := self._unchecked.setdefault(namespace, set())) is not None:

@@ -135,8 +135,8 @@ def test_a_kind_follows_its_crd_as_that_comes_and_goes(cluster):
     widget = Kind(f"{cluster.prefix}.example.test/v1", "Widget", "widgets")
     cluster.set_mode(widget, "Propagate", wait=False)
     for _ in range(2):
-        eventually(lambda: "widgets" in (condition(cluster, "BadConfiguration") or {})["message"])
-        assert condition(cluster, "BadConfiguration")["reason"] == "ResourceNotFound"
+        eventually(lambda: (condition(cluster, "BadConfiguration") or {})["reason"], equals="ResourceNotFound")
+        assert "widgets" in condition(cluster, "BadConfiguration")["message"]
         assert "widgets" not in cluster.modes()
         cluster.custom_kind()
         cluster.create(widget, "w", p, spec={"size": 1})

@@ -122,13 +122,15 @@ def test_a_new_subnamespace_gets_limits_first_and_bindings_last(cluster):
     p = cluster.namespace("p")
     cluster.create(ROLE_BINDING, "a", p, **binding("x", "b", "Role"))
     cluster.create(ROLE, "b", p, **rules("get"))
-    cluster.create(CONFIG_MAP, "c", p)
+    for number in range(100):  # More than a namespace is given in one turn.
+        cluster.create(CONFIG_MAP, f"c{number}", p)
     cluster.create(LIMIT_RANGE, "d", p, spec={"limits": [{"type": "Container", "max": {"cpu": "1"}}]})
-    cluster.subnamespace("first", p)
-    eventually(lambda: cluster.inherited_from(LIMIT_RANGE, "d", cluster.name("first")))
+    first = cluster.subnamespace("first", p)
+    for kind, name in ((ROLE_BINDING, "a"), (ROLE, "b"), (CONFIG_MAP, "c99"), (LIMIT_RANGE, "d")):
+        cluster.wait_for_copy(kind, name, first)
     audit = cluster.audit()
     c = cluster.subnamespace("c", p)
-    order = ["limitranges", "configmaps", "roles", "rolebindings"]
+    order = ["limitranges", *["configmaps"] * 100, "roles", "rolebindings"]
     eventually(lambda: [write.resource for write in audit.writes(*order, about=c)], equals=order)
 
 

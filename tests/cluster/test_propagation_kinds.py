@@ -149,7 +149,7 @@ def test_a_job_has_its_own_selector_and_is_never_run_again(cluster):
     spec = {"suspend": True, "template": {"spec": POD | {"restartPolicy": "Never"}}}
     cluster.create(JOB, "once", c, spec=spec)
     g = cluster.subnamespace("g", c)
-    copy = cluster.get(JOB, "once", g)
+    copy = cluster.wait_for_copy(JOB, "once", g)
     assert list(copy["spec"]["selector"]["matchLabels"].values()) == [uid(copy)]
     relabelled = relabel(cluster, JOB, "once", c, g)
     assert (uid(relabelled), relabelled["spec"]) == (uid(copy), copy["spec"])

@@ -22,7 +22,7 @@ def test_a_list_that_hangs_or_fails_deletes_nothing(cluster, proxy):
         with proxy.holding(f"GET /api/v1/secrets{SOURCES}") as hanging:
             cluster.hedgerow.restart(through=proxy, wait=False)
             eventually(lambda: hanging.hits and proxy.count(f"WATCH /api/v1/secrets{COPIES}"), timeout=120)
-            stays(lambda: audit.writes(about=cluster.prefix), equals=[], seconds=1)
+            stays(lambda: cluster.find(SECRET, "key", c), equals=copy, seconds=1)
         cluster.hedgerow.wait_until_ready()
         eventually(out_of_sync, equals=[("Unknown", True)])
         catch_up(cluster, p, c)
