@@ -132,14 +132,42 @@ def set_(name: str, parent: str, root: bool, allow: bool, forbid: bool) -> None:
 @hns.command()
 @click.argument("names", metavar="[NAMESPACE]...", nargs=-1, type=_NAME)
 @click.option("-A", "--all-namespaces", is_flag=True, help="Draw every tree in the cluster.")
-def tree(names: tuple[str, ...], all_namespaces: bool) -> None:
+@click.option("--quota", is_flag=True, help="Draw each hierarchical quota's usage beside its namespace.")
+def tree(names: tuple[str, ...], all_namespaces: bool, quota: bool) -> None:
     """Draw namespaces with their descendants."""
     if not names and not all_namespaces:
         raise click.UsageError("Name at least one namespace, or give --all-namespaces (-A).")
     with _importing():
-        from cli.plugin import forest
+        if quota:
+            from cli.plugin.quota_tree import show
+        else:
+            from cli.plugin.forest import show
 
-    _connected(forest.show, () if all_namespaces else names)
+    _connected(show, () if all_namespaces else names)
+
+
+@hns.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=_NAME)
+@click.option("-A", "--all-namespaces", is_flag=True, help="List the quotas of every namespace. Names are ignored.")
+@click.option("--show-labels", is_flag=True, help="Add a column with each quota's labels.")
+@click.option("--inherited", is_flag=True, help="Show every limit that binds the namespace, and what is left of it.")
+def hrq(names: tuple[str, ...], all_namespaces: bool, show_labels: bool, inherited: bool) -> None:
+    """Show hierarchical resource quotas and their usage.
+
+    They are those of the namespace given by -n, or else of the context's.
+    """
+    if inherited and (names or all_namespaces or show_labels):
+        raise click.UsageError("--inherited shows all limits on one namespace; it takes no NAME, -A or --show-labels.")
+    if inherited:
+        with _importing():
+            from cli.plugin.inherited import show
+
+        _connected(show)
+    else:
+        with _importing():
+            from cli.plugin import quotas
+
+        _connected(quotas.show, names, everywhere=all_namespaces, labels=show_labels)
 
 
 @hns.command()

@@ -12,7 +12,7 @@ from shared.api.resource import HIERARCHIES, NAMESPACES, Json, Resource
 from shared.kube.client import JSON, METADATA_LIST, Client, path_of
 from shared.kube.errors import ApiError
 
-_AT_ONCE = 16
+AT_ONCE = 16
 
 
 async def show(session: Session, names: Sequence[str]) -> None:
@@ -59,7 +59,7 @@ async def _read_each(client: Client, tops: Sequence[str], *, required: Sequence[
     pending = list(dict.fromkeys(tops))
     seen = set(pending)
     while pending:
-        batch, pending = pending[:_AT_ONCE], pending[_AT_ONCE:]
+        batch, pending = pending[:AT_ONCE], pending[AT_ONCE:]
         reads = (_read_one(client, name, required=name in required) for name in batch)
         for name, node in zip(batch, await asyncio.gather(*reads, return_exceptions=True), strict=True):
             if isinstance(node, BaseException):

@@ -86,10 +86,10 @@ def describe_config(config: Json) -> list[str]:
     return [*lines, "", "Conditions:", *map(condition_line, status.get("conditions") or [])]
 
 
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]], gap: int = 1) -> list[str]:
     cells = [[plain(cell) for cell in row] for row in rows]  # First, so that dropped characters take no room.
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [" ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return [(" " * gap).join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def age(seconds: float) -> str:

@@ -11,7 +11,7 @@ import click
 
 from cli.plugin.terminal import warn
 from shared.api.resource import Json, Resource
-from shared.kube.client import Client
+from shared.kube.client import Client, path_of
 from shared.kube.connection import connect
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.kubeconfig import Overrides
@@ -58,6 +58,17 @@ def attempting(what: str) -> Iterator[None]:
 def _is_unserved(error: KubeError) -> bool:
     """Tell a missing kind from a missing object. Only the second is named in the answer."""
     return isinstance(error, ApiError) and error.code == 404 and '"' not in error.message
+
+
+async def list_if_allowed(client: Client, resource: Resource, namespace: str, fields: str = "") -> list[Json] | None:
+    """List in one request, across the cluster if `namespace` is empty. None means that the caller may not."""
+    try:
+        params = {"fieldSelector": fields} if fields else None
+        return (await client.request("GET", path_of(resource, namespace), params=params)).get("items") or []
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return None
 
 
 async def edit(

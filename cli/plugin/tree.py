@@ -1,6 +1,6 @@
 """Draws trees. Nothing here does I/O or recurses, and status is not trusted to be free of loops."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cli.plugin.layout import condition_line
@@ -32,7 +32,7 @@ def roots(nodes: Mapping[str, Node]) -> list[str]:
     """Choose the tops from which every namespace is drawn: true roots, cycle members and orphans."""
     listed = {child for node in nodes.values() for child in node.children}
     tops = {name for name, node in nodes.items() if not node.parent or node.in_cycle or name not in listed}
-    drawn = {name for top in tops for _, name in _walk(nodes, top)}
+    drawn = set(members(nodes, tops))
     for name in sorted(nodes):
         if name not in drawn:  # In or below a cycle that the controller has yet to report.
             tops.add(name)
@@ -40,20 +40,42 @@ def roots(nodes: Mapping[str, Node]) -> list[str]:
     return sorted(tops)
 
 
-def draw(nodes: Mapping[str, Node], tops: Iterable[str]) -> list[str]:
-    """Draw the subtree of each of `tops`, then the legend and the footnotes."""
-    lines, marked = [], False
+def members(nodes: Mapping[str, Node], tops: Iterable[str]) -> list[str]:
+    """Name each namespace that is drawn from `tops`, once."""
+    return list(dict.fromkeys(name for top in tops for _, name in _walk(nodes, top)))
+
+
+def draw(
+    nodes: Mapping[str, Node], tops: Iterable[str], beside: Mapping[str, Sequence[str]] | None = None
+) -> list[str]:
+    """Draw the subtree of each of `tops`, with any lines `beside` a namespace, then the legend and the footnotes."""
+    rows, marked = [], False
     footnotes: dict[str, int] = {}
     for top in tops:
         for branch, name in _walk(nodes, top):
             mark = "[s] " if branch and nodes[name].subnamespace else ""
             marked = marked or bool(mark)
             numbers = sorted({footnotes.setdefault(text, len(footnotes) + 1) for text in nodes[name].conditions})
-            lines.append(branch + mark + name + (f" ({','.join(map(str, numbers))})" if numbers else ""))
+            label = mark + name + (f" ({','.join(map(str, numbers))})" if numbers else "")
+            rows.append((branch, label, (beside or {}).get(name, ())))
+    lines = _lay_out(rows)
     if marked:
         lines += ["", "[s] indicates subnamespaces"]
     if footnotes:
         lines += ["", "Conditions:", *(f"{number}) {text}" for text, number in footnotes.items())]
+    return lines
+
+
+def _lay_out(rows: Sequence[tuple[str, str, Sequence[str]]]) -> list[str]:
+    """Put the texts in one column. Where a namespace has several, the branches run on unbroken past them."""
+    width = max((len(branch + label) for branch, label, _ in rows), default=0) + 2
+    lines = []
+    for position, (branch, label, texts) in enumerate(rows):
+        lines.append((branch + label).ljust(width) + texts[0] if texts else branch + label)
+        if len(texts) > 1:
+            following = rows[position + 1][0] if position + 1 < len(rows) else ""
+            stems = following.replace("├── ", "│").replace("└── ", "│")
+            lines += [stems.ljust(width) + text for text in texts[1:]]
     return lines
 
 
