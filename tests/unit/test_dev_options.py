@@ -1,6 +1,7 @@
 import pytest
 
 from cli.dev.options import parse_options
+from cli.flags import manager_parser, parse, settings_from
 
 
 def test_uses_the_shipped_flag_values_on_loopback_and_no_cluster_of_the_users(monkeypatch):
@@ -31,6 +32,24 @@ def test_only_the_demo_manages_the_demos_label():
     assert not parse_options(["--empty"]).settings.rules.manages_label("acme.example/cost-center")
 
 
+@pytest.mark.parametrize("flags", ["", "-empty --namespace own --hrq-failure-policy Ignore --max-reconciles 2"])
+def test_replicas_are_given_the_settings_that_one_process_would_have(flags):
+    options = parse_options(["--replicas", "2", "--excluded-namespace=x", *flags.split()])
+    theirs, ours = settings_from(parse(manager_parser("replica"), options.replica_flags)), options.settings
+    own = {"rules", "webhook_address", "metrics_address", "health_address", "extra_certificate_hosts"}
+    assert theirs.model_dump(exclude=own) == ours.model_dump(exclude=own)
+    assert theirs.rules.excluded_namespaces == ours.rules.excluded_namespaces
+    assert theirs.rules.managed_labels.texts == ours.rules.managed_labels.texts
+
+
+@pytest.mark.parametrize(
+    ("flags", "policy"),
+    [("", "Fail"), ("--hrq-failure-policy Ignore", "Ignore"), ("--enable-hrq=false --hrq-failure-policy=Fail", None)],
+)
+def test_quota_failure_policy(flags, policy):
+    assert parse_options(flags.split()).quota_failure_policy == policy
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -38,6 +57,10 @@ def test_only_the_demo_manages_the_demos_label():
         pytest.param("--webhook-host=kind", "needs --kubeconfig", id="host-for-own-control-plane"),
         pytest.param("--webhooks-only", "needs --empty", id="demo-without-controller"),
         pytest.param("--kubeconfig=", "names no file", id="empty-kubeconfig"),
+        pytest.param("--replicas=0", "from 1 to 16", id="no-replicas"),
+        pytest.param("--replicas=17", "from 1 to 16", id="too-many-replicas"),
+        pytest.param("--replicas=three", "from 1 to 16", id="replicas-in-words"),
+        pytest.param("--hrq-failure-policy=open", "Ignore", id="unknown-failure-policy"),
         pytest.param("--emty", "--emty", id="unknown-flag"),
     ],
 )
