@@ -136,7 +136,7 @@ class _Process:
         user = await _own_user(await self._open(Client(connection, timeout=5, retries=0)))
         log.info("connected to %s as %s", connection.server, user)
 
-        feed = Feed(watches, settings.rules, with_copies=settings.reconcile)
+        feed = Feed(watches, settings.rules, with_copies=settings.reconcile, with_quotas=settings.enable_hrq)
         awaited = {"loading the forest": feed.loaded}
         if settings.manage_certificates:
             awaited |= self._manage_certificates(watches, certificate)

@@ -12,7 +12,7 @@ from shared.api.names import quote
 from shared.api.resource import ANCHORS, NAMESPACES, Json
 from shared.feed import Feed
 from shared.feed.structure import live_definition
-from shared.forest.anchors import READY, Fate, Progress, Report, fate, is_vacant, owns, report
+from shared.forest.anchors import READY, Fate, Gap, Progress, Report, fate, is_vacant, owns, report
 from shared.forest.conditions import condition
 from shared.forest.hierarchy import finalizer_patch, is_guarded
 from shared.forest.metadata import birth_metadata
@@ -37,6 +37,7 @@ class AnchorReconciler:
         new_survey: Callable[[], Survey],
         hierarchy: HierarchyReconciler,
         propagation: PropagationReconciler,
+        quota_gap: Callable[[str], Gap | None],
     ) -> None:
         self.queue: WorkQueue[Key] = WorkQueue("anchor", self._reconcile, lambda key: feed.forest.root(key[0]))
         self._feed = feed
@@ -45,6 +46,7 @@ class AnchorReconciler:
         self._new_survey = new_survey
         self._hierarchy = hierarchy
         self._propagation = propagation
+        self._quota_gap = quota_gap
         self._refusals: dict[Key, Failure] = {}
         self._failing_since: dict[Key, float] = {}
 
@@ -138,7 +140,7 @@ class AnchorReconciler:
         if (unready or (progress.failure and anchor.state != AnchorState.OK)) and owns(self._forest, anchor):
             self.queue.add_after(key, 1)  # Neither the clock nor a watch that recovers would wake this anchor.
         hold = self._forest.rules.manages(anchor.name)
-        await self._write(anchor, report(self._forest, anchor, progress), hold=hold)
+        await self._write(anchor, report(self._forest, anchor, progress, self._quota_gap(anchor.name)), hold=hold)
 
     def _progress(self, anchor: Anchor) -> Progress:
         key, name = (anchor.parent, anchor.name), anchor.name

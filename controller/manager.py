@@ -10,13 +10,14 @@ from controller.copy_reports import CopyReports
 from controller.hierarchy import HierarchyReconciler
 from controller.installation import InstallationReconciler
 from controller.propagation import WRITES_AT_ONCE, PropagationReconciler
+from controller.quota_manager import QuotaController
 from controller.sources import SourceReconciler
 from shared.api import keys
 from shared.api.models import AnchorState
 from shared.feed import Feed
 from shared.feed.listener import Listener
 from shared.feed.tracked import Tracked
-from shared.forest.anchors import is_newborn
+from shared.forest.anchors import Gap, is_newborn
 from shared.kube.client import Client
 from shared.kube.events import Recorder
 from shared.ledger import MoveLedger
@@ -40,10 +41,25 @@ class Controller(Listener):
         self._sources = SourceReconciler(feed, client, events, self._wake_descendants)
         self._confirmation = Confirmation(client, feed.forest)
         self._propagation = PropagationReconciler(
-            feed, client, self._hierarchy, self._sources, self._confirmation, reports, self._wake_anchors
+            feed,
+            client,
+            self._hierarchy,
+            self._sources,
+            self._confirmation,
+            reports,
+            self._quota_gap,
+            self._wake_anchors,
         )
         self._anchors = AnchorReconciler(
-            feed, client, lambda: Survey(client, feed.forest, ledger), self._hierarchy, self._propagation
+            feed,
+            client,
+            lambda: Survey(client, feed.forest, ledger),
+            self._hierarchy,
+            self._propagation,
+            self._quota_gap,
+        )
+        self._quotas = feed.quotas and QuotaController(
+            feed, feed.quotas, client, events, settings, self._limits_changed
         )
 
     async def run(self) -> None:
@@ -54,6 +70,8 @@ class Controller(Listener):
                 self._start()
                 tasks.create_task(self._events.run())
                 tasks.create_task(self._keep_config())
+                if self._quotas:
+                    tasks.create_task(self._quotas.run())
                 tasks.create_task(self._sources.queue.run(_WORKERS))
                 tasks.create_task(self._hierarchy.queue.run(self._namespace_workers, self._namespace_workers))
                 tasks.create_task(self._anchors.queue.run(_WORKERS, _WORKERS))
@@ -80,6 +98,8 @@ class Controller(Listener):
             self._propagation.check(member, group=root)
         for parent in filter(None, {old_parent, self._forest.parent(name)}):
             self._hierarchy.queue.add(parent, urgent=is_newborn(self._forest, name))
+        if self._quotas:
+            self._quotas.placement_changed(name, old_parent)
 
     def namespace_changed(self, name: str, *, relabelled: bool) -> None:
         self._hierarchy.queue.add(name, urgent=is_newborn(self._forest, name))
@@ -125,6 +145,13 @@ class Controller(Listener):
     def copy_changed(self, kind: Tracked, namespace: str, name: str) -> None:
         self._propagation.check(namespace, (kind.resource.name, name))
         self._wake_config()
+
+    def _quota_gap(self, name: str) -> Gap | None:
+        return self._quotas.limits.gap(name) if self._quotas else None
+
+    def _limits_changed(self, name: str) -> None:
+        self._propagation.check(name)
+        self._wake_anchors([name])
 
     def _report_sources(self, kind: Tracked) -> None:
         for namespace, sources in kind.sources.by_namespace.items():

@@ -13,7 +13,7 @@ from controller.hierarchy import HierarchyReconciler
 from controller.retries import ObjectKey, Retries
 from controller.sources import SourceReconciler
 from shared.feed import Feed
-from shared.forest.anchors import is_newborn
+from shared.forest.anchors import Gap, is_newborn
 from shared.forest.copies import Action, Copy, Phase, Step, in_order, names_to_check, plan_copy, waits_for
 from shared.forest.sources import Destination
 from shared.kube.client import Client
@@ -36,6 +36,7 @@ class PropagationReconciler:
         sources: SourceReconciler,
         confirmation: Confirmation,
         reports: CopyReports,
+        quota_gap: Callable[[str], Gap | None],
         on_done: Callable[[Iterable[str]], None],
     ) -> None:
         self.queue: WorkQueue[str] = WorkQueue("copies in", self._reconcile, feed.forest.root)
@@ -46,6 +47,7 @@ class PropagationReconciler:
         self._sources = sources
         self._confirmation = confirmation
         self._reports = reports
+        self._quota_gap = quota_gap
         self._on_done = on_done
         self._retries = Retries()
         self._unchecked: dict[str, set[ObjectKey] | None] = {}  # None stands for everything.
@@ -81,6 +83,8 @@ class PropagationReconciler:
         if not self._forest.exists(namespace) or self._forest.frozen(lineage):
             self._retries.keep_only(namespace, ())
             return
+        if is_newborn(self._forest, namespace) and self._quota_gap(namespace):
+            return  # Nobody gets access before the limits stand. All is checked again once they do.
         destination = Destination.of(self._forest, lineage)
         keys = self._all_keys(destination) if unchecked is None else {*unchecked, *self._retries.keys(namespace)}
         steps = self._plan(destination, keys)

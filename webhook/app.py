@@ -16,7 +16,7 @@ from shared.feed import Feed
 from shared.kube.client import Client
 from shared.kube.decoding import loads
 from shared.kube.errors import KubeError
-from webhook import anchors, configuration, hierarchies, labelling, namespaces, objects
+from webhook import anchors, charges, configuration, hierarchies, labelling, namespaces, objects, quotas
 from webhook.context import Context
 from webhook.review import Approval, Denial, Request, Review, reply
 
@@ -31,11 +31,14 @@ Rule = Callable[[Context, Request], Awaitable[Approval | None]]
 
 _RULES: dict[str, Rule] = {
     routes.OBJECTS: objects.validate,
+    routes.QUOTA_CHARGES: charges.validate,
     routes.ANCHORS: anchors.validate,
     routes.MUTATE_NAMESPACE: labelling.mutate,
     routes.NAMESPACES: namespaces.validate,
     routes.HIERARCHIES: hierarchies.validate,
     routes.CONFIGS: configuration.validate,
+    routes.QUOTAS: quotas.validate,
+    routes.SCREEN_QUOTAS: quotas.screen,
 }
 
 

@@ -9,7 +9,9 @@ from shared.feed import Feed
 from shared.forest.moves import Consent
 from shared.kube.client import Client
 from shared.ledger import MoveLedger
+from shared.quota_ledger import QuotaLedgers
 from shared.survey import Survey
+from webhook.bookings import Bookings
 from webhook.recent import Recent
 from webhook.reservations import Reservations
 from webhook.review import Denial, User
@@ -23,6 +25,7 @@ class Context:
         self.recent = Recent()
         self._ledger = MoveLedger(client, namespace)
         self.reservations = Reservations(self._ledger, self.survey)
+        self.bookings = feed.quotas and Bookings(client, QuotaLedgers(client, namespace), feed.quotas.model)
 
     def survey(self) -> Survey:
         return Survey(self.client, self.feed.forest, self._ledger)

@@ -6,6 +6,7 @@ open, so a healthy system checks everything and an outage stops only tree work.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
 
 from shared.api import cel, keys, routes
 from shared.api.resource import (
@@ -13,6 +14,7 @@ from shared.api.resource import (
     CONFIGS,
     HIERARCHIES,
     MUTATING_WEBHOOKS,
+    QUOTAS,
     ROLE_BINDINGS,
     ROLES,
     VALIDATING_WEBHOOKS,
@@ -64,8 +66,17 @@ def keep_object_rules(stored: Json, wanted: Json) -> Json:
     return with_object_rules(wanted, kept)
 
 
-def configurations(rules: Rules, own_users: Sequence[str], client_config: Callable[[str], Json]) -> list[Json]:
-    """Build the mutating and the validating configuration. `client_config` says where a path is served."""
+def configurations(
+    rules: Rules,
+    own_users: Sequence[str],
+    client_config: Callable[[str], Json],
+    *,
+    quotas: Literal["Fail", "Ignore"] | None = None,
+) -> list[Json]:
+    """Build the mutating and the validating configuration.
+
+    `client_config` says where a path is served. `quotas` is the failure policy for charges, or None without quotas.
+    """
 
     def webhook(name: str, path: str, *, closed: bool, tests: dict[str, str], **fields: object) -> Json:
         tests = {"not-hedgerow": cel.not_from(own_users), **tests}
@@ -150,9 +161,30 @@ def configurations(rules: Rules, own_users: Sequence[str], client_config: Callab
         rules=[_rule("", ["namespaces"], _WRITES)],
         reinvocationPolicy="IfNeeded",
     )
-    validating = _configuration(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION, own_kinds + namespaces + objects)
+    mutators, validators = [labeller], own_kinds + namespaces + objects
+    if quotas:
+        quota_rules = [_rule(QUOTAS.group, [QUOTAS.plural], _WRITES, QUOTAS.version)]
+        # It changes nothing, but only a mutating webhook is asked before the schema, whose refusals give no advice.
+        mutators.append(
+            webhook(f"quantities.{keys.GROUP}", routes.SCREEN_QUOTAS, closed=False, tests={}, rules=quota_rules)
+        )
+        validators += [
+            webhook(f"hrq.{keys.GROUP}", routes.QUOTAS, closed=True, tests={}, rules=quota_rules),
+            webhook(
+                f"resourcesquotasstatus.{keys.GROUP}",  # Spelled as in HNC.
+                routes.QUOTA_CHARGES,
+                closed=quotas == "Fail",
+                tests={"is-a-charge": f"request.userInfo.username == '{keys.API_SERVER_USER}'"},
+                rules=[_rule("", ["resourcequotas/status"], ["UPDATE"])],
+                namespaceSelector=_selector(*included),
+                objectSelector=_selector(_require(keys.GENERATED_QUOTA, "In", "true")),
+                # Each call occupies one of the five workers that admit creates for the whole API server.
+                timeoutSeconds=_OPEN_TIMEOUT,
+            ),
+        ]
+    validating = _configuration(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION, validators)
     return [
-        _configuration(MUTATING_WEBHOOKS, keys.MUTATING_CONFIGURATION, [labeller]),
+        _configuration(MUTATING_WEBHOOKS, keys.MUTATING_CONFIGURATION, mutators),
         with_object_rules(validating, object_rules([ROLES, ROLE_BINDINGS])),
     ]
 

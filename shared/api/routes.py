@@ -6,3 +6,6 @@ HIERARCHIES = "/validate-hnc-x-k8s-io-v1alpha2-hierarchyconfigurations"
 ANCHORS = "/validate-hnc-x-k8s-io-v1alpha2-subnamespaceanchors"
 CONFIGS = "/validate-hnc-x-k8s-io-v1alpha2-hncconfigurations"
 OBJECTS = "/validate-objects"
+QUOTAS = "/validate-hnc-x-k8s-io-v1alpha2-hrq"
+QUOTA_CHARGES = "/validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus"
+SCREEN_QUOTAS = "/screen-hrq"  # Hedgerow's own.

@@ -20,6 +20,12 @@ class Progress(NamedTuple):
     overdue: bool = False  # The failure has lasted too long to keep the anchor from saying Ok.
 
 
+class Gap(NamedTuple):
+    """Why a namespace is not yet under all its quotas."""
+
+    failure: str = ""  # Empty while it is only a matter of time.
+
+
 class Report(NamedTuple):
     state: AnchorState
     reason: str
@@ -47,7 +53,7 @@ def is_newborn(forest: Forest, name: str) -> bool:
     return anchor is not None and anchor.state != AnchorState.OK
 
 
-def report(forest: Forest, anchor: Anchor, progress: Progress) -> Report | None:
+def report(forest: Forest, anchor: Anchor, progress: Progress, gap: Gap | None = None) -> Report | None:
     """Give the anchor's status, or None where the stored one should stand until work in progress has an outcome."""
     name = quote(anchor.name)
     if not forest.rules.manages(anchor.name):
@@ -77,9 +83,13 @@ def report(forest: Forest, anchor: Anchor, progress: Progress) -> Report | None:
             else "an ancestor, or the HierarchyConfiguration CRD, is being deleted or is gone"
         )
         return Report(state, "ActivitiesHalted", f"Nothing reaches namespace {name} while {cause}")
+    if gap and gap.failure:
+        return Report(state, "QuotaFailed", gap.failure)
+    if gap and not was_ok:
+        return provisioning
     if progress.failure:
         return Report(AnchorState.OK if progress.overdue else state, "PropagationFailed", progress.failure)
-    if progress.pending:
+    if progress.pending or gap:
         return None if was_ok else provisioning
     return Report(AnchorState.OK, READY, "The namespace has its labels and inherited objects")
 

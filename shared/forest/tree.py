@@ -172,6 +172,11 @@ class Forest:
     def last_known_parent(self, name: str) -> str:
         return self.namespaces[name].labelled_parent if self.lacks_hierarchy(name) else self.parent(name)
 
+    def last_known_children(self, name: str) -> list[str]:
+        if not self.exists(name):
+            return []
+        return [*self._children[name], *filter(self.lacks_hierarchy, self._labelled_children[name])]
+
     def lineage(self, name: str) -> Lineage:
         depths = {name: 0}
         top = name

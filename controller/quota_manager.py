@@ -1,0 +1,83 @@
+"""Joins the quota reconcilers to the feed."""
+
+import asyncio
+from collections.abc import Callable
+
+from controller.quota_ledgers import LedgerReconciler
+from controller.quota_status import QuotaStatusReconciler
+from controller.quotas import QuotaReconciler
+from shared.feed import Feed
+from shared.feed.quotas import QuotaFeed, QuotaListener
+from shared.forest.anchors import is_newborn
+from shared.kube.client import Client
+from shared.kube.events import Recorder
+from shared.quota_ledger import QuotaLedgers
+from shared.settings import Settings
+
+_WORKERS = 8
+
+
+class QuotaController(QuotaListener):
+    def __init__(
+        self,
+        feed: Feed,
+        quotas: QuotaFeed,
+        client: Client,
+        events: Recorder,
+        settings: Settings,
+        on_done: Callable[[str], None],
+    ) -> None:
+        self._forest = feed.forest
+        self._feed = quotas
+        self._model = quotas.model
+        self._sync_seconds = settings.hrq_sync_seconds
+        self._ledgers = LedgerReconciler(feed, quotas, client, QuotaLedgers(client, settings.namespace))
+        self._status = QuotaStatusReconciler(feed, quotas, client, events)
+        self.limits = QuotaReconciler(feed, quotas, client, events, self._ledgers, on_done)
+
+    async def run(self) -> None:
+        self._feed.listener = self
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._ledgers.run())
+                tasks.create_task(self._status.queue.run(_WORKERS))
+                tasks.create_task(self.limits.queue.run(_WORKERS, _WORKERS))
+                for namespace in self._forest.namespaces:
+                    self._check(namespace)
+                self._check_statuses()
+                while self._sync_seconds:
+                    await asyncio.sleep(self._sync_seconds)
+                    self._check_statuses()
+        finally:
+            self._feed.listener = QuotaListener()
+
+    def placement_changed(self, name: str, old_parent: str) -> None:
+        if self._model.quotas or self._model.generated:
+            self._check_subtree(name)
+            self._status.check_above(old_parent)
+            self._status.check_above(name)
+
+    def quota_changed(self, namespace: str, name: str, *, limits_changed: bool) -> None:
+        self._status.queue.add((namespace, name))
+        if limits_changed:
+            self._ledgers.queue.add(namespace)
+            self._check_subtree(namespace)
+
+    def generated_changed(self, namespace: str) -> None:
+        self._check(namespace)
+        self._status.check_above(namespace)
+
+    def _check_subtree(self, top: str) -> None:
+        root = self._forest.root(top)
+        for member in self._model.members(top):
+            self._check(member, root)
+
+    def _check(self, namespace: str, root: str | None = None) -> None:
+        self.limits.queue.add(namespace, urgent=is_newborn(self._forest, namespace), group=root)
+        if namespace in self._model.quotas:
+            self._ledgers.queue.add(namespace)
+
+    def _check_statuses(self) -> None:
+        for namespace, quotas in self._model.quotas.items():
+            for name in quotas:
+                self._status.queue.add((namespace, name))

@@ -1,0 +1,68 @@
+"""Keeps each hierarchical quota's status and metrics true."""
+
+from prometheus_client import Gauge
+
+from shared.api.names import quote
+from shared.api.quantity import ONE, amounts
+from shared.api.resource import QUOTAS, Json
+from shared.feed import Feed
+from shared.feed.quotas import QuotaFeed
+from shared.kube.client import Client
+from shared.kube.events import Recorder, Subject
+from shared.kube.queue import WorkQueue
+
+Key = tuple[str, str]
+
+_LABELS = ["namespace", "quota", "resource"]
+_GAUGES = {
+    "hard": Gauge("hedgerow_quota_hard", "A hierarchical quota's limit, in cores, bytes or objects", _LABELS),
+    "used": Gauge("hedgerow_quota_used", "What a hierarchical quota's subtree uses, in the same units", _LABELS),
+}
+_GATHER_SECONDS = 0.2
+
+
+class QuotaStatusReconciler:
+    def __init__(self, feed: Feed, quotas: QuotaFeed, client: Client, events: Recorder) -> None:
+        self.queue: WorkQueue[Key] = WorkQueue("quota", self._reconcile, lambda key: feed.forest.root(key[0]))
+        self._feed = feed
+        self._quotas = quotas
+        self._client = client
+        self._events = events
+        self._exported: dict[Key, set[str]] = {}
+
+    def check_above(self, namespace: str) -> None:
+        """Have every quota that counts this namespace summed again, once for all the changes of the next moment."""
+        for quota in self._quotas.model.binding(namespace):
+            self.queue.add_after((quota.namespace, quota.name), _GATHER_SECONDS)
+
+    async def _reconcile(self, key: Key) -> None:
+        await self._feed.structure.current.wait()
+        await self._quotas.current.wait()
+        quota = self._quotas.quotas.get(*key)
+        status = self._quotas.model.status(quota) if quota else {}
+        self._export(key, status)
+        if not quota:
+            return
+        for resource, cause in quota.flaws:
+            message = f"The limit on {quote(resource)} has no effect: {cause}"
+            self._events.warn(Subject(QUOTAS, *key, quota.uid), "InvalidLimit", message, topic=resource, standing=True)
+        if status != (quota.status or {}):
+            patch = {"metadata": {"resourceVersion": quota.version}, "status": _replacing(quota.status or {}, status)}
+            await self._quotas.quotas.write(*key, self._client.patch(QUOTAS, quota.name, quota.namespace, patch))
+
+    def _export(self, key: Key, status: Json) -> None:
+        resources = set(status.get("hard", ()))
+        dropped = self._exported.pop(key, set()) - resources
+        for field, gauge in _GAUGES.items():
+            for resource in dropped:
+                gauge.remove(*key, resource)
+            for resource, amount in amounts(status.get(field)).items():
+                gauge.labels(*key, resource).set(amount / ONE)
+        if resources:
+            self._exported[key] = resources
+
+
+def _replacing(old: Json, new: Json) -> Json:
+    """Make the merge patch that leaves exactly `new`."""
+    merged = {key: _replacing(old[key], value) for key, value in new.items() if isinstance(old.get(key), dict)}
+    return dict.fromkeys(old) | new | merged

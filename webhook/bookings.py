@@ -1,0 +1,106 @@
+"""Books quota charges in a ledger, so that no two requests take the last unit, on any number of replicas."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from shared.api.resource import RESOURCE_QUOTAS
+from shared.feed.quotas import GENERATED
+from shared.forest.bookings import Books, Charge, Excess, Place
+from shared.forest.quotas import Generated, Quotas
+from shared.kube.client import Client, named
+from shared.quota_ledger import RECOUNT_PAUSE_SECONDS, Page, QuotaLedgers, ledger_name
+from webhook.clerk import Clerk
+
+_SMALL_SUBTREE = 48
+
+
+class Claim(NamedTuple):
+    charge: Charge
+    dry_run: bool = False
+
+
+class Undecided(NamedTuple):
+    """The charge cannot be admitted now, and may be in a moment."""
+
+    why: str
+
+
+Verdict = Excess | Undecided | None
+
+
+class Bookings:
+    def __init__(self, client: Client, ledgers: QuotaLedgers, quotas: Quotas) -> None:
+        self._client = client
+        self._ledgers = ledgers
+        self._quotas = quotas
+        self._clerks: dict[str, Clerk[Claim, Verdict]] = {}
+        self._written: dict[str, Page] = {}
+
+    async def book(self, claim: Claim) -> Verdict:
+        """Book a charge if it fits whether or not each pending one is stored, and say why not otherwise."""
+        top = self._quotas.top(claim.charge.namespace)
+        if top not in self._clerks:
+            self._clerks = {name: clerk for name, clerk in self._clerks.items() if name in self._quotas.quotas}
+            self._written = {name: page for name, page in self._written.items() if name in self._clerks}
+            self._clerks[top] = Clerk(partial(self._decide, top))
+        return await self._clerks[top].submit(claim)
+
+    async def _decide(self, top: str, claims: list[Claim]) -> list[Verdict]:
+        # Unless another replica has written since, which the write will tell, an admission needs no read.
+        if page := self._written.pop(top, None):
+            books = Books(self._quotas, page.rows, time.time())
+            if all(not claim.dry_run and not self._enter(books, claim) for claim in claims):
+                self._written[top] = await self._ledgers.write(top, page._replace(rows=books.rows))
+                return [None] * len(claims)
+        if not (page := await self._ledgers.read(top)):
+            why = f"the controller has not yet created ConfigMap {self._ledgers.namespace}/{ledger_name(top)}"
+            return [Undecided(why)] * len(claims)
+
+        books = Books(self._quotas, page.rows, time.time())
+        verdicts: list[Verdict] = []
+        settled: set[Place] = set()
+        for claim in claims:
+            # Each round settles the subtree of one quota, and a lower one may then be the next in the way.
+            while (excess := books.excess(claim.charge)) and (
+                places := self._worth_reading(books, books.rivals(excess.quota, claim.charge)) - settled
+            ):
+                await self._settle(books, places, claim.charge.name)
+                settled |= places
+            if self._enter(books, claim):
+                contended = Undecided("other requests are taking what is left at this moment")
+                verdicts.append(books.excess(claim.charge, stored_only=True) or contended)
+            else:
+                verdicts.append(None)
+        await self._close(top, page, books, claims, verdicts)
+        return verdicts
+
+    def _enter(self, books: Books, claim: Claim) -> Excess | None:
+        if not (excess := books.excess(claim.charge)) and not claim.dry_run:
+            books.book(claim.charge)
+        return excess
+
+    def _worth_reading(self, books: Books, places: Collection[Place]) -> set[Place]:
+        """In a large subtree, a figure on which the ledger and the cache agree is taken as it is."""
+        return set(places if len(places) <= _SMALL_SUBTREE else filter(books.is_doubtful, places))
+
+    async def _settle(self, books: Books, places: Collection[Place], name: str) -> None:
+        if len(places) <= max(4, len(self._quotas.generated) // 8):
+            items = await asyncio.gather(*(self._client.find(RESOURCE_QUOTAS, name, place[0]) for place in places))
+        else:
+            items = [*await self._client.list(RESOURCE_QUOTAS, GENERATED._replace(fields=named(name)))]
+        live = {item["metadata"]["namespace"]: Generated.read(item) for item in items if item}
+        for place in places:
+            books.settle(place, live.get(place[0]))
+
+    async def _close(self, top: str, page: Page, books: Books, claims: list[Claim], verdicts: list[Verdict]) -> None:
+        real = [verdict for claim, verdict in zip(claims, verdicts, strict=True) if not claim.dry_run]
+        # Kubernetes keeps the charge for an object that was never stored, so a full quota is worth counting again.
+        now = time.time()
+        refused = any(isinstance(verdict, Excess) for verdict in real)
+        asks = refused and bool(books.rows) and now - page.recount_asked > RECOUNT_PAUSE_SECONDS
+        if asks or None in real:
+            asked = now if asks else page.recount_asked
+            self._written[top] = await self._ledgers.write(top, Page(page.version, books.rows, asked))

@@ -1,0 +1,84 @@
+"""The rule that enforces hierarchical quotas: on the update by which Kubernetes charges a ResourceQuota."""
+
+import asyncio
+from http import HTTPStatus
+
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.quantity import Amounts, amounts, show_all
+from shared.api.resource import QUOTAS
+from shared.feed.quotas import QuotaFeed
+from shared.forest.bookings import Charge, Excess, may_fit_apart
+from shared.forest.quotas import Generated, Quota
+from shared.kube.client import Query
+from webhook.bookings import Bookings, Claim, Undecided, Verdict
+from webhook.context import Context
+from webhook.review import Denial, Request
+
+# The API server waits two seconds. It then tries three more times, whatever the answer was.
+_DEADLINE_SECONDS = 1.8
+_PAUSES = (0.01, 0.03, 0.1)
+
+
+async def validate(context: Context, request: Request) -> None:
+    feed, bookings = context.feed.quotas, context.bookings
+    # Anyone else's write is a recount, which reports what exists and must never be refused.
+    if not (feed and bookings and request.old and request.new) or request.user_info.username != keys.API_SERVER_USER:
+        return
+    if not (old := Generated.read(request.old)) or not context.rules.manages(request.namespace):
+        return
+    charge = Charge(request.namespace, request.name, old, amounts((request.new.get("status") or {}).get("used")))
+    if not charge.increase:
+        return
+    try:
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            verdict = await _judge(context, feed, bookings, Claim(charge, bool(request.dry_run)))
+    except TimeoutError:
+        verdict = Undecided("Hedgerow is waiting for the API server")
+    if isinstance(verdict, Excess) and may_fit_apart(charge, verdict):
+        verdict = Undecided(f"it was counted together with others, and only some of them fit {_describe(verdict)}")
+    if isinstance(verdict, Excess):
+        advice = "free some of it anywhere in that subtree, or ask for a higher limit"
+        raise Denial(HTTPStatus.FORBIDDEN, f"exceeded {_describe(verdict)}; {advice}")
+    if verdict:
+        # This is the code that Kubernetes gives when a ResourceQuota is contended, so clients know to try again.
+        raise Denial(HTTPStatus.CONFLICT, f"could not charge this request to its quota: {verdict.why}; try again")
+
+
+async def _judge(context: Context, feed: QuotaFeed, bookings: Bookings, claim: Claim) -> Verdict:
+    verdict: Verdict = None
+    for pause in (*_PAUSES, 0):
+        await context.feed.structure.current.wait()
+        await feed.current.wait()
+        if feed.model.binding(claim.charge.namespace, claim.charge.name):
+            verdict = await bookings.book(claim)
+        elif await _is_bound(context, claim.charge):
+            verdict = Undecided("this replica has not yet seen the quota")
+        else:
+            return None
+        if not isinstance(verdict, Undecided):
+            break
+        await asyncio.sleep(pause)
+    return verdict
+
+
+async def _is_bound(context: Context, charge: Charge) -> bool:
+    """Read live whether a ResourceQuota that the cache cannot account for is a new one, rather than a leftover."""
+    survey = context.survey()
+    await survey.read(charge.namespace)
+    levels = survey.forest.pedigree(charge.namespace)
+    lists = await asyncio.gather(*(context.client.list(QUOTAS, Query(level)) for level in levels))
+    quotas = (Quota.read(item) for items in lists for item in items)
+    return any(quota.hard and quota.generated_name == charge.name for quota in quotas)
+
+
+def _describe(excess: Excess) -> str:
+    def listed(values: Amounts) -> str:
+        return ",".join(f"{resource}={amount}" for resource, amount in show_all(values).items())
+
+    quota = excess.quota
+    limits = {resource: quota.hard[resource] for resource in excess.requested}
+    return (
+        f"hierarchical quota {quote(quota.name)} in namespace {quote(quota.namespace)}, "
+        f"requested: {listed(excess.requested)}, used: {listed(excess.used)}, limited: {listed(limits)}"
+    )

@@ -1,0 +1,46 @@
+"""Decides all the claims that are waiting on one ledger together, so that they cost one write between them."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from shared.kube.errors import ApiError
+
+C = TypeVar("C")
+V = TypeVar("V")
+
+
+class Clerk(Generic[C, V]):
+    """`decide` gives a verdict for each claim. If its write loses to another replica's, it is asked again."""
+
+    def __init__(self, decide: Callable[[list[C]], Awaitable[Sequence[V]]]) -> None:
+        self._decide = decide
+        self._waiting: list[tuple[C, asyncio.Future[V]]] = []
+        self._serving: asyncio.Task[None] | None = None
+
+    async def submit(self, claim: C) -> V:
+        verdict: asyncio.Future[V] = asyncio.get_running_loop().create_future()
+        self._waiting.append((claim, verdict))
+        if not self._serving or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+        return await verdict
+
+    async def _serve(self) -> None:
+        # A claim whose request has timed out is done, and is dropped.
+        while batch := [entry for entry in self._waiting if not entry[1].done()]:
+            self._waiting = []
+            try:
+                verdicts = await self._decide([claim for claim, _ in batch])
+            except Exception as error:
+                if isinstance(error, ApiError) and error.stale:
+                    self._waiting[:0] = batch
+                    await asyncio.sleep(random.uniform(0, 0.005))
+                    continue
+                for _, future in batch:
+                    if not future.done():
+                        future.set_exception(error)
+            else:
+                for (_, future), verdict in zip(batch, verdicts, strict=True):
+                    if not future.done():
+                        future.set_result(verdict)
