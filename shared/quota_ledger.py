@@ -65,7 +65,8 @@ class QuotaLedgers:
         rows = sorted(page.rows.items(), key=lambda item: -item[1].at)
         while len(text := _ROWS.dump_json(rows)) > _LARGEST:
             del rows[len(rows) * 3 // 4 :]
-        body = self.blank(top) | {"data": {_FIELD: text.decode()}}
+        body = self.blank(top)
+        body["data"] = {_FIELD: text.decode()}
         body["metadata"]["resourceVersion"] = page.version
         body["metadata"]["annotations"][keys.RECOUNT_ASKED] = str(int(page.recount_asked))
         written = await self._client.replace(CONFIG_MAPS, body)
