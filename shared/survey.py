@@ -29,6 +29,7 @@ class Survey:
         self._cached = cached
         self._ledger = ledger
         self._visited: set[str] = set()
+        self._subtrees: set[str] = set()
         self._complete = False
 
     async def read(self, *names: str) -> None:
@@ -57,6 +58,9 @@ class Survey:
 
     async def read_subtree(self, name: str) -> None:
         """Read a namespace's descendants, with those that a move has brought and that have yet to be labelled."""
+        if name in self._subtrees:
+            return
+        self._subtrees.add(name)
         intents = await self._intents()
         known: set[str] = set()
         searched: set[str] = set()

@@ -9,14 +9,14 @@ from shared.forest.anchors import blocked_by, owns
 from shared.forest.records import Anchor, Namespace
 from webhook.context import Context
 from webhook.review import Denial, Request
-from webhook.structure import check_declared, check_name_is_free, check_overwrites
+from webhook.structure import check_declared, check_name_is_free, check_orphaning, check_overwrites
 
 
 async def validate(context: Context, request: Request) -> None:
     old = _read(request, request.old) if request.old else None
     if not request.new:
         if old:
-            await _validate_deletion(context, old)
+            await _validate_deletion(context, request, old)
         return
     new = _read(request, request.new)
     if old and old.terminating and old.declared == new.declared:
@@ -58,15 +58,16 @@ async def _check_relabelling(context: Context, anchor: Anchor) -> None:
         await check_overwrites(context, survey, name, parent, lambda f: f.put_anchor(parent, name, anchor), refused)
 
 
-async def _validate_deletion(context: Context, anchor: Anchor) -> None:
+async def _validate_deletion(context: Context, request: Request, anchor: Anchor) -> None:
     if anchor.terminating or not context.rules.manages(anchor.parent):
         return
     survey = context.survey()
     await survey.read(anchor.name, anchor.parent)
     forest = survey.forest
-    if not owns(forest, anchor) or forest.allows_cascade(anchor.name):
+    if not owns(forest, anchor) or not forest.exists(anchor.parent) or forest.namespaces[anchor.parent].terminating:
         return
-    if not forest.exists(anchor.parent) or forest.namespaces[anchor.parent].terminating:
+    if forest.allows_cascade(anchor.name):
+        await check_orphaning(context, request, survey, anchor.name)
         return
     await survey.read_children(anchor.name)
     if children := blocked_by(forest, anchor):

@@ -35,10 +35,11 @@ class Context:
             why = self.rules.why_unmanaged(name)
             raise Denial(HTTPStatus.FORBIDDEN, f"{refused}: namespace {quote(name)} is not managed, since {why}")
 
+    async def administers(self, user: User, namespace: str) -> bool:
+        return await self._allows(user, {"namespace": namespace, "verb": "update", "resource": HIERARCHIES.plural})
+
     async def require_consent(self, user: User, consent: Consent, refused: str) -> None:
-        """Refuse unless the user administers a namespace, which means being allowed to update its hierarchy."""
-        attributes = {"namespace": consent.namespace, "verb": "update", "resource": HIERARCHIES.plural}
-        if not await self._allows(user, attributes):
+        if not await self.administers(user, consent.namespace):
             raise Denial(
                 HTTPStatus.FORBIDDEN,
                 f"{refused}: user {quote(user.username)} does not administer {quote(consent.namespace)}, "

@@ -12,7 +12,7 @@ from shared.forest.metadata import Metadata, birth_metadata, changes, is_structu
 from shared.forest.records import Namespace
 from webhook.context import Context
 from webhook.review import Denial, Request
-from webhook.structure import check_move, check_name_is_free, check_overwrites, reserve_move
+from webhook.structure import check_move, check_name_is_free, check_orphaning, check_overwrites, reserve_move
 
 
 async def validate(context: Context, request: Request) -> None:
@@ -21,7 +21,7 @@ async def validate(context: Context, request: Request) -> None:
     old = Namespace.read(request.old) if request.old else None
     if not request.new:
         if old and not old.terminating and context.rules.manages(old.name):
-            await _validate_deletion(context, old)
+            await _validate_deletion(context, request, old)
         return
     new = Namespace.read(request.new)
     labels = changes(old.labels if old else {}, new.labels)
@@ -101,7 +101,7 @@ async def _validate_update(context: Context, request: Request, old: Namespace, n
         await reserve_move(context, request, survey, name, parent, NAMESPACES)
 
 
-async def _validate_deletion(context: Context, namespace: Namespace) -> None:
+async def _validate_deletion(context: Context, request: Request, namespace: Namespace) -> None:
     name, owner = namespace.name, namespace.owner
     if is_dns_label(owner) and context.rules.manages(owner) and await context.client.find(ANCHORS, name, owner):
         raise _forbidden(
@@ -110,6 +110,7 @@ async def _validate_deletion(context: Context, namespace: Namespace) -> None:
         )
     survey = context.survey()
     await survey.read(name)
+    await check_orphaning(context, request, survey, name)
     forest = survey.forest
     if forest.allows_cascade(name):
         return

@@ -4,22 +4,16 @@ import asyncio
 import time
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import NamedTuple
 
 from shared.api import keys
 from shared.api.names import quote
 from shared.forest.moves import Intent, cycle, unsettled
-from shared.kube.errors import ApiError
 from shared.ledger import MoveLedger, Page
 from shared.survey import Survey
+from webhook.clerk import Clerk
 from webhook.review import Denial
 
 _LEDGER_TRIES = 8
-
-
-class _Claim(NamedTuple):
-    intent: Intent
-    verdict: asyncio.Future[None]
 
 
 def cycle_denial(chain: list[str], *, racing: bool = False) -> Denial:
@@ -38,38 +32,12 @@ class Reservations:
     def __init__(self, ledger: MoveLedger, new_survey: Callable[[], Survey]) -> None:
         self._ledger = ledger
         self._new_survey = new_survey
-        self._waiting: list[_Claim] = []
-        self._clerk: asyncio.Task[None] | None = None
+        self._clerk = Clerk(self._decide)
 
     async def reserve(self, intent: Intent) -> None:
         """Record a move if it is safe whether or not each pending one is stored, and refuse it otherwise."""
-        claim = _Claim(intent, asyncio.get_running_loop().create_future())
-        self._waiting.append(claim)
-        if not self._clerk or self._clerk.done():
-            self._clerk = asyncio.create_task(self._serve())
-        await claim.verdict
-
-    async def _serve(self) -> None:
-        """Decide all waiting claims together, so that they cost one write and do not conflict with each other."""
-        while batch := [claim for claim in self._waiting if not claim.verdict.done()]:
-            self._waiting = []
-            outcomes: list[Exception | None]
-            try:
-                outcomes = list(await self._decide([claim.intent for claim in batch]))
-            except ApiError as error:
-                if error.stale:  # Another replica wrote first.
-                    self._waiting[:0] = batch
-                    continue
-                outcomes = [error] * len(batch)
-            except Exception as error:
-                outcomes = [error] * len(batch)
-            for claim, outcome in zip(batch, outcomes, strict=True):
-                if claim.verdict.done():
-                    continue
-                if outcome:
-                    claim.verdict.set_exception(outcome)
-                else:
-                    claim.verdict.set_result(None)
+        if denial := await self._clerk.submit(intent):
+            raise denial
 
     async def _decide(self, wanted: list[Intent]) -> list[Denial | None]:
         # The ledger is read first: a move that is not in it is then either stored already, or has yet to reserve.

@@ -6,10 +6,10 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from shared.api import keys
-from shared.api.names import quote
+from shared.api.names import quote, quote_all
 from shared.api.resource import SECRETS, Resource
 from shared.forest.metadata import flaws
-from shared.forest.moves import Consent, Intent, base_of, consents, cycle
+from shared.forest.moves import Consent, Intent, base_of, consents, cycle, loose_after_move, stranded
 from shared.forest.records import Declared, Namespace
 from shared.forest.sources import Clash, Sources, clashes
 from shared.forest.tree import Forest
@@ -48,6 +48,26 @@ async def check_move(context: Context, request: Request, survey: Survey, name: s
             raise cycle_denial(chain)
         if not forest.exists(parent):
             raise Denial(HTTPStatus.FORBIDDEN, f"{refused}: namespace {quote(parent)} does not exist; create it first")
+        await survey.read_subtree(name)
+        if loose := loose_after_move(forest, name, parent):
+            root = Consent(
+                forest.pedigree(parent)[-1], f"the root of the tree that {quote_all(loose)} could then leave"
+            )
+            await context.require_consent(request.user_info, root, refused)
+
+
+async def check_orphaning(context: Context, request: Request, survey: Survey, name: str) -> None:
+    """Check the deletion of a namespace inside a tree: leaving orphans takes them out of it, as a move would."""
+    if not (above := survey.forest.pedigree(name)[1:]) or await context.administers(request.user_info, above[-1]):
+        return
+    await survey.read_subtree(name)
+    if orphans := stranded(survey.forest, name):
+        raise Denial(
+            HTTPStatus.FORBIDDEN,
+            f"cannot delete {quote(name)}: that would cut the full namespaces {quote_all(orphans)} off from "
+            f"{quote(above[-1])}, which user {quote(request.user_info.username)} does not administer; "
+            "give them another parent first",
+        )
 
 
 async def reserve_move(

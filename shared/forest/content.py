@@ -81,7 +81,8 @@ def same_copy(resource: Resource, one: Json, other: Json) -> bool:
     """Say whether two versions of a copy differ only in what its users may change."""
     one, other = without_generated(resource, one), without_generated(resource, other)
     # By digest, since Python holds 1 and true to be equal.
-    return digest(project(resource, one)) == digest(project(resource, other)) and all(
+    before, after = project(resource, one), project(resource, other)
+    return (digest(before) or before) == (digest(after) or after) and all(
         (one["metadata"].get(field) or {}) == (other["metadata"].get(field) or {})
         for field in ("labels", "annotations")
     )

@@ -59,6 +59,26 @@ def consents(forest: Forest, name: str, new_parent: str) -> list[Consent]:
     return [*leaving, Consent(new_parent, "the new parent")] if new_parent else leaving
 
 
+def stranded(forest: Forest, name: str) -> list[str]:
+    """Give the full namespaces that lose their parent if this one is deleted. An orphan is free to leave its tree."""
+    doomed = [name]
+    orphans: list[str] = []
+    for member in doomed:
+        for child in forest.children(member):
+            if child != name and not forest.namespaces[child].terminating:
+                (doomed if forest.owner(child) else orphans).append(child)
+    return sorted(orphans)
+
+
+def loose_after_move(forest: Forest, name: str, new_parent: str) -> list[str]:
+    """Give the namespaces that could leave the new parent's tree after this move, with no further review."""
+    above = forest.pedigree(new_parent)
+    if above[-1] == forest.pedigree(name)[-1]:
+        return [name] if any(forest.namespaces[member].terminating for member in above[:-1]) else []
+    held = ((member, forest.hierarchies.get(member)) for member in forest.subtree(name) if member != name)
+    return sorted(member for member, own in held if own and own.parent and (own.has_owners or own.terminating))
+
+
 def cycle(forest: Forest, name: str, new_parent: str, intents: Iterable[Intent] = ()) -> list[str]:
     """Give a chain from `name` down to `new_parent` that exists, or would if some pending moves were stored."""
     possible: dict[str, list[str]] = {}

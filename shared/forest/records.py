@@ -100,6 +100,7 @@ class Hierarchy:
     finalizers: tuple[str, ...] = ()
     children: tuple[str, ...] = ()
     conditions: tuple[Json, ...] = ()
+    has_owners: bool = False  # The garbage collector would delete it along with them.
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -116,6 +117,7 @@ class Hierarchy:
             tuple(metadata.get("finalizers") or ()),
             tuple(map(sys.intern, status.get("children") or ())),
             tuple(status.get("conditions") or ()),
+            bool(metadata.get("ownerReferences")),
         )
 
 

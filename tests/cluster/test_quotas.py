@@ -2,8 +2,6 @@
 
 import re
 
-import httpx
-
 from tests.support.api import refused
 from tests.support.kinds import ANCHOR, CLAIM, CONFIG_MAP, HNC, HRQ, RESOURCE_QUOTA, ROLE_BINDING, SERVICE
 from tests.support.quotas import POD, SINGLETON, create_pod, generated, hard_in, limit, outcome, scope, used
@@ -62,7 +60,7 @@ def test_nested_limits_hold_over_pods_claims_and_counts(cluster, hedgerow):
     create_pod(cluster, d, "700m")
 
     def gauges():
-        text = httpx.get(hedgerow.metrics_url, trust_env=False).text
+        text = hedgerow.metrics()
         return dict(re.findall(rf'hedgerow_quota_(\w+){{namespace="{c}",quota="team",resource="cpu"}} (\S+)', text))
 
     assert gauges() == {"hard": "1.0", "used": "0.0"}

@@ -6,6 +6,7 @@ import sysconfig
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import psutil
 
 from cli.dev.children import Children
@@ -97,6 +98,10 @@ class Hedgerow:
     def wait_until_ready(self):
         eventually(lambda: self.ready or not self.running, timeout=120)
         assert self.running, f"Hedgerow stopped while starting:\n{self.log}"
+        self._metrics_url = "".join(re.findall(r"^Metrics: (\S+)", self.log, re.M)[-1:])
+
+    def metrics(self):
+        return httpx.get(self._metrics_url, trust_env=False, timeout=30).text
 
     def wait_for_exit(self):
         return self._process.wait(timeout=60)

@@ -1,0 +1,43 @@
+"""An orphan may make itself a root, so whatever leads to one needs the consent that leaving a tree does."""
+
+from tests.support.api import refused
+from tests.support.kinds import ANCHOR, CONFIG_MAP, HIERARCHY, NAMESPACE
+from tests.support.waiting import eventually
+
+
+def test_a_tenant_cannot_leave_by_deleting_a_parent_of_its_own(cluster):
+    root = cluster.namespace("root")
+    team = cluster.namespace("team", root)
+    tenant = cluster.tenant("tenant", team, "cluster-admin")
+    middle, full = cluster.namespace("middle", team), cluster.namespace("full", team)
+    outer = tenant.subnamespace("outer", team)
+    inner = tenant.subnamespace("inner", outer)
+    tenant.set_hierarchy(outer, allowCascadingDeletion=True)
+    eventually(lambda: tenant.can("update", HIERARCHY, full) and tenant.can("delete", NAMESPACE, middle))
+
+    tenant.set_parent(full, inner)
+    with refused(403, full, root):
+        tenant.delete(ANCHOR, outer, team)
+    cluster.delete(ANCHOR, outer, team, dry_run=True)
+    tenant.set_parent(full, middle)
+    with refused(403, full, root):
+        tenant.delete(NAMESPACE, middle)
+
+    tenant.delete(ANCHOR, outer, team)
+    eventually(lambda: cluster.is_going(outer))
+    with refused(403, full, root):
+        tenant.set_hierarchy(full, parent=outer)
+
+
+def test_a_subtree_cannot_join_with_a_way_out_prepared(cluster):
+    root, newcomer = cluster.namespace("root"), cluster.namespace("newcomer")
+    team, child = cluster.namespace("team", root), cluster.namespace("child", newcomer)
+    cluster.tenant("tenant", newcomer, "cluster-admin")
+    tenant = cluster.tenant("tenant", team)
+    trigger = cluster.create(CONFIG_MAP, "trigger", child)["metadata"]
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": trigger["name"], "uid": trigger["uid"]}
+    cluster.patch(HIERARCHY, "hierarchy", child, ownerReferences=[owner])
+    with refused(403, child, root):
+        tenant.set_hierarchy(newcomer, parent=team)
+    cluster.patch(HIERARCHY, "hierarchy", child, ownerReferences=None)
+    tenant.set_parent(newcomer, team)
