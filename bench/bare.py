@@ -21,13 +21,25 @@ class Bare:
         self._session = session
 
     async def call(self, method: str, path: str, body: Json | None = None) -> bytes:
+        status, answer = await self._send(method, path, body)
+        if status >= 400:
+            raise RuntimeError(f"{method} {path}: {answer[:300]!r}")
+        return answer
+
+    async def status(self, method: str, path: str, body: Json | None = None) -> int:
+        return (await self._send(method, path, body))[0]
+
+    async def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         data = orjson.dumps(body) if body else None
         async with self._session.request(method, path, data=data, headers={"Content-Type": media}) as response:
-            answer = await response.read()
-            if not response.ok:
-                raise RuntimeError(f"{method} {path}: {answer[:300]!r}")
-            return answer
+            return response.status, await response.read()
+
+    async def watch(self, path: str) -> AsyncIterator[bytes]:
+        """Give the events of a watch that begins with what exists."""
+        async with self._session.get(path, params={"watch": "true"}) as response:
+            async for line in response.content:
+                yield line
 
     async def get(self, path: str) -> Json:
         return orjson.loads(await self.call("GET", path))
@@ -45,7 +57,6 @@ class Bare:
     async def awaiting(self, path: str, count: int, counts: Callable[[Json], bool]) -> AsyncIterator[None]:
         """Watch from now, and leave the block once so many different objects have passed the test."""
         version = (await self.get(f"{path}?limit=1"))["metadata"]["resourceVersion"]
-        # A watch from the list's own version could wait for the watch cache to reach it, so it is opened first.
         async with self._session.get(path, params={"watch": "true", "resourceVersion": version}) as response:
 
             async def read() -> None:

@@ -11,13 +11,13 @@ from pathlib import Path
 import psutil
 
 from bench.bare import Bare, Json, bare_client
+from bench.objects import HNC, anchor, is_ok, namespace
 from cli.dev.control_plane import ControlPlane
 from tests.support.process import Hedgerow
 
 FAN_OUT = 8
 SOURCES = 10
 _SAMPLES = 15
-_HNC = "/apis/hnc.x-k8s.io/v1alpha2"
 _WRITE_COUNT = re.compile(r'^apiserver_request_total\{(.*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*)\} (\S+)$', re.M)
 # These store nothing, or are the control plane's own heartbeat.
 _NOT_A_WRITE = re.compile(r'dry_run="All"|resource="\w*reviews"|resource="leases"|subresource="token"')
@@ -33,26 +33,13 @@ class Figures:
     peak_megabytes: float = 0
 
 
-def _namespace(name: str) -> tuple[str, Json]:
-    return "/api/v1/namespaces", {"metadata": {"name": name}}
-
-
-def _config_maps(namespace: str) -> list[tuple[str, Json]]:
-    path = f"/api/v1/namespaces/{namespace}/configmaps"
+def _config_maps(name: str) -> list[tuple[str, Json]]:
+    path = f"/api/v1/namespaces/{name}/configmaps"
     return [(path, {"metadata": {"name": f"bench-{n}"}, "data": {"payload": "x" * 1024}}) for n in range(SOURCES)]
-
-
-def _anchor(name: str, parent: str) -> tuple[str, Json]:
-    body = {"apiVersion": "hnc.x-k8s.io/v1alpha2", "kind": "SubnamespaceAnchor", "metadata": {"name": name}}
-    return f"{_HNC}/namespaces/{parent}/subnamespaceanchors", body
 
 
 def _is_bench(item: Json) -> bool:
     return item["metadata"]["name"].startswith("bench-")
-
-
-def _is_ok(item: Json) -> bool:
-    return item.get("status", {}).get("status") == "Ok"
 
 
 async def _settle(plane_children: list[psutil.Process]) -> None:
@@ -89,13 +76,13 @@ async def _median_seconds(sample: Callable[[str], Awaitable[float]]) -> float:
 async def by_bare_client(plane: ControlPlane, size: int) -> Figures:
     async with bare_client(plane) as bare:
         names = [f"n{number}" for number in range(size + 1)]
-        await bare.create_all(map(_namespace, names))
+        await bare.create_all(map(namespace, names))
         writes = bare.create_all(request for name in names for request in _config_maps(name))
         seconds, cpu = await _timed_fan_out(bare, size, psutil.Process(), writes)
 
         async def new_namespace(name: str) -> float:
             started = time.perf_counter()
-            await bare.create_all([_namespace(name)])
+            await bare.create_all([namespace(name)])
             await bare.create_all(_config_maps(name))
             return time.perf_counter() - started
 
@@ -109,8 +96,8 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
             await _grow_tree(bare, size)
 
             async def new_subnamespace(name: str) -> float:
-                path, body = _anchor(name, f"n{size}")
-                async with bare.awaiting(path, 1, lambda item: item["metadata"]["name"] == name and _is_ok(item)):
+                path, body = anchor(name, f"n{size}")
+                async with bare.awaiting(path, 1, lambda item: item["metadata"]["name"] == name and is_ok(item)):
                     started = time.perf_counter()
                     await bare.call("POST", path, body)
                 return time.perf_counter() - started
@@ -134,15 +121,15 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
 
 
 async def _grow_tree(bare: Bare, size: int) -> None:
-    await bare.call("PATCH", f"{_HNC}/hncconfigurations/config", {"spec": {"resources": [{"resource": "configmaps"}]}})
-    await bare.create_all([_namespace("n0")])
+    await bare.call("PATCH", f"{HNC}/hncconfigurations/config", {"spec": {"resources": [{"resource": "configmaps"}]}})
+    await bare.create_all([namespace("n0")])
     first = 1
     while first <= size:
         level = range(first, min(first * FAN_OUT, size) + 1)
         names = {f"n{number}" for number in level}
-        path = f"{_HNC}/subnamespaceanchors"
-        async with bare.awaiting(path, len(level), lambda i, names=names: i["metadata"]["name"] in names and _is_ok(i)):
-            await bare.create_all(_anchor(f"n{number}", f"n{(number - 1) // FAN_OUT}") for number in level)
+        path = f"{HNC}/subnamespaceanchors"
+        async with bare.awaiting(path, len(level), lambda i, names=names: i["metadata"]["name"] in names and is_ok(i)):
+            await bare.create_all(anchor(f"n{number}", f"n{(number - 1) // FAN_OUT}") for number in level)
         first = level.stop
 
 
