@@ -80,7 +80,7 @@ def test_what_a_lagging_watch_has_not_shown_is_not_taken_for_missing(cluster, he
 
     # A server that denies all knowledge of the kind has not seen anybody delete anything.
     audit = cluster.audit()
-    with proxy.failing("hierarchyconfigurations", 404) as denial:
+    with proxy.failing("/v1alpha2/.*hierarchyconfigurations", 404) as denial:
         proxy.expire_watches(HIERARCHIES)
         eventually(lambda: denial.hits)
         stays(lambda: cluster.ancestors(g), equals=[c, new])
