@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from certs.secret import Issuer
-from cli.dev import demo, tour, webhooks
+from cli.dev import demo, demo_quotas, tour, webhooks
 from cli.dev.control_plane import ControlPlane
 from cli.dev.identity import Identity
 from cli.dev.installation import install
@@ -92,14 +92,17 @@ class Session:
     async def _finish_starting(self, admin: Client, settings: Settings, ready: asyncio.Event) -> None:
         await ready.wait()
         if settings.serve_webhooks:
-            await webhooks.register(admin, settings, self._options.webhook_host)
+            await webhooks.register(admin, settings, self._options.webhook_host, self._options.quota_failure_policy)
         tools = tour.link_tools(self._folder, self._plane.binaries.kubectl if self._plane else None)
         paste = tour.exports(tools, self._kubeconfig)
         if not self._options.empty:
             self._say("Building the demo organisation\n")
             await demo.build(admin)
-            await tour.print_tree(tools, self._kubeconfig)
             paste += f"\n{tour.COMMANDS}"
+            if settings.enable_hrq:
+                await demo_quotas.build(admin)
+                paste += f"\n{tour.QUOTA_COMMANDS}"
+            await tour.print_tree(tools, self._kubeconfig, quotas=settings.enable_hrq)
         self._say(f"\nPaste into another terminal:\n\n{paste}")
         if settings.metrics_address:
             self._say("Metrics: http://{}:{}/metrics".format(*settings.metrics_address))

@@ -1,6 +1,7 @@
 """What to show once everything runs: the demo's tree, and commands to paste into another terminal."""
 
 import asyncio
+import json
 import os
 import shlex
 import shutil
@@ -8,7 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from cli.dev import demo
+from cli.dev import demo, demo_quotas
 from cli.dev.errors import DevError
 
 _PLUGIN = "kubectl-hns"
@@ -24,6 +25,15 @@ COMMANDS = f"""\
   # Try to open up the inherited network policy. Hedgerow refuses.
   kubectl patch networkpolicy {demo.POLICY} -n checkout --as {demo.TENANT} --type merge -p '{{"spec":{{"ingress":[{{}}]}}}}'
 """  # noqa: E501
+
+_POD = json.dumps({"spec": {"containers": [demo_quotas.container("2")]}}, separators=(",", ":"))
+QUOTA_COMMANDS = f"""\
+  # See every limit that binds it, and what is left.
+  kubectl hns hrq --inherited -n checkout
+
+  # Ask for 2 CPUs there. It has used none, but its team has only 1.5 left. Hedgerow refuses.
+  kubectl run app --image demo -n checkout --as {demo.TENANT} --overrides '{_POD}'
+"""
 
 
 def link_tools(folder: Path, kubectl: Path | None) -> Path:
@@ -43,6 +53,7 @@ def exports(tools: Path, kubeconfig: Path) -> str:
     return f'  export KUBECONFIG={shlex.quote(str(kubeconfig))} PATH={shlex.quote(str(tools))}:"$PATH"\n'
 
 
-async def print_tree(tools: Path, kubeconfig: Path) -> None:
-    plugin = await asyncio.create_subprocess_exec(tools / _PLUGIN, "tree", demo.ROOT, "--kubeconfig", kubeconfig)
+async def print_tree(tools: Path, kubeconfig: Path, *, quotas: bool) -> None:
+    arguments = ["tree", demo.ROOT, f"--quota={quotas}", f"--kubeconfig={kubeconfig}"]
+    plugin = await asyncio.create_subprocess_exec(tools / _PLUGIN, *arguments)
     await plugin.wait()

@@ -1,6 +1,7 @@
 """Point the API server at this process, without letting it depend on an address that it cannot reach."""
 
 from functools import partial
+from typing import Literal
 from urllib.parse import urlsplit
 
 from cli.dev.waiting import wait_until
@@ -26,7 +27,7 @@ async def registered_port(admin: Client) -> int | None:
     return urlsplit((await _registered(admin)).get("url", "")).port
 
 
-async def register(admin: Client, settings: Settings, host: str) -> None:
+async def register(admin: Client, settings: Settings, host: str, quotas: Literal["Fail", "Ignore"] | None) -> None:
     """Install both configurations, and return once they are in force. Hedgerow must be serving already."""
     origin = f"https://{f'[{host}]' if ':' in host else host}:{settings.webhook_address.port}"
     authority = (await admin.get(SECRETS, keys.CERTIFICATE_SECRET, settings.namespace))["data"]["ca.crt"]
@@ -37,7 +38,7 @@ async def register(admin: Client, settings: Settings, host: str) -> None:
     if await _registered(admin) != client_config(routes.ANCHORS):
         await _prove_reachable(admin, settings.namespace, client_config(routes.ANCHORS))
     own_users = [user_name(settings.namespace), *settings.controller_users]
-    mutating, validating = configurations(settings.rules, own_users, client_config)
+    mutating, validating = configurations(settings.rules, own_users, client_config, quotas=quotas)
     written = [
         await apply(admin, MUTATING_WEBHOOKS, mutating),
         await apply(admin, VALIDATING_WEBHOOKS, validating, keep_object_rules),

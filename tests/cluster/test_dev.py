@@ -12,12 +12,13 @@ from tests.support.process import alive
 from tests.support.waiting import eventually
 
 TREE = """
-acme
-├── payments
-│   ├── [s] payments-prod
-│   └── [s] payments-staging
+acme                          department  pods          ██░░░░░░░░░░░░░░  3/20      17 left
+│                                         requests.cpu  ████████░░░░░░░░  5500m/10  4500m left
+├── payments                  team        requests.cpu  ██████████░░░░░░  2500m/4   1500m left
+│   ├── [s] payments-prod     uses pods: 1, requests.cpu: 2
+│   └── [s] payments-staging  uses pods: 1, requests.cpu: 500m
 └── search
-    └── [s] search-prod
+    └── [s] search-prod       uses pods: 1, requests.cpu: 3
 """
 
 
@@ -29,7 +30,7 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
     with dev() as (process, output):
         assert TREE in output.read_text()
 
-        created, inherited, labelled, edit = paste(output.read_text(), tmp_path)
+        created, inherited, labelled, edit, limits, pod = paste(output.read_text(), tmp_path)
 
         assert created.returncode == 0, created.stderr
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
@@ -37,6 +38,9 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert labelled.stdout.split()[-1] == "payments"
         assert edit.returncode == 1
         assert 'admission webhook "objects.hnc.x-k8s.io" denied' in edit.stderr
+        assert re.search(r"^team +payments .* 1500m +\*$", limits.stdout, re.MULTILINE)
+        assert pod.returncode == 1
+        assert all(word in pod.stderr for word in ("denied the request", "team", "payments", "2500m"))
         assert "Traceback" not in (folder_of(output) / "hedgerow.log").read_text()
 
         children = psutil.Process(process.pid).children()

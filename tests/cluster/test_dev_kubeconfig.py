@@ -197,3 +197,19 @@ def test_a_port_in_use_is_named(cluster, hedgerow):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert str(port) in failure("--kubeconfig", cluster.plane.kubeconfig, f"--metrics-addr=:{port}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        pytest.param([], {"Fail"}, id="closed-by-default"),
+        pytest.param(["--hrq-failure-policy=Ignore"], {"Ignore"}, id="open"),
+        pytest.param(["--enable-hrq=false"], set(), id="unregistered-without-quotas"),
+    ],
+)
+def test_the_failure_policy_for_quotas(cluster, hedgerow, flags, expected):
+    if flags:
+        hedgerow.restart(*flags)
+    webhooks = cluster.get(VALIDATING, WEBHOOK_CONFIGURATIONS[VALIDATING])["webhooks"]
+    charging = [hook for hook in webhooks if "resourcequotas/status" in str(hook.get("rules"))]
+    assert {hook["failurePolicy"] for hook in charging} == expected
