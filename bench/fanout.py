@@ -4,6 +4,7 @@ import asyncio
 import re
 import statistics
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,7 +111,10 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
             figures.peak_megabytes, written = _peak_megabytes(hedgerow.pid), await _writes(bare)
             hedgerow.restart()
             await asyncio.sleep(10)
-            figures.restart_writes = await _writes(bare) - written
+            caused = await _writes(bare) - written
+            figures.restart_writes = caused.total()
+            for labels, count in caused.items():
+                print(f"The restart caused {count} of {labels}")
             figures.peak_megabytes = max(figures.peak_megabytes, _peak_megabytes(hedgerow.pid))
 
             started = time.perf_counter()
@@ -133,10 +137,10 @@ async def _grow_tree(bare: Bare, size: int) -> None:
         first = level.stop
 
 
-async def _writes(bare: Bare) -> int:
+async def _writes(bare: Bare) -> Counter[str]:
     """Count every write request that the API server has had, failed ones too."""
     counts = _WRITE_COUNT.findall((await bare.call("GET", "/metrics")).decode())
-    return sum(int(float(count)) for labels, count in counts if not _NOT_A_WRITE.search(labels))
+    return Counter({labels: int(float(count)) for labels, count in counts if not _NOT_A_WRITE.search(labels)})
 
 
 def _peak_megabytes(pid: int) -> float:

@@ -81,8 +81,7 @@ class Survey:
 
     async def labelled(self, selector: str) -> list[str]:
         """Name the namespaces that a label selector matches."""
-        items = await self._client.list(NAMESPACES, _METADATA._replace(labels=selector))
-        return [item["metadata"]["name"] for item in items]
+        return [namespace.name for namespace in await self._list_namespaces(selector)]
 
     async def read_sources(self, kind: Kind, namespaces: Collection[str] | None = None, name: str = "") -> Sources:
         """Read the sources of a kind: in some namespaces or all, and of one name or all."""
@@ -130,16 +129,14 @@ class Survey:
         )
         if not namespace:
             return
-        self._put_namespace(namespace, hierarchy)
+        self._put_namespace(self._reduce(namespace), hierarchy)
         await self.read_anchor(self.forest.owner(name), name)
 
     async def _read_everything(self) -> None:
-        namespaces, hierarchies = await asyncio.gather(
-            self._client.list(NAMESPACES, _METADATA), self._list(HIERARCHIES, EVERYTHING)
-        )
+        namespaces, hierarchies = await asyncio.gather(self._list_namespaces(), self._list(HIERARCHIES, EVERYTHING))
         by_namespace = {item["metadata"]["namespace"]: item for item in hierarchies}
         for namespace in namespaces:
-            self._put_namespace(namespace, by_namespace.get(namespace["metadata"]["name"]))
+            self._put_namespace(namespace, by_namespace.get(namespace.name))
         if self._anchors_matter:
             self._put_anchors(await self._list(ANCHORS, EVERYTHING))
         self._complete = True
@@ -148,8 +145,16 @@ class Survey:
     def _anchors_matter(self) -> bool:
         return bool(self.forest.rules.managed_labels or self.forest.rules.managed_annotations)
 
-    def _put_namespace(self, item: Json, hierarchy: Json | None) -> None:
-        namespace = Namespace.read(item)
+    async def _list_namespaces(self, selector: str = "") -> list[Namespace]:
+        # Reduced page by page: in a deep tree each has hundreds of labels.
+        pages = self._client.pages(NAMESPACES, _METADATA._replace(labels=selector))
+        return [self._reduce(item) async for page in pages for item in page["items"]]
+
+    def _reduce(self, item: Json) -> Namespace:
+        cached = self._cached.namespaces.get(item["metadata"]["name"])
+        return cached if cached and cached.version == item["metadata"]["resourceVersion"] else Namespace.read(item)
+
+    def _put_namespace(self, namespace: Namespace, hierarchy: Json | None) -> None:
         self.forest.put_namespace(namespace.name, namespace)
         self.forest.put_hierarchy(namespace.name, Hierarchy.read(hierarchy) if hierarchy else None)
         if not hierarchy and namespace.name in self._cached.released:
