@@ -14,11 +14,13 @@ from shared.forest.bookings import ROW_SECONDS, Place
 from shared.kube.client import Client, Query
 from shared.kube.errors import KubeError
 from shared.kube.informer import Informer
-from shared.kube.queue import WorkQueue
-from shared.quota_ledger import RECOUNT_PAUSE_SECONDS, QuotaLedgers, ledger_name, recount_asked
+from shared.kube.queue import Stale, WorkQueue
+from shared.quota_ledger import QuotaLedgers, ledger_name, recount_asked
 
 # Kubernetes counts a ResourceQuota again only when its limits change. This one limits nothing, and is removed at once.
 RECOUNT = {f"count/recounts.{keys.GROUP}": "0"}
+_QUIET_SECONDS = 10
+_QUIET_SECONDS_IN_DOUBT = 1
 
 
 class _Ledger(NamedTuple):
@@ -64,7 +66,7 @@ class LedgerReconciler:
         if (ledger := new or old) and not (old and new):
             self.queue.add(ledger.top)
         if old and new and old.recount_asked != new.recount_asked:
-            self._recounts.add_after(new.top, RECOUNT_PAUSE_SECONDS)
+            self._recounts.add_after(new.top, _QUIET_SECONDS_IN_DOUBT)
 
     async def _reconcile(self, top: str) -> None:
         await self._stored.synced.wait()
@@ -75,6 +77,9 @@ class LedgerReconciler:
             if needed and not stored:
                 await self._stored.write(namespace, name, self._client.create(CONFIG_MAPS, self._ledgers.blank(top)))
             elif stored and not needed:
+                above = self._quotas.model.top(top)
+                if above not in ("", top) and not self._stored.get(namespace, ledger_name(above)):
+                    raise Stale("it serves until there is one above it")
                 self._recounted.pop(top, None)
                 await self._client.delete(CONFIG_MAPS, name, namespace, uid=stored.uid)
 
@@ -82,15 +87,16 @@ class LedgerReconciler:
         """Release what Kubernetes has charged for objects that were never stored. By itself it takes minutes."""
         if not (page := await self._ledgers.read(top)):
             return
-        before = self._recounted.get(top, {})
-        done = self._recounted[top] = {place: at for place, at in before.items() if place in page.rows}
-        for place, row in page.rows.items():
+        rows, before = page.rows or {}, self._recounted.get(top, {})
+        done = self._recounted[top] = {place: at for place, at in before.items() if place in rows}
+        for place, row in rows.items():
             age = time.time() - row.at
             if done.get(place) == row.at or age > ROW_SECONDS or not self._quotas.generated.get(*place):
                 continue
             # A recount misses an object that is charged and not yet stored, so it waits for a quiet moment.
-            if age < RECOUNT_PAUSE_SECONDS:
-                self._recounts.add_after(top, RECOUNT_PAUSE_SECONDS)
+            quiet = _QUIET_SECONDS_IN_DOUBT if row.doubted > done.get(place, 0) else _QUIET_SECONDS
+            if age < quiet:
+                self._recounts.add_after(top, max(quiet - age, _QUIET_SECONDS_IN_DOUBT))
             else:
                 await self._client.patch(RESOURCE_QUOTAS, place[1], place[0], {"spec": {"hard": RECOUNT}})
                 done[place] = row.at

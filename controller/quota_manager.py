@@ -56,6 +56,8 @@ class QuotaController(QuotaListener):
             self._check_subtree(name)
             self._status.check_above(old_parent)
             self._status.check_above(name)
+        elif is_newborn(self._forest, name):
+            self._check(name)
 
     def quota_changed(self, namespace: str, name: str, *, limits_changed: bool) -> None:
         self._status.queue.add((namespace, name))

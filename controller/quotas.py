@@ -1,21 +1,25 @@
 """Gives each namespace the ResourceQuotas that its hierarchical quotas call for."""
 
+import asyncio
 from collections.abc import Callable
 
 from controller.failures import is_passing
 from controller.quota_ledgers import RECOUNT, LedgerReconciler
+from shared.api import keys
 from shared.api.names import quote
 from shared.api.quantity import show_all
 from shared.api.resource import QUOTAS, RESOURCE_QUOTAS, Json
 from shared.feed import Feed
 from shared.feed.quotas import QuotaFeed
-from shared.forest.anchors import Gap
-from shared.forest.quotas import Generated, Wanted
+from shared.forest.anchors import Gap, is_newborn
+from shared.forest.quotas import Generated, Quota, Wanted
 from shared.forest.tree import Halt
-from shared.kube.client import Client
+from shared.kube.client import Client, Query
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.events import Recorder, Subject
 from shared.kube.queue import Stale, WorkQueue
+
+_FEW_QUOTAS = 8  # One request costs about as much as listing this many.
 
 
 class QuotaReconciler:
@@ -37,14 +41,16 @@ class QuotaReconciler:
         self._on_done = on_done
         self._failures: dict[str, str] = {}
         self._awaited: set[str] = set()
+        self._confirmed: set[str] = set()  # New subnamespaces for which the cache has been checked.
 
     def gap(self, namespace: str) -> Gap | None:
         """Say why a namespace is not yet under all its limits, and have `on_done` called when that may have changed."""
-        if self._quotas.current.is_set() and self._quotas.model.plan(namespace).settled:
+        unsure = not self._quotas.current.is_set() or self._is_unconfirmed(namespace)
+        if not unsure and self._quotas.model.plan(namespace).settled:
             return None
         self._awaited.add(namespace)
-        if not self._quotas.current.is_set():
-            self.queue.add(namespace)
+        if unsure and namespace not in self.queue:
+            self.queue.add(namespace, urgent=True)
         return Gap(self._failures.get(namespace, ""))
 
     async def _reconcile(self, namespace: str) -> None:
@@ -63,7 +69,28 @@ class QuotaReconciler:
                 self._awaited.discard(namespace)
                 self._on_done(namespace)
 
+    def _is_unconfirmed(self, namespace: str) -> bool:
+        if not is_newborn(self._feed.forest, namespace):
+            self._confirmed.discard(namespace)
+            return False
+        return namespace not in self._confirmed
+
+    async def _confirm(self, namespace: str) -> None:
+        """See that the cache has every quota that was made before a new subnamespace was."""
+        levels = self._feed.forest.pedigree(namespace)[1:]
+        cached = self._quotas.model.quotas
+        if self._quotas.quotas.served:
+            places = levels if len(cached) > _FEW_QUOTAS * len(levels) else [""]
+            lists = await asyncio.gather(*(self._client.list(QUOTAS, Query(place)) for place in places))
+            for live in (Quota.read(item) for items in lists for item in items):
+                known = cached.get(live.namespace, {}).get(live.name)
+                if live.namespace in levels and not (known and (known.hard, known.scope) == (live.hard, live.scope)):
+                    raise Stale("a quota above it has changed")
+        self._confirmed.add(namespace)
+
     async def _converge(self, namespace: str) -> None:
+        if self._is_unconfirmed(namespace):
+            await self._confirm(namespace)
         record = self._feed.forest.namespaces.get(namespace)
         plan = self._quotas.model.plan(namespace)
         if not record or record.terminating or not (plan.write or plan.delete):
@@ -99,6 +126,9 @@ class QuotaReconciler:
         spec: Json = {"hard": show_all(wanted.hard), "scopeSelector": wanted.scope}
         metadata: Json = {"labels": wanted.labels, "annotations": wanted.annotations}
         stored = informer.get(namespace, name)
+        if stored and stored.narrowed:
+            await self._client.delete(RESOURCE_QUOTAS, name, namespace, uid=stored.uid)
+            stored = None
         if not stored:
             body = {"metadata": metadata | {"name": name, "namespace": namespace}, "spec": spec}
             try:
@@ -116,7 +146,8 @@ class QuotaReconciler:
             recount = RECOUNT if stored.scope != wanted.scope else {}
             spec["hard"] = dict.fromkeys(stored.hard) | spec["hard"] | recount
             # Usage changes too often for a version to hold, and these fields are ours alone.
-            patch = {"metadata": metadata | {"uid": stored.uid}, "spec": spec}
+            labels = wanted.labels | {keys.INHERITED_FROM: None}
+            patch = {"metadata": metadata | {"uid": stored.uid, "labels": labels}, "spec": spec}
             await informer.write(namespace, name, self._client.patch(RESOURCE_QUOTAS, name, namespace, patch))
 
     def _report(self, namespace: str, error: KubeError) -> None:

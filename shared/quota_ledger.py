@@ -12,9 +12,6 @@ from shared.kube.client import Client
 
 log = logging.getLogger(__name__)
 
-# Recounts are asked for at most this often, and one waits until its namespace has had no charge for this long.
-RECOUNT_PAUSE_SECONDS = 10
-
 _FIELD = "rows"
 _ROWS = TypeAdapter(list[tuple[Place, Row]])
 # A ConfigMap holds 1 MiB. The rows that go first are the oldest, whose figures the caches have long had.
@@ -23,7 +20,7 @@ _LARGEST = 900_000
 
 class Page(NamedTuple):
     version: str
-    rows: dict[Place, Row]
+    rows: dict[Place, Row] | None  # None in a ledger that is new, or damaged.
     recount_asked: float = 0  # When a refusal last made it worth having Kubernetes count again.
 
 
@@ -33,7 +30,7 @@ def ledger_name(top: str) -> str:
 
 def recount_asked(item: Json) -> float:
     text = (item["metadata"].get("annotations") or {}).get(keys.RECOUNT_ASKED, "")
-    return int(text) if text.isdecimal() and len(text) < 20 else 0
+    return int(text) / 1000 if text.isdecimal() and len(text) < 20 else 0
 
 
 class QuotaLedgers:
@@ -53,21 +50,22 @@ class QuotaLedgers:
         """Give a ledger, or None if the controller has yet to create it."""
         if not (item := await self._client.find(CONFIG_MAPS, ledger_name(top), self.namespace)):
             return None
+        text = (item.get("data") or {}).get(_FIELD)
         try:
-            rows = dict(_ROWS.validate_json((item.get("data") or {}).get(_FIELD, "[]")))
+            rows = dict(_ROWS.validate_json(text)) if text else None
         except ValidationError:
-            log.warning("ConfigMap %s/%s is damaged, and is read as empty", self.namespace, ledger_name(top))
-            rows = {}
+            log.warning("ConfigMap %s/%s is damaged, and is started afresh", self.namespace, ledger_name(top))
+            rows = None
         return Page(item["metadata"]["resourceVersion"], rows, recount_asked(item))
 
     async def write(self, top: str, page: Page) -> Page:
         """Store a page, or fail with a conflict if anyone else has written since it was read."""
-        rows = sorted(page.rows.items(), key=lambda item: -item[1].at)
+        rows = sorted((page.rows or {}).items(), key=lambda item: -item[1].at)
         while len(text := _ROWS.dump_json(rows)) > _LARGEST:
             del rows[len(rows) * 3 // 4 :]
         body = self.blank(top)
         body["data"] = {_FIELD: text.decode()}
         body["metadata"]["resourceVersion"] = page.version
-        body["metadata"]["annotations"][keys.RECOUNT_ASKED] = str(int(page.recount_asked))
+        body["metadata"]["annotations"][keys.RECOUNT_ASKED] = str(round(page.recount_asked * 1000))
         written = await self._client.replace(CONFIG_MAPS, body)
         return Page(written["metadata"]["resourceVersion"], dict(rows), page.recount_asked)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sized
 from functools import partial
 from typing import NamedTuple
 
@@ -11,10 +11,11 @@ from shared.feed.quotas import GENERATED
 from shared.forest.bookings import Books, Charge, Excess, Place
 from shared.forest.quotas import Generated, Quotas
 from shared.kube.client import Client, named
-from shared.quota_ledger import RECOUNT_PAUSE_SECONDS, Page, QuotaLedgers, ledger_name
+from shared.quota_ledger import Page, QuotaLedgers
 from webhook.clerk import Clerk
 
 _SMALL_SUBTREE = 48
+_ASK_PAUSE_SECONDS = 10
 
 
 class Claim(NamedTuple):
@@ -30,6 +31,8 @@ class Undecided(NamedTuple):
 
 Verdict = Excess | Undecided | None
 
+_NO_LEDGER = Undecided("the controller has not yet created its ledger")
+
 
 class Bookings:
     def __init__(self, client: Client, ledgers: QuotaLedgers, quotas: Quotas) -> None:
@@ -41,25 +44,28 @@ class Bookings:
 
     async def book(self, claim: Claim) -> Verdict:
         """Book a charge if it fits whether or not each pending one is stored, and say why not otherwise."""
-        top = self._quotas.top(claim.charge.namespace)
-        if top not in self._clerks:
-            self._clerks = {name: clerk for name, clerk in self._clerks.items() if name in self._quotas.quotas}
-            self._written = {name: page for name, page in self._written.items() if name in self._clerks}
-            self._clerks[top] = Clerk(partial(self._decide, top))
-        return await self._clerks[top].submit(claim)
+        for top in self._quotas.tops(claim.charge.namespace):
+            if top not in self._clerks:
+                self._clerks = {name: clerk for name, clerk in self._clerks.items() if name in self._quotas.quotas}
+                self._written = {name: page for name, page in self._written.items() if name in self._clerks}
+                self._clerks[top] = Clerk(partial(self._decide, top))
+            if (verdict := await self._clerks[top].submit(claim)) is not _NO_LEDGER:
+                return verdict
+        return _NO_LEDGER
 
     async def _decide(self, top: str, claims: list[Claim]) -> list[Verdict]:
         # Unless another replica has written since, which the write will tell, an admission needs no read.
         if page := self._written.pop(top, None):
-            books = Books(self._quotas, page.rows, time.time())
+            books = Books(self._quotas, page.rows or {}, time.time())
             if all(not claim.dry_run and not self._enter(books, claim) for claim in claims):
                 self._written[top] = await self._ledgers.write(top, page._replace(rows=books.rows))
                 return [None] * len(claims)
         if not (page := await self._ledgers.read(top)):
-            why = f"the controller has not yet created ConfigMap {self._ledgers.namespace}/{ledger_name(top)}"
-            return [Undecided(why)] * len(claims)
+            return [_NO_LEDGER] * len(claims)
 
-        books = Books(self._quotas, page.rows, time.time())
+        books = Books(self._quotas, page.rows or {}, time.time())
+        if page.rows is None:
+            await self._seed(books, top)
         verdicts: list[Verdict] = []
         settled: set[Place] = set()
         for claim in claims:
@@ -87,7 +93,7 @@ class Bookings:
         return set(places if len(places) <= _SMALL_SUBTREE else filter(books.is_doubtful, places))
 
     async def _settle(self, books: Books, places: Collection[Place], name: str) -> None:
-        if len(places) <= max(4, len(self._quotas.generated) // 8):
+        if self._are_few(places):
             items = await asyncio.gather(*(self._client.find(RESOURCE_QUOTAS, name, place[0]) for place in places))
         else:
             items = [*await self._client.list(RESOURCE_QUOTAS, GENERATED._replace(fields=named(name)))]
@@ -95,12 +101,28 @@ class Bookings:
         for place in places:
             books.settle(place, live.get(place[0]))
 
+    async def _seed(self, books: Books, top: str) -> None:
+        members = self._quotas.members(top)
+        places = members if self._are_few(members) else [""]
+        lists = await asyncio.gather(
+            *(self._client.list(RESOURCE_QUOTAS, GENERATED._replace(namespace=p)) for p in places)
+        )
+        covered = set(members)
+        for item in (item for items in lists for item in items):
+            if item["metadata"]["namespace"] in covered and (live := Generated.read(item)):
+                books.seed((item["metadata"]["namespace"], item["metadata"]["name"]), live)
+
+    def _are_few(self, places: Sized) -> bool:
+        """Say whether reading these one by one is cheaper than listing the whole cluster's."""
+        return len(places) <= max(4, len(self._quotas.generated) // 8)
+
     async def _close(self, top: str, page: Page, books: Books, claims: list[Claim], verdicts: list[Verdict]) -> None:
-        real = [verdict for claim, verdict in zip(claims, verdicts, strict=True) if not claim.dry_run]
+        real = [(claim.charge, verdict) for claim, verdict in zip(claims, verdicts, strict=True) if not claim.dry_run]
+        refused = [charge for charge, verdict in real if verdict]
         # Kubernetes keeps the charge for an object that was never stored, so a full quota is worth counting again.
         now = time.time()
-        refused = any(isinstance(verdict, Excess) for verdict in real)
-        asks = refused and bool(books.rows) and now - page.recount_asked > RECOUNT_PAUSE_SECONDS
-        if asks or None in real:
+        doubts = [books.doubt_others(charge) for charge in refused]
+        asks = any(doubts) or bool(refused and books.rows and now - page.recount_asked > _ASK_PAUSE_SECONDS)
+        if real and (asks or len(refused) < len(real) or page.rows is None):
             asked = now if asks else page.recount_asked
             self._written[top] = await self._ledgers.write(top, Page(page.version, books.rows, asked))

@@ -8,7 +8,7 @@ from shared.api.names import quote
 from shared.api.quantity import Amounts, amounts, show_all
 from shared.api.resource import QUOTAS
 from shared.feed.quotas import QuotaFeed
-from shared.forest.bookings import Charge, Excess, may_fit_apart
+from shared.forest.bookings import Charge, Excess, may_be_merged, may_fit_apart
 from shared.forest.quotas import Generated, Quota
 from shared.kube.client import Query
 from webhook.bookings import Bookings, Claim, Undecided, Verdict
@@ -36,9 +36,11 @@ async def validate(context: Context, request: Request) -> None:
     except TimeoutError:
         verdict = Undecided("Hedgerow is waiting for the API server")
     if isinstance(verdict, Excess) and may_fit_apart(charge, verdict):
-        verdict = Undecided(f"it was counted together with others, and only some of them fit {_describe(verdict)}")
+        verdict = Undecided(f"it was counted together with others, which between them do not fit {_describe(verdict)}")
     if isinstance(verdict, Excess):
         advice = "free some of it anywhere in that subtree, or ask for a higher limit"
+        if may_be_merged(charge, verdict):
+            advice = f"simultaneous requests are charged together, so try again if there were others, or {advice}"
         raise Denial(HTTPStatus.FORBIDDEN, f"exceeded {_describe(verdict)}; {advice}")
     if verdict:
         # This is the code that Kubernetes gives when a ResourceQuota is contended, so clients know to try again.

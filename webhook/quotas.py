@@ -24,8 +24,9 @@ _COUNTING_SECONDS = 2
 
 async def screen(context: Context, request: Request) -> None:
     """Refuse an unreadable quantity before the schema does, since the schema can only quote a pattern."""
-    if context.feed.quotas and (quota := _changed(request)):
-        _check_quantities(quota)
+    with suppress(AttributeError, TypeError):  # A field of the wrong type is for the schema, which names it.
+        if context.feed.quotas and (quota := _changed(request)):
+            _check_quantities(quota)
 
 
 async def validate(context: Context, request: Request) -> Approval | None:
@@ -41,9 +42,6 @@ async def validate(context: Context, request: Request) -> Approval | None:
 def _changed(request: Request) -> Quota | None:
     if not request.new or (request.old and request.old.get("spec") == request.new.get("spec")):
         return None
-    spec = request.new.get("spec") or {}
-    if not isinstance(spec, dict) or not isinstance(spec.get("hard") or {}, dict):
-        raise Denial.invalid(QUOTAS.kind, request.name, [(_FIELD, "must map resource names to quantities")])
     return Quota.read(request.new | {"metadata": request.metadata | {"namespace": request.namespace}})
 
 

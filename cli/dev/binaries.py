@@ -41,7 +41,7 @@ def _fetched(report: Callable[[str], None]) -> Path:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise DevError(
             f"the local control plane is fetched only for Linux x86-64, and this is {platform.system()} "
-            f"{platform.machine()}. Put {', '.join(_SERVERS)} and kubectl on PATH, use Docker Compose, or start a "
+            f"{platform.machine()}. Put {', '.join(_SERVERS)} and kubectl on PATH, or start a "
             "cluster with kind and pass --kubeconfig FILE --webhook-host host.docker.internal"
         )
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hedgerow").absolute()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from shared.api.quantity import ONE, Amounts
 from shared.forest.quotas import Generated, Quota, Quotas, total
+from shared.forest.usage import counted_kind
 
 # The API server gives up on a write after 34 seconds.
 PENDING_SECONDS = 40
@@ -25,6 +26,7 @@ class Row(NamedTuple):
     ceiling: Amounts
     at: float  # The latest charge.
     bases: tuple[str, ...] = ()  # The versions on which admitted updates may yet be stored.
+    doubted: float = 0  # The latest charge that was probably for an object which another quota then refused.
 
     def is_pending(self, live: Generated | None, now: float) -> bool:
         return live is not None and live.version in self.bases and now - self.at < PENDING_SECONDS
@@ -46,6 +48,10 @@ class Excess(NamedTuple):
     quota: Quota
     requested: Amounts  # Only the resources that are exceeded.
     used: Amounts
+
+    @property
+    def leaves_room(self) -> bool:
+        return all(used < self.quota.hard[resource] for resource, used in self.used.items())
 
 
 class Books:
@@ -90,13 +96,26 @@ class Books:
         """Take in a ResourceQuota that was read after the ledger. This is the only way that a row falls."""
         self._live[place] = live.used if live else {}
         if (row := self.rows.get(place)) and not row.is_pending(live, self._now):
-            self.rows[place] = Row(self._live[place], row.at)
+            self.rows[place] = row._replace(ceiling=self._live[place], bases=())
 
     def book(self, charge: Charge) -> None:
         place = charge.namespace, charge.name
         row = self.rows.get(place, Row({}, 0))
         bases = tuple(dict.fromkeys((charge.old.version, *row.bases)))[:_BASES]
-        self.rows[place] = Row(_larger(row.ceiling, charge.used), self._now, bases)
+        self.rows[place] = Row(_larger(row.ceiling, charge.used), self._now, bases, row.doubted)
+
+    def seed(self, place: Place, live: Generated) -> None:
+        """Start a new ledger from live usage, since the last one's charges may not have reached every cache."""
+        if any(live.used.values()):
+            self.rows[place] = Row(live.used, self._now)
+
+    def doubt_others(self, refused: Charge) -> bool:
+        """Mark the namespace's other rows, which Kubernetes charges even so. Say whether that changes any."""
+        others = ((refused.namespace, name) for name in self._quotas.generated.get(refused.namespace, ()))
+        rows = {place: self.rows[place] for place in others if place[1] != refused.name and place in self.rows}
+        news = {place: row._replace(doubted=row.at) for place, row in rows.items() if row.doubted != row.at}
+        self.rows |= news
+        return bool(news)
 
     def _stored(self, place: Place) -> Amounts:
         return self._live[place] if place in self._live else self._quotas.used_in(*place)
@@ -107,11 +126,20 @@ class Books:
 
 
 def may_fit_apart(charge: Charge, excess: Excess) -> bool:
-    """Say whether the API server has merged several requests into this charge, and there is room for some."""
-    counts = (amount for name, amount in charge.increase.items() if name in _OBJECT_COUNTS or name.startswith("count/"))
-    requests = max(counts, default=ONE) // ONE
-    room = {resource: excess.quota.hard[resource] - used for resource, used in excess.used.items()}
-    return requests > 1 and all(left > 0 for left in room.values())
+    """Say whether the API server has clearly merged several requests into this charge, and some could fit."""
+    if set(map(counted_kind, charge.increase)) - set(map(counted_kind, excess.requested)):
+        return True
+    counts = (amount for name, amount in charge.increase.items() if _counts_objects(name))
+    return max(counts, default=ONE) > ONE and excess.leaves_room
+
+
+def may_be_merged(charge: Charge, excess: Excess) -> bool:
+    """Say whether there is room for less, and no count to show whether this is one request or several."""
+    return excess.leaves_room and not any(map(_counts_objects, charge.increase))
+
+
+def _counts_objects(resource: str) -> bool:
+    return resource in _OBJECT_COUNTS or resource.startswith("count/")
 
 
 def _larger(one: Amounts, other: Amounts) -> Amounts:

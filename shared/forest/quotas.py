@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from shared.api import keys
-from shared.api.quantity import Amounts, amounts, parse, show_all, summaries
+from shared.api.quantity import ONE, Amounts, amounts, parse, show_all, summaries
 from shared.api.resource import Json
 from shared.forest.tree import Forest
+
+_MILLI = ONE // 1000  # The API server rounds a ResourceQuota's limits up to this.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +32,7 @@ class Quota:
         hard, flaws = {}, []
         for resource, value in (spec.get("hard") or {}).items():
             try:
-                hard[resource] = parse(value)
+                hard[resource] = -(-parse(value) // _MILLI) * _MILLI
             except ValueError as error:
                 flaws.append((resource, str(error)))
         return cls(
@@ -63,6 +65,7 @@ class Generated:
     in_force: bool = True  # Kubernetes has counted for these limits. Until then it does not enforce them.
     uid: str = ""
     version: str = ""
+    narrowed: bool = False  # Someone has made it anew with `spec.scopes`, which cannot be taken off again.
 
     @classmethod
     def read(cls, item: Json) -> Self | None:
@@ -73,7 +76,7 @@ class Generated:
         hard = amounts(spec.get("hard"))
         in_force = amounts(status.get("hard")) == hard
         uid, version = metadata.get("uid", ""), metadata.get("resourceVersion", "")
-        return cls(hard, amounts(status.get("used")), _scope(spec), in_force, uid, version)
+        return cls(hard, amounts(status.get("used")), _scope(spec), in_force, uid, version, bool(spec.get("scopes")))
 
 
 class Wanted(NamedTuple):
@@ -109,6 +112,10 @@ class Quotas:
         levels = (self.quotas.get(level, {}) for level in reversed(self.forest.pedigree(namespace)))
         found = (held[name] for held in levels for name in sorted(held))
         return [quota for quota in found if quota.hard and generated_name in (None, quota.generated_name)]
+
+    def tops(self, namespace: str) -> list[str]:
+        """Give the namespaces whose ledgers could cover this one: `top`, then those that were before it came."""
+        return list(dict.fromkeys([self.top(namespace), *(quota.namespace for quota in self.binding(namespace))]))
 
     def top(self, namespace: str) -> str:
         """Give the highest namespace with a quota that binds this one. Its ledger covers its whole subtree."""
@@ -154,7 +161,9 @@ class Quotas:
         write = {
             name: due
             for name, due in wanted.items()
-            if name not in stored or (stored[name].hard, stored[name].scope) != (due.hard, due.scope)
+            if name not in stored
+            or stored[name].narrowed
+            or (stored[name].hard, stored[name].scope) != (due.hard, due.scope)
         }
         settled = not write and all(stored[name].in_force for name in wanted)
         # Whatever an unwanted one limited must be limited by its replacement first.

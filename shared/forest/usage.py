@@ -13,9 +13,11 @@ def counted_kind(resource: str) -> tuple[str, str]:
     if resource.startswith("count/"):
         plural, _, group = resource.removeprefix("count/").partition(".")
         return group, plural
-    if resource == "requests.storage":
+    if resource == "requests.storage" or ".storageclass.storage.k8s.io/" in resource:
         return "", "persistentvolumeclaims"
-    return "", "pods" if resource in _COMPUTE or resource.startswith(("requests.", "limits.")) else resource
+    if resource in _COMPUTE or resource.startswith(("requests.", "limits.", "hugepages-")):
+        return "", "pods"
+    return "", resource.partition(".")[0]
 
 
 def least_usage(group: str, plural: str, item: Json) -> Amounts:

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from tests.support.api import refused
-from tests.support.kinds import CONFIG_MAP, RESOURCE_QUOTA, SECRET
-from tests.support.quotas import POD, create_pod, limit, outcome, used
-from tests.support.waiting import eventually
+from tests.support.kinds import CONFIG_MAP, HRQ, RESOURCE_QUOTA, SECRET
+from tests.support.quotas import POD, SINGLETON, create_pod, generated, limit, outcome, used
+from tests.support.waiting import eventually, stays
 
 
 def storm(cluster, namespaces, each, midway=lambda: None):
@@ -94,6 +94,29 @@ def test_a_lagging_cache_neither_lets_more_through_nor_refuses_what_fits(cluster
         cluster.create(SECRET, "four", c)
     cluster.delete(CONFIG_MAP, ledger, "hnc-system")
     eventually(lambda: cluster.find(CONFIG_MAP, ledger, "hnc-system"))
+
+
+def test_a_new_quota_counts_at_once_and_forgets_nothing_while_watches_lag(cluster, hedgerow, proxy):
+    root = cluster.namespace("root")
+    p = cluster.subnamespace("p", root)
+    hedgerow.restart(through=proxy)
+    with proxy.holding("WATCH .*/hierarchicalresourcequotas"):
+        cluster.create(HRQ, "budget", p, spec={"hard": {"pods": 2}})
+        c = cluster.subnamespace("c", p, wait=False)
+        eventually(lambda: cluster.ancestors(c))
+        stays(lambda: cluster.anchor_state(c, p), equals="Missing")
+    eventually(lambda: cluster.anchor_state(c, p), equals="Ok")
+    eventually(lambda: used(cluster, p) and generated(cluster, p)[SINGLETON]["status"]["used"])
+
+    with proxy.holding("WATCH /api/v1/resourcequotas"):
+        create_pod(cluster, c)
+        with proxy.failing("POST .*/hnc-system/configmaps", 500) as fault:
+            cluster.create(HRQ, "budget", root, spec={"hard": {"pods": 9}})
+            eventually(lambda: fault.hits)
+            create_pod(cluster, c)  # The old ledger serves until there is a new one.
+        eventually(lambda: cluster.find(CONFIG_MAP, f"hedgerow-quota-{root}", "hnc-system"))
+        with refused(403, "used: pods=2"):
+            create_pod(cluster, p)
 
 
 def test_an_outage_stops_only_what_a_hierarchical_quota_counts(cluster, hedgerow):

@@ -3,7 +3,18 @@
 import re
 
 from tests.support.api import refused
-from tests.support.kinds import ANCHOR, CLAIM, CONFIG_MAP, HNC, HRQ, RESOURCE_QUOTA, ROLE_BINDING, SERVICE
+from tests.support.kinds import (
+    ANCHOR,
+    CLAIM,
+    CONFIG_MAP,
+    HNC,
+    HRQ,
+    INHERITED_FROM,
+    LIMIT_RANGE,
+    RESOURCE_QUOTA,
+    ROLE_BINDING,
+    SERVICE,
+)
 from tests.support.quotas import POD, SINGLETON, create_pod, generated, hard_in, limit, outcome, scope, used
 from tests.support.trees import forbidding, ready, said, uid
 from tests.support.waiting import eventually, stays
@@ -90,6 +101,13 @@ def test_totals_and_limits_follow_moves_edits_and_deletions(cluster, hedgerow):
     eventually(lambda: hard_in(cluster, g), equals=due)
     cluster.patch(RESOURCE_QUOTA, SINGLETON, g, labels={f"{HNC}/hrq": None})
     eventually(lambda: hard_in(cluster, g), equals=due)
+    cluster.patch(RESOURCE_QUOTA, SINGLETON, g, labels={INHERITED_FROM: q})
+    eventually(lambda: not cluster.inherited_from(RESOURCE_QUOTA, SINGLETON, g))
+    with hedgerow.frozen():
+        cluster.delete(RESOURCE_QUOTA, SINGLETON, g)
+        narrowed = {"hard": {"pods": "1"}, "scopes": ["Terminating"]}
+        cluster.create(RESOURCE_QUOTA, SINGLETON, g, labels={f"{HNC}/hrq": "true"}, spec=narrowed)
+    eventually(lambda: generated(cluster, g)[SINGLETON]["spec"], equals={"hard": due})
     cluster.delete(RESOURCE_QUOTA, SINGLETON, c)
     eventually(lambda: hard_in(cluster, c), equals=due)
     cluster.patch(HRQ, "budget", q, status={"used": {"pods": "0", "cpu": "1"}})
@@ -112,13 +130,14 @@ def test_totals_and_limits_follow_moves_edits_and_deletions(cluster, hedgerow):
 def test_a_new_subnamespace_is_limited_before_anyone_has_access(cluster):
     p = cluster.namespace("p")
     tenant = cluster.tenant("tenant", p)
-    limit(cluster, p, {"count/secrets": 0})
+    limit(cluster, p, {"count/secrets": 0, "cpu": "334m"})
+    cluster.patch(HRQ, "budget", p, spec={"hard": {"cpu": "0.3333"}})
     with refused(403, "cannot patch"):
         tenant.patch(HRQ, "budget", p, spec={"hard": {"count/secrets": 9}})
     audit = cluster.audit()
     for number in range(10):
         c = tenant.subnamespace(f"c{number}", p)
-        assert generated(cluster, c)[SINGLETON]["status"]["used"] == {"count/secrets": "0"}
+        assert generated(cluster, c)[SINGLETON]["status"]["hard"] == {"count/secrets": "0", "cpu": "334m"}
         written = [write.resource for write in audit.writes("resourcequotas", "rolebindings", about=c)]
         assert written == ["resourcequotas", "rolebindings"]
 
@@ -201,6 +220,9 @@ def test_a_bad_quota_is_refused_and_a_doubtful_one_is_warned_about(cluster):
         assert [each["field"] for each in caught.error.causes] == [".spec.hard"]
         assert "validating-rq" not in caught.error.message
 
+    with refused(422, "spec.scopeSelector"):
+        cluster.create(HRQ, "bad", p, spec={"scopeSelector": "x"})
+
     for namespace in (p, c, c):
         create_pod(cluster, namespace, "1")
     limit(cluster, p, {"pods": 2, "cpu": "2500m", "secrets": 5}, c)
@@ -237,3 +259,27 @@ def test_recounts_pass_and_a_charge_for_a_failed_write_is_released(cluster):
     eventually(lambda: hard_in(cluster, c), equals={"count/services": "2"})
     cluster.patch(RESOURCE_QUOTA, SINGLETON, c, subresource="status", status={"used": {"count/services": "7"}})
     eventually(lambda: used(cluster, p), equals={"count/services": "8"})
+
+
+def test_what_a_scoped_quota_refuses_does_not_stay_charged_to_another(cluster):
+    p = cluster.namespace("p")
+    c = cluster.subnamespace("c", p)
+    limit(cluster, p, {"pods": 10}, c)
+    limit(cluster, p, {"pods": 1}, c, name="batch", selector=ENDING)
+    create_pod(cluster, p, activeDeadlineSeconds=600)
+    audit = cluster.audit()
+    for _ in range(3):
+        with refused(403, '"batch"'):
+            create_pod(cluster, c, activeDeadlineSeconds=600)
+    eventually(lambda: audit.writes("resourcequotas", about=c))
+    eventually(lambda: generated(cluster, c)[SINGLETON]["status"]["used"], equals={"pods": "0"})
+    eventually(lambda: used(cluster, p), equals={"pods": "1"})
+
+
+def test_a_quota_in_an_unmanaged_namespace_limits_that_namespace(cluster):
+    name = cluster.name("budget")
+    limit(cluster, "kube-public", {"count/limitranges": 0}, name=name)
+    with refused(403, "exceeded quota"):
+        cluster.create(LIMIT_RANGE, name, "kube-public")
+    cluster.delete(HRQ, name, "kube-public")
+    eventually(lambda: hard_in(cluster, "kube-public"), equals=None)

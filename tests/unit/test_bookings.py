@@ -3,7 +3,7 @@ import random
 import pytest
 
 from shared.api.quantity import ONE, amounts, show_all
-from shared.forest.bookings import PENDING_SECONDS, ROW_SECONDS, Books, Charge, Row, may_fit_apart
+from shared.forest.bookings import PENDING_SECONDS, ROW_SECONDS, Books, Charge, Row, may_be_merged, may_fit_apart
 from shared.forest.quotas import Generated, Quotas
 from tests.support.quotas import SINGLETON, model, quota
 
@@ -91,6 +91,18 @@ def test_merged_requests_are_told_apart_from_one_that_is_too_large(elsewhere, ne
     merged = charge("c", 0, new)
     excess = Books(model("p > c", quota("p", pods=5), p=elsewhere), {}, NOW).excess(merged)
     assert may_fit_apart(merged, excess) is expected
+
+
+def test_a_charge_for_several_kinds_is_merged_and_one_for_cpu_alone_may_be():
+    books = Books(model("p > c", quota("p", pods=1, secrets=9, cpu=4), p=1), {}, NOW)
+
+    def doubts(**used):
+        request = Charge("c", SINGLETON, Generated({}, {}), amounts(used))
+        return may_fit_apart(request, books.excess(request)), may_be_merged(request, books.excess(request))
+
+    assert doubts(pods=1, secrets=1) == (True, False)
+    assert doubts(pods=1, cpu=1) == (False, False)
+    assert doubts(cpu=8) == (False, True)
 
 
 class World:

@@ -110,6 +110,8 @@ def test_an_old_resource_quota_goes_only_once_its_replacement_is_in_force():
         ("cpu", ("", "pods")),
         ("limits.memory", ("", "pods")),
         ("secrets", ("", "secrets")),
+        ("services.nodeports", ("", "services")),
+        ("fast.storageclass.storage.k8s.io/requests.storage", ("", "persistentvolumeclaims")),
         ("requests.storage", ("", "persistentvolumeclaims")),
         ("count/widgets.example.test", ("example.test", "widgets")),
     ],
