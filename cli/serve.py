@@ -59,15 +59,22 @@ def run_until_signalled(settings: Settings) -> int:
     return 0
 
 
-async def serve(settings: Settings, *, ready: asyncio.Event | None = None, stop: asyncio.Event | None = None) -> None:
+async def serve(
+    settings: Settings,
+    *,
+    ready: asyncio.Event | None = None,
+    stop: asyncio.Event | None = None,
+    installed: asyncio.Event | None = None,
+) -> None:
     """Run until `stop` is set. If any part fails, stop the rest and raise: ServeError, unless the cause is a bug.
 
-    `ready` is set once the forest is loaded and the webhook listens, with its CA published.
+    `ready` is set once the forest is loaded and the webhook listens, with its CA published. The readiness probe also
+    waits for `installed`, for a caller that registers the webhooks only then.
     """
     asyncio.get_running_loop().set_exception_handler(_report_loop_error)
     try:
         async with AsyncExitStack() as resources, asyncio.TaskGroup() as tasks:
-            await _Process(settings, resources, tasks, ready or asyncio.Event(), stop or asyncio.Event()).run()
+            await _Process(settings, resources, tasks, ready or asyncio.Event(), stop or asyncio.Event()).run(installed)
     except ExceptionGroup as failures:
         expected, bugs = failures.split((ServeError, KubeError, CertificateError, ListenError))
         if bugs:
@@ -107,8 +114,8 @@ class _Process:
         self._controller: asyncio.Task[None] | None = None
         self._webhook: asyncio.Task[None] | None = None
 
-    async def run(self) -> None:
-        starting = self._tasks.create_task(self._start())
+    async def run(self, installed: asyncio.Event | None) -> None:
+        starting = self._tasks.create_task(self._start(installed))
         await self._stop.wait()
         log.info("stopping")
         self._why_unready = "stopping"
@@ -120,7 +127,7 @@ class _Process:
         for part in self._parts:
             part.cancel()
 
-    async def _start(self) -> None:
+    async def _start(self, installed: asyncio.Event | None) -> None:
         settings = self._settings
         connection = await connect(settings.kubeconfig)
         certificate = ServingCertificate()
@@ -162,8 +169,11 @@ class _Process:
             self._webhook = self._spawn("the webhook", serving)
             await admission.listening.wait()
             log.info("serving admission on %s", admission.address)
-        self._why_unready = ""
         self._ready.set()
+        if installed:
+            self._why_unready = "registering the webhooks"
+            await installed.wait()
+        self._why_unready = ""
         log.info("ready")
 
     def _serve_probes(self) -> None:

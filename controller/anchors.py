@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from controller.births import Births
 from controller.failures import Failure, is_passing
 from controller.hierarchy import HierarchyReconciler
 from controller.propagation import PropagationReconciler
@@ -47,6 +48,7 @@ class AnchorReconciler:
         self._hierarchy = hierarchy
         self._propagation = propagation
         self._quota_gap = quota_gap
+        self.births = Births()
         self._refusals: dict[Key, Failure] = {}
         self._failing_since: dict[Key, float] = {}
 
@@ -57,12 +59,14 @@ class AnchorReconciler:
             self._refusals.pop(key, None)
         if not anchor:
             self._failing_since.pop(key, None)
+            if vanished := self.births.vanished(key):
+                await self._undo_birth(vanished)
         elif not self._forest.rules.manages(anchor.parent):
             await self._write(anchor, None, hold=False)
         elif anchor.terminating:
             await self._finish(anchor)
         else:
-            # The finalizer comes first, so that no namespace is ever made for an anchor that could vanish unseen.
+            # The finalizer comes first, so that a later deletion waits for the namespace.
             await self._publish(anchor)
             await self._create_namespace(key)
 
@@ -73,6 +77,7 @@ class AnchorReconciler:
         await self._hierarchy.prepare_parent(parent)
         if not self._is_due(key):
             return
+        self.births.note(self._forest.anchors[parent][name])
         wanted = birth_metadata(self._forest, Namespace(name, {}, {keys.SUBNAMESPACE_OF: parent}))
         body = {"apiVersion": "v1", "kind": NAMESPACES.kind, "metadata": {"name": name, **wanted._asdict()}}
         try:
@@ -104,10 +109,7 @@ class AnchorReconciler:
         if fate(self._forest, anchor) is Fate.WAIT and self._feed.structure.defines(ANCHORS):
             await self._publish(anchor)
             return
-        survey = self._new_survey()
-        await survey.read(anchor.name)
-        if fate(survey.forest, anchor) is Fate.DELETE_NAMESPACE and not survey.forest.allows_cascade(anchor.name):
-            await survey.read_children(anchor.name)
+        survey = await self._survey(anchor)
         decision = fate(survey.forest, anchor)
         if owns(self._forest, anchor) and not survey.forest.exists(anchor.name):
             raise Stale("its namespace is still cached, and the next anchor of this name would say Ok on that")
@@ -116,6 +118,22 @@ class AnchorReconciler:
             await self._write(anchor, None, hold=False)
         elif decision is Fate.DELETE_NAMESPACE:
             await self._delete_namespace(anchor, survey.forest.namespaces[anchor.name])
+
+    async def _undo_birth(self, anchor: Anchor) -> None:
+        forest = (await self._survey(anchor)).forest
+        gone = not await self._client.find(ANCHORS, anchor.name, anchor.parent)
+        on_purpose = gone and self._feed.structure.anchors.served and await live_definition(self._client, ANCHORS)
+        if on_purpose and fate(forest, anchor) is Fate.DELETE_NAMESPACE:
+            namespace = forest.namespaces[anchor.name]
+            await self._client.delete(NAMESPACES, namespace.name, uid=namespace.uid, version=namespace.version)
+        self.births.forget((anchor.parent, anchor.name))
+
+    async def _survey(self, anchor: Anchor) -> Survey:
+        survey = self._new_survey()
+        await survey.read(anchor.name)
+        if fate(survey.forest, anchor) is Fate.DELETE_NAMESPACE and not survey.forest.allows_cascade(anchor.name):
+            await survey.read_children(anchor.name)
+        return survey
 
     async def _delete_namespace(self, anchor: Anchor, namespace: Namespace) -> None:
         key = anchor.parent, anchor.name

@@ -12,7 +12,7 @@ from shared.api.names import quote, quote_all
 from shared.api.resource import HIERARCHIES, NAMESPACES, Json
 from shared.feed import Feed
 from shared.forest.conditions import Problem, namespace_problems
-from shared.forest.hierarchy import Plan, is_guarded, plan_namespace
+from shared.forest.hierarchy import Plan, in_parts, is_guarded, plan_namespace
 from shared.forest.metadata import is_structural
 from shared.forest.records import Namespace
 from shared.forest.tree import Halt
@@ -140,21 +140,22 @@ class HierarchyReconciler:
         try:
             await self._patch_namespace(namespace, {"labels": labels, "annotations": annotations})
         except ApiError as error:
-            # A managed value that the cluster refuses must not keep a namespace out of its tree's policies.
-            structural = {key: value for key, value in labels.items() if is_structural(key)}
-            if structural and not error.stale and (annotations or structural != labels):
-                await self._patch_namespace(namespace, {"labels": structural})
+            if not error.stale and len(parts := in_parts(self._forest, plan)) > 1:
+                for part in parts:
+                    with suppress(ApiError):
+                        namespace = await self._patch_namespace(namespace, part)
             raise
         gone = {key for patch in (labels, annotations) for key, value in patch.items() if value is None}
         if removed := sorted(key for key in gone if not is_structural(key)):
             message = f"Removed {quote_all(removed)}: these keys are managed, and no level of the tree sets them"
             self._warn(namespace.name, "ManagedMetadataRemoved", message)
 
-    async def _patch_namespace(self, namespace: Namespace, metadata: Json) -> None:
+    async def _patch_namespace(self, namespace: Namespace, metadata: Json) -> Namespace:
         patch = {"metadata": metadata | {"resourceVersion": namespace.version}}
         call = self._client.patch(NAMESPACES, namespace.name, "", patch)
-        await self._feed.structure.namespaces.write("", namespace.name, call)
+        written = await self._feed.structure.namespaces.write("", namespace.name, call)
         metrics.NAMESPACE_WRITES.inc()
+        return Namespace.read(written)
 
     async def _write_hierarchy(self, plan: Plan) -> None:
         name, stored, patch = plan.namespace.name, plan.stored, dict(plan.hierarchy)

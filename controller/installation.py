@@ -5,12 +5,12 @@ from typing import NamedTuple, Self
 
 from shared.api import keys
 from shared.api.registration import object_rules, with_object_rules
-from shared.api.resource import CONFIG_MAPS, VALIDATING_WEBHOOKS, Json
+from shared.api.resource import CONFIG_MAPS, VALIDATING_WEBHOOKS, Json, Resource
 from shared.feed import Feed
 from shared.kube.client import Client, Query, named
 from shared.kube.informer import Informer
-from shared.kube.queue import WorkQueue
-from shared.ledger import MoveLedger
+from shared.kube.queue import Stale, WorkQueue
+from shared.ledger import MoveLedger, announcement_in
 
 _RULES = "webhook rules"
 _LEDGER = "ledger"
@@ -60,11 +60,22 @@ class InstallationReconciler:
         # Deleting the configuration is the emergency switch, so it is never created here.
         if not (stored := self._configurations.get("", keys.VALIDATING_CONFIGURATION)):
             return
+        if not self._feed.kinds.current:
+            raise Stale("the kinds are being looked up")
         kinds = [kind for kind in self._feed.kinds.resolution.kinds.values() if kind.mode.propagates]
-        rules = object_rules([kind.resource for kind in kinds], [kind.resource for kind in kinds if kind.scalable])
+        guarded = {resource.name: resource for resource in (*self._announced(), *(kind.resource for kind in kinds))}
+        rules = object_rules(guarded.values(), [kind.resource for kind in kinds if kind.scalable])
         if (wanted := with_object_rules(stored.body, rules)) != stored.body:
             call = self._client.replace(VALIDATING_WEBHOOKS, wanted)
             await self._configurations.write("", keys.VALIDATING_CONFIGURATION, call)
+
+    def _announced(self) -> list[Resource]:
+        ledger, config = self._ledgers.get(self._ledger.namespace, keys.MOVES_LEDGER), self._feed.kinds.config
+        announcement = announcement_in(ledger.body) if ledger else None
+        if not announcement or not (seconds := announcement.seconds_left(config.version if config else "")):
+            return []
+        self._queue.add_after(_RULES, seconds)
+        return announcement.kinds
 
     async def _keep_ledger(self) -> None:
         await self._ledgers.synced.wait()

@@ -18,6 +18,7 @@ from shared.feed import Feed
 from shared.feed.listener import Listener
 from shared.feed.tracked import Tracked
 from shared.forest.anchors import Gap, is_newborn
+from shared.forest.records import Anchor
 from shared.kube.client import Client
 from shared.kube.events import Recorder
 from shared.ledger import MoveLedger
@@ -112,6 +113,9 @@ class Controller(Listener):
         if came_or_went:
             self._hierarchy.queue.add(parent)
             self._hierarchy.queue.add(name)
+
+    def anchor_vanished(self, anchor: Anchor) -> None:
+        self._anchors.births.note_vanished(anchor)
 
     def own_crds_changed(self) -> None:
         for name in self._forest.namespaces:

@@ -1,4 +1,4 @@
-"""The ConfigMap in which admission records the moves that it has let through."""
+"""The ConfigMap in which admission records the moves that it has let through, and the kinds that it is about to."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from shared.api import keys
-from shared.api.resource import CONFIG_MAPS, Json
+from shared.api.resource import CONFIG_MAPS, Json, Resource
 from shared.forest.moves import Intent
 from shared.kube.client import Client
 
@@ -23,6 +23,28 @@ _INTENTS = TypeAdapter(list[Intent])
 class Page(NamedTuple):
     version: str
     intents: list[Intent]
+
+
+class Announcement(NamedTuple):
+    """Kinds that will propagate if a change of the HNCConfiguration is stored."""
+
+    kinds: list[Resource]
+    base: str  # The version that the change replaces.
+    at: float
+
+    def seconds_left(self, config_version: str) -> float:
+        age = time.time() - self.at
+        return INTENT_SECONDS - age if self.base == config_version and abs(age) < INTENT_SECONDS else 0
+
+
+_ANNOUNCEMENT = TypeAdapter(Announcement)
+
+
+def announcement_in(ledger: Json) -> Announcement | None:
+    try:
+        return _ANNOUNCEMENT.validate_json((ledger["metadata"].get("annotations") or {}).get(keys.KINDS_ANNOUNCED, ""))
+    except ValidationError:
+        return None
 
 
 class MoveLedger:
@@ -51,4 +73,8 @@ class MoveLedger:
         """Store a page, or fail with a conflict if anyone else has written since it was read."""
         data = {_FIELD: orjson.dumps([intent._asdict() for intent in page.intents]).decode()}
         patch = {"metadata": {"resourceVersion": page.version}, "data": data}
+        await self._client.patch(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace, patch)
+
+    async def announce(self, announcement: Announcement) -> None:
+        patch = {"metadata": {"annotations": {keys.KINDS_ANNOUNCED: _ANNOUNCEMENT.dump_json(announcement).decode()}}}
         await self._client.patch(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace, patch)

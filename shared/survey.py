@@ -74,6 +74,11 @@ class Survey:
             tops = {intent.namespace for intent in intents if intent.parent in known} - searched
         await self.read(*known)
 
+    async def read_anchors_in(self, names: Collection[str]) -> None:
+        places = [""] if self._cheaper_to_list(names) else names
+        for items in await asyncio.gather(*(self._list(ANCHORS, Query(place)) for place in places)):
+            self._put_anchors(items)
+
     async def read_anchor(self, parent: str, name: str) -> None:
         """Read the anchor that declares a subnamespace's managed metadata, if any key is managed."""
         if self._anchors_matter and is_dns_label(parent) and is_dns_label(name):

@@ -8,8 +8,9 @@ from shared.api.resource import ANCHORS, NAMESPACES, Json
 from shared.forest.anchors import blocked_by, owns
 from shared.forest.records import Anchor, Namespace
 from webhook.context import Context
+from webhook.orphans import check_orphaning, check_stopping_cascade
 from webhook.review import Denial, Request
-from webhook.structure import check_declared, check_name_is_free, check_orphaning, check_overwrites
+from webhook.structure import check_declared, check_name_is_free, check_overwrites
 
 
 async def validate(context: Context, request: Request) -> None:
@@ -19,6 +20,8 @@ async def validate(context: Context, request: Request) -> None:
             await _validate_deletion(context, request, old)
         return
     new = _read(request, request.new)
+    if old and keys.ANCHOR_FINALIZER in set(old.finalizers) - set(new.finalizers):
+        await check_stopping_cascade(context, request, new.parent, f"release the anchor {quote(new.name)}")
     if old and old.terminating and old.declared == new.declared:
         return
     if not is_dns_label(new.name):

@@ -10,6 +10,7 @@ from shared.api.names import is_dns_label, quote
 from shared.api.resource import CONFIGS, CRDS
 from shared.forest.kinds import NOT_FOUND, Kind, resolve, widens
 from shared.forest.records import Config
+from webhook.announcements import announce_kinds
 from webhook.context import Context
 from webhook.review import Approval, Denial, Request
 from webhook.structure import Scene, refuse_new_clashes
@@ -41,10 +42,14 @@ async def validate(context: Context, request: Request) -> Approval | None:
     if causes:
         raise Denial.invalid(CONFIGS.kind, request.name, causes)
 
+    widened = []
     for name, kind in new.kinds.items():
         before = old.kinds[name].mode if name in old.kinds else Mode.IGNORE
         if widens(before, kind.mode):
             await _check_overwrites(context, kind, before)
+            widened.append(kind.resource)
+    if widened and not request.dry_run:
+        await announce_kinds(context, widened, (request.old or {}).get("metadata", {}).get("resourceVersion", ""))
     return Approval(warnings=warnings)
 
 

@@ -23,12 +23,12 @@ class Context:
         self.client = client
         self.rules = feed.forest.rules
         self.recent = Recent()
-        self._ledger = MoveLedger(client, namespace)
-        self.reservations = Reservations(self._ledger, self.survey)
+        self.ledger = MoveLedger(client, namespace)
+        self.reservations = Reservations(self.ledger, self.survey)
         self.bookings = feed.quotas and Bookings(client, QuotaLedgers(client, namespace), feed.quotas.model)
 
     def survey(self) -> Survey:
-        return Survey(self.client, self.feed.forest, self._ledger)
+        return Survey(self.client, self.feed.forest, self.ledger)
 
     def require_managed(self, name: str, refused: str) -> None:
         if not self.rules.manages(name):

@@ -2,12 +2,14 @@
 
 from http import HTTPStatus
 
+from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import HIERARCHIES, Json
 from shared.forest.moves import Consent, consents
 from shared.forest.records import Hierarchy
 from shared.forest.tree import Forest, Halt
 from webhook.context import Context
+from webhook.orphans import check_stopping_cascade
 from webhook.review import Denial, Request
 from webhook.structure import check_declared, check_move, check_overwrites, reserve_move
 
@@ -18,6 +20,9 @@ async def validate(context: Context, request: Request) -> None:
         return
     name = request.namespace
     new, old = Hierarchy.read(request.new), Hierarchy.read(request.old) if request.old else Hierarchy()
+    released = keys.HIERARCHY_FINALIZER in set(old.finalizers) - set(new.finalizers)
+    if released or (old.allows_cascade and not new.allows_cascade):
+        await check_stopping_cascade(context, request, name, f"stop cascading deletion in {quote(name)}")
     if old.terminating:
         # Its deletion was authorised for the parent that it had then.
         if new.parent != old.parent:

@@ -11,8 +11,9 @@ from shared.forest.anchors import dependants
 from shared.forest.metadata import Metadata, birth_metadata, changes, is_structural, wanted_metadata
 from shared.forest.records import Namespace
 from webhook.context import Context
+from webhook.orphans import check_orphaning
 from webhook.review import Denial, Request
-from webhook.structure import check_move, check_name_is_free, check_orphaning, check_overwrites, reserve_move
+from webhook.structure import check_move, check_name_is_free, check_overwrites, reserve_move
 
 
 async def validate(context: Context, request: Request) -> None:

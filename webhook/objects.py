@@ -3,6 +3,7 @@
 from http import HTTPStatus
 
 from shared.api import keys
+from shared.api.models import Mode
 from shared.api.names import is_dns_label, quote, quote_all
 from shared.api.resource import NAMESPACES, Json, Resource
 from shared.forest import selectors
@@ -19,8 +20,9 @@ async def validate(context: Context, request: Request) -> None:
     name = Resource(request.resource.group, "", request.resource.resource, "").name
     feed = context.feed.kinds
     # Memory is enough to allow a write, while the watches are whole. A refusal is first confirmed live.
-    if feed.current:
-        remembered = feed.resolution.kinds.get(name)
+    remembered = feed.resolution.kinds.get(name)
+    may_have_widened = context.recent.has_config() and not (remembered and remembered.mode is Mode.PROPAGATE)
+    if feed.current and not may_have_widened:
         try:
             if remembered and remembered.mode.propagates:
                 await _judge(context, request, remembered)

@@ -16,6 +16,13 @@ class Recent:
     def __init__(self) -> None:
         self._sources: OrderedDict[tuple[str, str], tuple[set[str], float]] = OrderedDict()
         self._moves: OrderedDict[str, tuple[str, float]] = OrderedDict()
+        self._config_until = 0.0
+
+    def note_config(self) -> None:
+        self._config_until = time.monotonic() + INTENT_SECONDS
+
+    def has_config(self) -> bool:
+        return time.monotonic() < self._config_until
 
     def note_source(self, kind: str, name: str, namespace: str) -> None:
         holders = self._sources.pop((kind, name), (set(), 0))[0]

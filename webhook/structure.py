@@ -9,7 +9,7 @@ from shared.api import keys
 from shared.api.names import quote, quote_all
 from shared.api.resource import SECRETS, Resource
 from shared.forest.metadata import flaws
-from shared.forest.moves import Consent, Intent, base_of, consents, cycle, loose_after_move, stranded
+from shared.forest.moves import Consent, Intent, base_of, consents, cycle, loose_after_move
 from shared.forest.records import Declared, Namespace
 from shared.forest.sources import Clash, Sources, clashes
 from shared.forest.tree import Forest
@@ -54,20 +54,6 @@ async def check_move(context: Context, request: Request, survey: Survey, name: s
                 forest.pedigree(parent)[-1], f"the root of the tree that {quote_all(loose)} could then leave"
             )
             await context.require_consent(request.user_info, root, refused)
-
-
-async def check_orphaning(context: Context, request: Request, survey: Survey, name: str) -> None:
-    """Check the deletion of a namespace inside a tree: leaving orphans takes them out of it, as a move would."""
-    if not (above := survey.forest.pedigree(name)[1:]) or await context.administers(request.user_info, above[-1]):
-        return
-    await survey.read_subtree(name)
-    if orphans := stranded(survey.forest, name):
-        raise Denial(
-            HTTPStatus.FORBIDDEN,
-            f"cannot delete {quote(name)}: that would cut the full namespaces {quote_all(orphans)} off from "
-            f"{quote(above[-1])}, which user {quote(request.user_info.username)} does not administer; "
-            "give them another parent first",
-        )
 
 
 async def reserve_move(

@@ -15,20 +15,34 @@ _KINDS = {kind.kind: kind for kind in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRD
 
 
 async def install(admin: Client, namespace: str) -> None:
-    definitions = crds()
     home, *identity = account(namespace)
     # A namespace that is there already may hold other things, which our Pod Security label would stop.
     await apply(admin, NAMESPACES, home, keep=lambda stored, _: stored)
-    written = [await apply(admin, _KINDS[item["kind"]], item) for item in (*definitions, *user_roles(), *identity)]
-    for name in (definition["metadata"]["name"] for definition in definitions):
-        await wait_until(partial(_is_established, admin, name), f"the API server did not accept the CRD {name}")
+    written = [await apply(admin, _KINDS[item["kind"]], item) for item in (*crds(), *user_roles(), *identity)]
+    await _await_crds(admin, leaving_counts=True)
     if any(written):
         user = user_name(namespace)
         await wait_until(partial(_has_rights, admin, user), f"the API server does not let {user} list namespaces")
 
 
-async def _is_established(admin: Client, name: str) -> bool:
-    conditions: list[Json] = (await admin.get(CRDS, name)).get("status", {}).get("conditions") or []
+async def replace_deleted_crds(admin: Client) -> None:
+    """A CRD that was being deleted can go only once the controller has released its objects."""
+    await _await_crds(admin, leaving_counts=False)
+
+
+async def _await_crds(admin: Client, *, leaving_counts: bool) -> None:
+    for definition in crds():
+        complaint = f"the CRD {definition['metadata']['name']} was not accepted, or is still being deleted"
+        await wait_until(partial(_is_established, admin, definition, leaving_counts), complaint)
+
+
+async def _is_established(admin: Client, definition: Json, leaving_counts: bool) -> bool:
+    if not (stored := await admin.find(CRDS, definition["metadata"]["name"])):
+        await apply(admin, CRDS, definition)
+        return False
+    if "deletionTimestamp" in stored["metadata"]:
+        return leaving_counts
+    conditions: list[Json] = stored.get("status", {}).get("conditions") or []
     return any(item["type"] == "Established" and item["status"] == "True" for item in conditions)
 
 

@@ -7,14 +7,16 @@ from pathlib import Path
 from certs.secret import Issuer
 from cli.dev import demo, demo_quotas, tour, webhooks
 from cli.dev.control_plane import ControlPlane
+from cli.dev.errors import DevError
 from cli.dev.identity import Identity
-from cli.dev.installation import install
+from cli.dev.installation import install, replace_deleted_crds
 from cli.dev.options import Options
 from cli.dev.ports import free_port, is_free
 from cli.dev.topology import Topology
 from cli.serve import serve
 from shared.kube.client import Client
 from shared.kube.connection import NO_OVERRIDES, connect
+from shared.kube.errors import ApiError
 from shared.kube.kubeconfig import load_profile
 from shared.settings import Settings
 
@@ -28,6 +30,7 @@ class Session:
         self._folder = folder
         self._plane = plane
         self._say = say
+        self._installed = asyncio.Event()
         self.touched_cluster = False
 
     async def run(self) -> None:
@@ -36,7 +39,10 @@ class Session:
         connection = await connect(self._kubeconfig)
         async with Client(connection) as admin:
             self._say(f"Installing Hedgerow into {connection.server}")
-            port = await self._webhook_port(admin)
+            try:
+                port = await self._webhook_port(admin)
+            except ApiError as error:
+                raise DevError(f"{connection.server} refused the user in {self._kubeconfig}: {error}") from None
             self.touched_cluster = True
             await install(admin, settings.namespace)
             identity = Identity(admin, cluster, settings.namespace, self._folder)
@@ -60,9 +66,9 @@ class Session:
         issuer = Issuer(admin, settings.namespace, settings.extra_certificate_hosts)
         if self._options.replicas:
             topology = Topology(self._options, settings, self._folder, self._say)
-            serving = asyncio.create_task(topology.serve(issuer, ready=ready, stop=stop))
+            serving = asyncio.create_task(topology.serve(issuer, ready=ready, stop=stop, installed=self._installed))
         else:
-            serving = asyncio.create_task(serve(settings, ready=ready, stop=stop))
+            serving = asyncio.create_task(serve(settings, ready=ready, stop=stop, installed=self._installed))
         chores = [
             asyncio.create_task(self._finish_starting(admin, settings, ready)),
             asyncio.create_task(self._keep_alive(identity)),
@@ -91,8 +97,11 @@ class Session:
 
     async def _finish_starting(self, admin: Client, settings: Settings, ready: asyncio.Event) -> None:
         await ready.wait()
+        if settings.reconcile:
+            await replace_deleted_crds(admin)
         if settings.serve_webhooks:
             await webhooks.register(admin, settings, self._options.webhook_host, self._options.quota_failure_policy)
+        self._installed.set()
         tools = tour.link_tools(self._folder, self._plane.binaries.kubectl if self._plane else None)
         paste = tour.exports(tools, self._kubeconfig)
         if not self._options.empty:

@@ -43,7 +43,9 @@ class Topology:
             listener = f"--webhook-bind-address={LOOPBACK}", f"--webhook-server-port={port}"
             self._webhooks[port] = add(f"webhook {number}", "webhook", *listener)
 
-    async def serve(self, issuer: Issuer, *, ready: asyncio.Event, stop: asyncio.Event) -> None:
+    async def serve(
+        self, issuer: Issuer, *, ready: asyncio.Event, stop: asyncio.Event, installed: asyncio.Event
+    ) -> None:
         """Run until `stop` is set. `ready` is set once every process is ready."""
         tasks: list[asyncio.Task[Any]] = []
 
@@ -56,7 +58,15 @@ class Topology:
             try:
                 if address := self._settings.health_address:
                     health = stack.enter_context(Listener("health probes", address))
-                    spawn(health.serve(probes.health_app(self._why_unready)))
+                    spawn(
+                        health.serve(
+                            probes.health_app(
+                                lambda: (
+                                    self._why_unready() or ("" if installed.is_set() else "registering the webhooks")
+                                )
+                            )
+                        )
+                    )
                 if self._webhooks:
                     spawn(Balancer(self._settings.webhook_address, self._ready_ports).run())
                 keepers = [spawn(_keep(replica, children, issuer)) for replica in self._replicas]

@@ -16,7 +16,14 @@ _NAME = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {_NEW_NAME}
 _STRUCTURAL = f"(k.contains('{keys.TREE_SUFFIX}') || k in ['{keys.INCLUDED}', '{keys.HAS_CHILDREN}'])"
 _ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
 
-NOT_TEARDOWN = f"request.userInfo.username != '{_NAMESPACE_CONTROLLER}' || request.operation != 'DELETE'"
+# A controller manager without an account for each controller shares its name with the garbage collector. Only its
+# namespace controller deletes whole collections, for which a request has no name.
+NOT_TEARDOWN = (
+    f"request.operation != 'DELETE' || !(request.userInfo.username == '{_NAMESPACE_CONTROLLER}' "
+    "|| (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) "
+    "|| (request.resource.resource == 'namespaces' && request.resource.group == '' "
+    "&& has(oldObject.metadata.deletionTimestamp)))"
+)
 
 
 def _literal(value: str | list[str]) -> str:

@@ -34,7 +34,8 @@ QUOTA_NAMESPACE = f"{GROUP}/hrq-namespace"
 NEW_SCOPED_NAMING = f"{GROUP}/new-scoped-rq"
 SINGLETON_QUOTA = f"hrq.{GROUP}"
 
-# On quota ledgers.
+# On ledgers.
+KINDS_ANNOUNCED = f"{GROUP}/kinds-announced"
 LEDGER_OF = f"{GROUP}/quota-ledger-of"
 RECOUNT_ASKED = f"{GROUP}/recount-asked"
 

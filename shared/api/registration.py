@@ -57,6 +57,17 @@ def with_object_rules(configuration: Json, rules: dict[str, list[Json]]) -> Json
     return configuration | {"webhooks": webhooks} if webhooks else configuration
 
 
+def guards(configuration: Json, kind: Resource) -> bool:
+    """Say whether a configuration sends a kind's writes for review."""
+    rules = (
+        rule
+        for hook in configuration.get("webhooks") or []
+        if hook["name"] == COPIES
+        for rule in hook.get("rules") or []
+    )
+    return any({kind.group, "*"} & {*rule["apiGroups"]} and {kind.plural, "*"} & {*rule["resources"]} for rule in rules)
+
+
 def keep_object_rules(stored: Json, wanted: Json) -> Json:
     """Carry the controller's rules over into `wanted`, so that installing again leaves no kind unprotected."""
     maintained = object_rules([])

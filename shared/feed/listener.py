@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from shared.forest.records import Anchor
+
 if TYPE_CHECKING:
     from shared.feed.tracked import Tracked
 
@@ -17,6 +19,9 @@ class Listener:
 
     def anchor_changed(self, parent: str, name: str, *, came_or_went: bool) -> None:
         """An anchor has changed."""
+
+    def anchor_vanished(self, anchor: Anchor) -> None:
+        """An anchor has gone although it held our finalizer."""
 
     def own_crds_changed(self) -> None:
         """One of Hedgerow's own CRDs has come, is going, or has gone."""

@@ -160,6 +160,8 @@ class StructureFeed:
     def _on_anchor(self, parent: str, name: str, old: Anchor | None, new: Anchor | None) -> None:
         with self._changing(name):
             self._forest.put_anchor(parent, name, new)
+        if old and not new and not old.terminating and keys.ANCHOR_FINALIZER in old.finalizers:
+            self.listener.anchor_vanished(old)
         self.listener.anchor_changed(parent, name, came_or_went=not (old and new))
 
     @contextmanager

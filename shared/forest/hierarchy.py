@@ -1,5 +1,6 @@
 """What must be written to bring a Namespace and its HierarchyConfiguration in line with the forest."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -55,6 +56,24 @@ def plan_namespace(forest: Forest, name: str, now: str) -> Plan:
         {} if namespace.terminating else changes(namespace.annotations, wanted.annotations),
         hierarchy_patch(forest, name, problems, now),
     )
+
+
+def in_parts(forest: Forest, plan: Plan) -> list[Json]:
+    """Split a Namespace's patch by the level that asks for each change, with structure first and then from the top.
+
+    What the cluster refuses of one level must not keep out what another has set.
+    """
+    depths: dict[tuple[str, str], int] = {}
+    for depth, name in enumerate(forest.lineage(plan.namespace.name).names):
+        if level := forest.namespaces.get(name):
+            declared = forest.declared(level)._asdict()
+            depths |= {(field, key): depth for field, pairs in declared.items() for key, _ in pairs}
+    parts: dict[tuple[float, str], Json] = {}
+    for field, patch in (("labels", plan.labels), ("annotations", plan.annotations)):
+        for key, value in patch.items():
+            rank = -math.inf if value is None else -depths.get((field, key), math.inf)
+            parts.setdefault((rank, field), {field: {}})[field][key] = value
+    return [parts[place] for place in sorted(parts, key=lambda place: (place[1] != "labels", place[0]))]
 
 
 def _absences(forest: Forest, lineage: Lineage) -> Iterator[Absence]:

@@ -60,13 +60,13 @@ def consents(forest: Forest, name: str, new_parent: str) -> list[Consent]:
 
 
 def stranded(forest: Forest, name: str) -> list[str]:
-    """Give the full namespaces that lose their parent if this one is deleted. An orphan is free to leave its tree."""
+    """Give the namespaces that no anchor takes along if this one is deleted. An orphan is free to leave its tree."""
     doomed = [name]
     orphans: list[str] = []
     for member in doomed:
         for child in forest.children(member):
             if child != name and not forest.namespaces[child].terminating:
-                (doomed if forest.owner(child) else orphans).append(child)
+                (doomed if forest.anchor(forest.owner(child), child) else orphans).append(child)
     return sorted(orphans)
 
 

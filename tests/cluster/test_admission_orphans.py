@@ -1,7 +1,10 @@
 """An orphan may make itself a root, so whatever leads to one needs the consent that leaving a tree does."""
 
+from functools import partial
+
 from tests.support.api import refused
-from tests.support.kinds import ANCHOR, CONFIG_MAP, HIERARCHY, NAMESPACE
+from tests.support.kinds import ANCHOR, CONFIG_MAP, HIERARCHY, NAMESPACE, ROLE_BINDING, SUBNAMESPACE_OF, binding
+from tests.support.trees import forbidding
 from tests.support.waiting import eventually
 
 
@@ -41,3 +44,34 @@ def test_a_subtree_cannot_join_with_a_way_out_prepared(cluster):
         tenant.set_hierarchy(newcomer, parent=team)
     cluster.patch(HIERARCHY, "hierarchy", child, ownerReferences=None)
     tenant.set_parent(newcomer, team)
+
+
+def test_a_tenant_cannot_leave_by_stopping_a_cascade_or_shedding_an_anchor(cluster):
+    root = cluster.namespace("root")
+    team = cluster.namespace("team", root)
+    tenant = cluster.tenant("tenant", team)
+    a = tenant.subnamespace("a", team)
+    b = tenant.subnamespace("b", a)
+    tenant.subnamespace("c", b)
+    tenant.set_hierarchy(a, allowCascadingDeletion=True)
+    tenant.set_hierarchy(a, allowCascadingDeletion=False)
+    tenant.set_hierarchy(a, allowCascadingDeletion=True)
+    cluster.create(NAMESPACE, cluster.name("loose"), annotations={SUBNAMESPACE_OF: b})
+    with refused(403, cluster.name("loose"), root):
+        tenant.delete(ANCHOR, a, team)
+
+    # Kubernetes cannot empty the namespace while this stands, so the cascade stays under way.
+    allowed = f"request.namespace != '{a}'"
+    probe = partial(cluster.delete, ROLE_BINDING, "probe", a, dry_run=True)
+    cluster.create(ROLE_BINDING, "probe", a, **binding("nobody", "view"))
+    with (
+        forbidding(cluster, ROLE_BINDING, "DELETE", allowed, probe),
+        forbidding(cluster, ANCHOR, "DELETE", allowed, partial(cluster.delete, ANCHOR, b, a, dry_run=True)),
+    ):
+        cluster.delete(ANCHOR, a, team)
+        eventually(lambda: cluster.is_going(a))
+        with refused(403, b, root):
+            tenant.set_hierarchy(a, allowCascadingDeletion=False)
+        for kind, name in ((HIERARCHY, "hierarchy"), (ANCHOR, b)):
+            with refused(403, b, root):
+                tenant.patch(kind, name, a, finalizers=None)

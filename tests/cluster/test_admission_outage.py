@@ -119,7 +119,10 @@ def test_an_outage_stops_only_the_work_that_a_tree_depends_on(cluster, hedgerow)
         "finish deleting a source": (patch(CONFIG_MAP, "going", p, finalizers=None), "allowed"),
     }
     teardown = cluster.as_user("system:serviceaccount:kube-system:namespace-controller", "system:masters")
+    manager = cluster.as_user("system:kube-controller-manager", "system:masters")
+    closed["the garbage collector deletes a copy"] = partial(manager.delete, CONFIG_MAP, "source", sub), "denied"
     never_asked = {
+        "teardown without an account of its own": partial(manager.delete, CONFIG_MAP, "", sub),
         "Hedgerow deletes a copy": partial(cluster.unchecked.delete, CONFIG_MAP, "source", sub),
         "Hedgerow labels a namespace": partial(cluster.unchecked.patch, NAMESPACE, single, labels=forged),
         "write a kind that does not propagate": create(LEASE, "x", p, labels={INHERITED_FROM: p}),

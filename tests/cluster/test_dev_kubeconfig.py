@@ -5,7 +5,9 @@ import re
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
+import httpx
 import pytest
 import yaml
 
@@ -16,7 +18,7 @@ from shared.kube.connection import NO_OVERRIDES, connect
 from shared.kube.kubeconfig import load_profile
 from tests.support.api import refused
 from tests.support.demo import dev
-from tests.support.kinds import ANCHOR, CONFIG_MAP, MUTATING, NAMESPACE, SECRET, VALIDATING, WEBHOOK_CONFIGURATIONS
+from tests.support.kinds import ANCHOR, CONFIG_MAP, CRD, MUTATING, NAMESPACE, SECRET, VALIDATING, WEBHOOK_CONFIGURATIONS
 from tests.support.process import SCRIPTS, Hedgerow
 from tests.support.waiting import eventually
 
@@ -213,3 +215,26 @@ def test_the_failure_policy_for_quotas(cluster, hedgerow, flags, expected):
     webhooks = cluster.get(VALIDATING, WEBHOOK_CONFIGURATIONS[VALIDATING])["webhooks"]
     charging = [hook for hook in webhooks if "resourcequotas/status" in str(hook.get("rules"))]
     assert {hook["failurePolicy"] for hook in charging} == expected
+
+
+def test_the_probe_says_ready_only_with_webhooks_in_force_and_every_crd_back(bare_cluster):
+    cluster, port = bare_cluster, free_port()
+
+    def is_ready():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success
+        return False
+
+    def start():
+        cluster.hedgerow.restart(f"--health-probe-bind-address=:{port}", wait=False)
+        eventually(is_ready, equals=True, timeout=120)
+        assert cluster.webhooks_in_force()
+
+    start()
+    p = cluster.namespace("p")
+    c = cluster.subnamespace("c", p)
+    cluster.hedgerow.kill()
+    cluster.delete(CRD, f"{ANCHOR.plural}.{ANCHOR.group}")
+    start()
+    cluster.subnamespace("d", p)
+    assert not cluster.is_going(c)

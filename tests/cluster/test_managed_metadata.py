@@ -56,3 +56,12 @@ def test_a_value_that_the_cluster_refuses_does_not_keep_a_namespace_out_of_its_t
         cluster.set_parent(c, p)
         eventually(lambda: "not on this cluster" in said(cluster, c, "CannotUpdateNamespace"))
     eventually(lambda: managed(cluster.labels(c)), equals={TIER: "gold"})
+
+
+def test_a_value_that_the_cluster_refuses_keeps_out_nothing_from_above(cluster):
+    p = cluster.namespace("p")
+    c = cluster.subnamespace("c", p)
+    cluster.patch(ANCHOR, c, p, spec={"annotations": pairs({"managed.test/large": "x" * 270_000})})
+    cluster.set_hierarchy(p, labels={TIER: "restricted"}, annotations={NOTE: "from above"})
+    eventually(lambda: managed(cluster.labels(c)), equals={TIER: "restricted"})
+    eventually(lambda: managed(cluster.annotations(c)), equals={NOTE: "from above"})
