@@ -1,6 +1,8 @@
 # Every target installs what it needs. Pass options with ARGS, as in `make test ARGS="tests/unit -x"`.
 
 PYTHON ?= python3
+# Each job has a control plane of its own. Tests mostly wait, so two fit on two cores.
+JOBS ?= 2
 BIN := .venv/bin
 
 .DEFAULT_GOAL := help
@@ -13,7 +15,7 @@ run: .venv/.runtime ## Start a local control plane, Hedgerow and a demo
 	@exec $(BIN)/hedgerow dev $(ARGS)
 
 test: .venv/.tools ## Run the tests, those on a real control plane included
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 check: .venv/.tools ## Lint, check types and layers, and look for drift in generated files
 	$(BIN)/ruff check .

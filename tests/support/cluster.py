@@ -60,8 +60,12 @@ class Cluster(Api):
     def __init__(self, plane, hedgerow):
         trust = ssl.create_default_context(cafile=plane.folder / "ca.crt")
         headers = {"Authorization": f"Bearer {plane.admin_token}"}
+        # With limits, httpx closes idle connections that another thread is just about to use.
+        unlimited = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=None)
         super().__init__(
-            httpx.Client(base_url=plane.server, verify=trust, headers=headers, timeout=60, trust_env=False)
+            httpx.Client(
+                base_url=plane.server, verify=trust, headers=headers, timeout=60, limits=unlimited, trust_env=False
+            )
         )
         self.plane = plane
         self.hedgerow = hedgerow
