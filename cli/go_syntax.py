@@ -5,15 +5,13 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from shared.api.durations import seconds_in
 from shared.api.names import quote
 from shared.settings import Address
 
 _BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
     ("0", "f", "F", "false", "False", "FALSE"), False
 )
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
-_LONGEST_DURATION = 2**63 / 1e9
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\[\]]+)\]|(?P<host>[^:\[\]]*)):(?P<port>[0-9]{1,5})")
 
 
@@ -36,12 +34,10 @@ def port(text: str) -> int:
 
 
 def duration(text: str) -> float:
-    """Give the seconds in a duration such as `1h30m`."""
-    terms = text.removeprefix("+")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(terms))
-    if (terms != "0" and (not terms or _TERM.sub("", terms))) or seconds > _LONGEST_DURATION:
-        raise argparse.ArgumentTypeError(f"{quote(text)} is not a duration such as 90s, 1h30m or 0")
-    return seconds
+    try:
+        return seconds_in(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def address(text: str) -> Address | None:

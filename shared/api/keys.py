@@ -45,6 +45,28 @@ ANCHOR_FINALIZER = GROUP
 EVENT_COMPONENT = GROUP
 API_SERVER_USER = "system:apiserver"
 
+# The policies.
+POLICY_GROUP = "policy.hedgerow.dev"
+POLICY_VERSION = "v1alpha1"
+POLICY_NAME = "policy"
+CLUSTER_POLICY_NAME = "cluster"
+GENERATOR = "hedgerow"  # The value of APP_MANAGED_BY on what a policy generates.
+BASELINE = f"{POLICY_GROUP}/baseline"
+INVALIDATED_AT = f"{POLICY_GROUP}/invalidated-at"
+
+# Static tokens: Kubernetes' own keys, and then those of Gardener's invalidator, which users' manifests depend on.
+TOKEN_TYPE = "kubernetes.io/service-account-token"
+TOKEN_ACCOUNT = "kubernetes.io/service-account.name"
+TOKEN_ACCOUNT_UID = "kubernetes.io/service-account.uid"
+TOKEN_LAST_USED = "kubernetes.io/legacy-token-last-used"
+TOKEN_INVALID_SINCE = "kubernetes.io/legacy-token-invalid-since"
+TRACKING_NAMESPACE = "kube-system"
+TRACKING_NAME = "kube-apiserver-legacy-service-account-token-tracking"
+INVALIDATOR = "token-invalidator"
+TOKEN_PURPOSE = "resources.gardener.cloud/purpose"
+TOKEN_CONSIDER = f"{INVALIDATOR}.resources.gardener.cloud/consider"
+TOKEN_SKIP = f"{INVALIDATOR}.resources.gardener.cloud/skip"
+
 # The installation.
 VALIDATING_CONFIGURATION = "hnc-validating-webhook-configuration"
 MUTATING_CONFIGURATION = "hnc-mutating-webhook-configuration"

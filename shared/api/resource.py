@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from shared.api.keys import GROUP, VERSION
+from shared.api.keys import GROUP, POLICY_GROUP, POLICY_VERSION, VERSION
 
 Json = dict[str, Any]
 
@@ -30,15 +30,20 @@ HIERARCHIES = Resource(GROUP, VERSION, "hierarchyconfigurations", "HierarchyConf
 ANCHORS = Resource(GROUP, VERSION, "subnamespaceanchors", "SubnamespaceAnchor")
 CONFIGS = Resource(GROUP, VERSION, "hncconfigurations", "HNCConfiguration", namespaced=False)
 QUOTAS = Resource(GROUP, VERSION, "hierarchicalresourcequotas", "HierarchicalResourceQuota")
+NAMESPACE_POLICIES = Resource(POLICY_GROUP, POLICY_VERSION, "namespacepolicies", "NamespacePolicy")
+CLUSTER_POLICIES = Resource(POLICY_GROUP, POLICY_VERSION, "clusterpolicies", "ClusterPolicy", namespaced=False)
+BASELINES = Resource(POLICY_GROUP, POLICY_VERSION, "baselinebindings", "BaselineBinding", namespaced=False)
 
 NAMESPACES = Resource("", "v1", "namespaces", "Namespace", namespaced=False)
 CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
 SECRETS = Resource("", "v1", "secrets", "Secret")
 SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
 RESOURCE_QUOTAS = Resource("", "v1", "resourcequotas", "ResourceQuota")
+PODS = Resource("", "v1", "pods", "Pod")
 EVENTS = Resource("", "v1", "events", "Event")
 ROLES = Resource(RBAC_GROUP, "v1", "roles", "Role")
 ROLE_BINDINGS = Resource(RBAC_GROUP, "v1", "rolebindings", "RoleBinding")
+CLUSTER_ROLES = Resource(RBAC_GROUP, "v1", "clusterroles", "ClusterRole", namespaced=False)
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False)
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview", False)

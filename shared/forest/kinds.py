@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from shared.api import keys
 from shared.api.catalogue import Catalogue
 from shared.api.models import Mode, ResourceSpec
 from shared.api.names import quote
@@ -73,6 +74,8 @@ def _look_up(entry: ResourceSpec, catalogue: Catalogue, remembered: Mapping[tupl
         return problem("ResourceNotNamespaced", "is cluster-scoped, and only namespaced resources can propagate")
     if served.resource.name in (HIERARCHIES.name, ANCHORS.name):
         return problem(UNKNOWN, "describes the hierarchy itself, and cannot propagate")
+    if served.resource.group == keys.POLICY_GROUP:
+        return problem(UNKNOWN, "is inherited without being copied, and cannot propagate")
     if missing := sorted(_VERBS - served.verbs):
         return problem(UNKNOWN, f"cannot propagate, since it does not support {', '.join(missing)}")
     return Kind(served.resource, mode_of(entry), spelling, served.scalable)

@@ -41,6 +41,7 @@ class Rules:
     unpropagated_labels: frozenset[str] = frozenset()
     unpropagated_annotations: frozenset[str] = frozenset()
     nopropagation_labels: frozenset[tuple[str, str]] = frozenset()
+    home: str = ""  # Hedgerow's own namespace.
 
     def manages(self, namespace: str) -> bool:
         if namespace in self.excluded_namespaces:
@@ -51,6 +52,13 @@ class Rules:
         if namespace in self.excluded_namespaces:
             return "it is excluded by --excluded-namespace"
         return f"it does not match --included-namespace-regex {quote('|'.join(self.included_namespaces.texts))}"
+
+    def governs(self, namespace: str) -> bool:
+        """Say whether policies apply. A binding in Hedgerow's own namespace would hand out Hedgerow's rights."""
+        return namespace != self.home and self.manages(namespace)
+
+    def why_ungoverned(self, namespace: str) -> str:
+        return "it is Hedgerow's own" if namespace == self.home else self.why_unmanaged(namespace)
 
     def manages_label(self, key: str) -> bool:
         # The API server resets a namespace's name label on every write, so managing it would never settle.

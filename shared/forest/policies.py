@@ -1,0 +1,162 @@
+"""The one answer to "which settings hold in this namespace?", for every section of a policy."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.policies import SECTIONS, Fault, Section, parse
+from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
+from shared.forest.conditions import ACTIVITIES_HALTED, Problem
+from shared.forest.tree import Forest, Lineage
+
+S = TypeVar("S", bound=Section)
+
+CLUSTER = ""  # The origin of the cluster's defaults. Any other origin is a namespace.
+
+READY = "Ready"
+INVALID = "Invalid"
+OVERRIDDEN = "Overridden"
+OUT_OF_SYNC = "OutOfSync"
+
+_MESSAGE_LIMIT = 32000
+
+
+@dataclass(frozen=True, slots=True)
+class Level(Generic[S]):
+    """A section as one policy object states it."""
+
+    origin: str
+    # None if it is invalid. It still takes its place in the chain, so that a typo never lets other settings through.
+    settings: S | None
+    locked: bool = False
+    faults: tuple[Fault, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """A NamespacePolicy or the ClusterPolicy."""
+
+    origin: str
+    levels: Mapping[type[Section], Level[Any]]
+    uid: str
+    version: str
+    generation: int
+    status: Json
+
+    @classmethod
+    def read(cls, item: Json) -> Self:
+        metadata, spec = item["metadata"], item.get("spec") or {}
+        origin = metadata.get("namespace", CLUSTER)
+        sections, path = (spec, "spec") if origin else (spec.get("defaults") or {}, "spec.defaults")
+        levels = {}
+        for section in SECTIONS:
+            if (stated := sections.get(section.key)) is not None:
+                settings, faults = parse(section, stated, f"{path}.{section.key}")
+                levels[section] = Level(origin, settings, stated.get("locked") is True, faults)
+        identity = metadata.get("uid", ""), metadata.get("resourceVersion", ""), metadata.get("generation", 0)
+        return cls(origin, levels, *identity, item.get("status") or {})
+
+
+Policies = Mapping[str, Policy]  # By origin.
+
+
+class Inherited(NamedTuple, Generic[S]):
+    winner: Level[S] | None
+    above: Sequence[Level[S]] = ()  # Those that the winner replaces, from the top down.
+    overridden: Sequence[Level[S]] = ()  # Those below it, which its lock voids.
+
+    @property
+    def settings(self) -> S | None:
+        return self.winner.settings if self.winner else None
+
+    @property
+    def lock(self) -> Level[S] | None:
+        return self.winner if self.winner and self.winner.locked else None
+
+
+def inherit(section: type[S], policies: Policies, lineage: Sequence[str]) -> Inherited[S]:
+    """Find the section for a namespace, given with its ancestors: the topmost locked one, or else the nearest."""
+    chain = (policies[origin] for origin in (CLUSTER, *reversed(lineage)) if origin in policies)
+    levels = [policy.levels[section] for policy in chain if section in policy.levels]
+    if not levels:
+        return Inherited(None)
+    place = next((place for place, level in enumerate(levels) if level.locked), len(levels) - 1)
+    return Inherited(levels[place], levels[:place], levels[place + 1 :])
+
+
+def in_force(section: type[S], policies: Policies, forest: Forest, name: str) -> S | None:
+    """Give the settings to act on in a namespace, or None if everything there must stay as it is."""
+    if name not in forest.namespaces or not forest.rules.governs(name):
+        return None
+    lineage = forest.lineage(name)
+    return None if forest.frozen(lineage) else inherit(section, policies, lineage.names).settings
+
+
+def lock_above(section: type[S], policies: Policies, lineage: Lineage) -> Level[S] | None:
+    return inherit(section, policies, lineage.names[1:]).lock
+
+
+def describe_origin(origin: str) -> str:
+    if origin == CLUSTER:
+        return f"the {CLUSTER_POLICIES.kind} {quote(keys.CLUSTER_POLICY_NAME)}"
+    return f"the {NAMESPACE_POLICIES.kind} in {quote(origin)}"
+
+
+def invalidity(faults: Iterable[Fault]) -> Problem:
+    listed = "; ".join(f"{field}: {problem}" for field, problem in faults)
+    return Problem(INVALID, INVALID, f"Nothing is changed until this is corrected: {listed}")
+
+
+def policy_status(policy: Policy, policies: Policies, forest: Forest, failure: str, now: str) -> Json:
+    """Give a policy object's status. `failure` is what keeps the controller from acting on any policy."""
+    problems = []
+    if faults := [fault for level in policy.levels.values() for fault in level.faults]:
+        problems.append(invalidity(faults))
+    if policy.origin != CLUSTER:
+        problems += _problems_of_place(policy, policies, forest)
+    if failure:
+        problems.append(Problem(OUT_OF_SYNC, OUT_OF_SYNC, failure))
+    ready = Problem(READY, "InForce", "The policy is in force")
+    return {"conditions": policy_conditions(ready, problems, [], policy.generation, policy.status, now)}
+
+
+def _problems_of_place(policy: Policy, policies: Policies, forest: Forest) -> list[Problem]:
+    name = policy.origin
+    if not forest.rules.governs(name):
+        message = f"No policy applies in {quote(name)}, since {forest.rules.why_ungoverned(name)}"
+        return [Problem("Unmanaged", "Unmanaged", message)]
+    lineage, problems = forest.lineage(name), []
+    if voided := [
+        f"spec.{section.key} has no effect, since {describe_origin(lock.origin)} locks it"
+        for section in policy.levels
+        if (lock := lock_above(section, policies, lineage))
+    ]:
+        problems.append(Problem(OVERRIDDEN, OVERRIDDEN, ". ".join(voided)))
+    if lineage.halt:
+        message = f"Nothing is changed here while {quote(lineage.top)} is halted ({lineage.halt})"
+        problems.append(Problem(ACTIVITIES_HALTED, ACTIVITIES_HALTED, message))
+    return problems
+
+
+def policy_conditions(
+    ready: Problem, obstacles: Sequence[Problem], remarks: Sequence[Problem], generation: int, stored: Json, now: str
+) -> list[Json]:
+    """Make Ready, which the first obstacle turns false, and one condition for each problem of another type."""
+    since = {
+        (old.get("type"), old.get("status")): old.get("lastTransitionTime") for old in stored.get("conditions", ())
+    }
+    stated = {problem.type: ("True", problem) for problem in (*obstacles, *remarks)}
+    stated[READY] = ("False", obstacles[0]) if obstacles else ("True", ready)
+    return [
+        {
+            "type": kind,
+            "status": status,
+            "reason": problem.reason,
+            "message": problem.message[:_MESSAGE_LIMIT],
+            "observedGeneration": generation,
+            "lastTransitionTime": since.get((kind, status)) or now,
+        }
+        for kind, (status, problem) in sorted(stated.items())
+    ]
