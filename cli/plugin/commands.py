@@ -180,6 +180,26 @@ def describe(name: str) -> None:
     _connected(hierarchy.describe, name)
 
 
+@hns.command()
+@click.argument("name", metavar="NAMESPACE", type=_NAME)
+def explain(name: str) -> None:
+    """Show which policies hold in a namespace, and where each comes from."""
+    with _importing():
+        from cli.plugin import explain
+
+    _connected(explain.explain, name)
+
+
+@hns.command()
+@click.argument("name", metavar="NAMESPACE", type=_NAME)
+def tokens(name: str) -> None:
+    """List the static tokens of a subtree, each with its verdict."""
+    with _importing():
+        from cli.plugin import tokens
+
+    _connected(tokens.show, name)
+
+
 @hns.group("config")
 def config_group() -> None:
     """View and change which kinds of object propagate."""

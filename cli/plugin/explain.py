@@ -1,0 +1,93 @@
+"""`explain`: what the controller's own functions make of one namespace."""
+
+from cli.plugin.policies import PolicyView, if_allowed
+from cli.plugin.session import Session, attempting
+from cli.plugin.terminal import say, warn
+from shared.api.names import quote
+from shared.api.policies import SECTIONS, Section
+from shared.api.resource import NAMESPACES, ROLE_BINDINGS
+from shared.forest.baselines import Action, Baseline, Binding, coverage, grant_of, plan_binding
+from shared.forest.policies import OVERRIDDEN, Policies, describe_origin, inherit
+from shared.forest.tree import Forest
+from shared.kube.client import Query
+from shared.policy_survey import read_baselines
+
+
+async def explain(session: Session, name: str) -> None:
+    client, view = session.client, PolicyView(session.client)
+    with attempting(f"read namespace {quote(name)}"):
+        await client.get(NAMESPACES, name, metadata_only=True)
+    await view.read(name)
+    forest = view.forest()
+    if not forest.exists(name):
+        say(f"Namespace {name} is not managed, so no policy applies to it")
+        return
+    with attempting(f"read the baseline bindings of {quote(name)}"):
+        baselines, _ = await if_allowed(read_baselines(client))
+        items, readable = await if_allowed(client.list(ROLE_BINDINGS, Query(name)))
+    bindings = {item["metadata"]["name"]: Binding.read(item) for item in items or ()} if readable else None
+
+    lineage = forest.lineage(name)
+    lines = [f"Ancestry: {' > '.join(reversed(lineage.names))}"]
+    if forest.frozen(lineage):
+        cause = f"{lineage.top} is halted ({lineage.halt})" if lineage.halt else "it, or an ancestor, is being deleted"
+        lines.append(f"Frozen: nothing that depends on ancestry changes while {cause}")
+    for section in SECTIONS:
+        lines += explain_section(section, view.policies, lineage.names)
+    lines += explain_baselines(baselines, forest, name, bindings)
+    say(f"Policies for namespace {name}", *(f"  {line}" for line in lines))
+    for caveat in view.caveats():
+        warn(caveat)
+
+
+def explain_section(section: type[Section], policies: Policies, lineage: list[str]) -> list[str]:
+    title, inherited = section.key.capitalize(), inherit(section, policies, lineage)
+    if not (winner := inherited.winner):
+        return [f"{title}: Disabled, since no policy sets it"]
+    if winner.settings:
+        settings = winner.settings.model_dump(mode="json", by_alias=True, exclude={"locked"})
+        heading = settings.pop("mode")
+        details = [
+            f"{key}: {str(value).lower() if isinstance(value, bool) else value}" for key, value in settings.items()
+        ]
+    else:
+        heading, details = "Invalid, so nothing changes", [f"{field}: {problem}" for field, problem in winner.faults]
+    details.append(f"From: {describe_origin(winner.origin)}{', locked' if winner.locked else ''}")
+    details += [f"Replaces: {describe_origin(level.origin)}" for level in inherited.above]
+    details += [f"Overrides: {describe_origin(level.origin)}" for level in inherited.overridden]
+    # The controller also sees the locks that the caller may not read.
+    conditions = policies[winner.origin].status.get("conditions", ())
+    details += [f"Overridden: {each['message']}" for each in conditions if each["type"] == OVERRIDDEN]
+    return [f"{title}: {heading}", *(f"  {line}" for line in details)]
+
+
+def explain_baselines(
+    baselines: list[Baseline] | None, forest: Forest, name: str, bindings: dict[str, Binding] | None
+) -> list[str]:
+    """None stands for what the caller may not list."""
+    if baselines is not None:
+        ordered = sorted(baselines, key=lambda baseline: baseline.name)
+        entries = [f"{each.name}: {_explain_baseline(each, forest, name, bindings)}" for each in ordered]
+    elif bindings is not None:
+        entries = [f"{held}: {binding.grant}; in place" for held, binding in sorted(bindings.items()) if binding.owner]
+    else:
+        return ["Baseline bindings: unknown, since you may list neither them nor this namespace's RoleBindings"]
+    return ["Baseline bindings:", *(f"- {entry}" for entry in entries)] if entries else ["No baseline bindings"]
+
+
+def _explain_baseline(baseline: Baseline, forest: Forest, name: str, bindings: dict[str, Binding] | None) -> str:
+    if not baseline.spec:
+        return "invalid, so nothing changes"
+    if baseline.terminating:
+        return "being deleted"
+    covered, reason = coverage(baseline.spec, forest, name)
+    if not covered:
+        return f"{'frozen' if covered is None else 'not in scope'}, since {reason}"
+    scope = f"{grant_of(baseline.spec)}, since {reason}"
+    if bindings is None:
+        return scope
+    found = bindings.get(baseline.name)
+    action = plan_binding(baseline, forest, name, found)
+    if found and action is Action.CONFLICT:
+        return f"{scope}; in conflict with a RoleBinding that binds {found.grant}"
+    return f"{scope}; {'not in place yet' if action else 'in place'}"

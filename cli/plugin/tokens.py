@@ -1,0 +1,59 @@
+"""`tokens`: every static token in a subtree, with the verdict that the controller's own function gives it."""
+
+import time
+
+from cli.plugin.forest import read_nodes
+from cli.plugin.layout import table
+from cli.plugin.policies import PolicyView, if_allowed
+from cli.plugin.session import Session, attempting
+from cli.plugin.terminal import say, warn
+from cli.plugin.tree import members
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.policies import TokenMode, Tokens
+from shared.api.resource import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS
+from shared.forest.policies import in_force
+from shared.forest.tokens import Account, Grounds, Token, Tracking, judge
+from shared.kube.client import Client, Query
+from shared.policy_survey import read_referrers
+
+_HEADER = ["NAMESPACE", "SECRET", "MODE", "VERDICT", "REASON"]
+# Where the policy is off, the verdicts show what switching it on would find.
+_DEFAULTS = Tokens.model_validate({"mode": TokenMode.DISABLED})
+
+
+async def show(session: Session, top: str) -> None:
+    client, view = session.client, PolicyView(session.client)
+    found: dict[str, list[Token]] = {}
+    for name in sorted(members(await read_nodes(client, [top]), [top])):
+        with attempting(f"list the Secrets in {quote(name)}"):
+            items = await client.list(SECRETS, Query(name, fields=f"type={keys.TOKEN_TYPE}"))
+        if tokens := [token for item in items if (token := Token.read(item))]:
+            found[name] = tokens
+            await view.read(name)
+    if not found:
+        say(f"No static tokens in {top} or its descendants")
+        return
+    with attempting("read since when the use of tokens is recorded"):
+        item, _ = await if_allowed(client.find(CONFIG_MAPS, keys.TRACKING_NAME, keys.TRACKING_NAMESPACE))
+    forest, rows = view.forest(), [_HEADER]
+    for name, tokens in found.items():
+        settings = in_force(Tokens, view.policies, forest, name) or _DEFAULTS
+        rows += await _rows(client, name, tokens, settings, Tracking.read(item) if item else None)
+    say(*table(rows))
+    for caveat in view.caveats():
+        warn(caveat)
+
+
+async def _rows(
+    client: Client, namespace: str, tokens: list[Token], settings: Tokens, tracking: Tracking | None
+) -> list[list[str]]:
+    with attempting(f"read what uses the tokens in {quote(namespace)}"):
+        items = await client.list(SERVICE_ACCOUNTS, Query(namespace))
+        referrers = await read_referrers(client, namespace)
+    accounts, rows = {item["metadata"]["name"]: Account.read(item) for item in items}, []
+    for token in tokens:
+        grounds = Grounds(settings, accounts.get(token.account), referrers.get(token.name, ""), tracking, time.time())
+        verdict = judge(token, grounds)
+        rows.append([namespace, token.name, settings.mode, verdict.state, verdict.reason])
+    return rows
