@@ -137,6 +137,7 @@ def settings_from(flags: argparse.Namespace) -> Settings:
 def _rules(flags: argparse.Namespace) -> Rules:
     included = flags.included_namespace_regex
     return Rules(
+        home=flags.namespace,
         excluded_namespaces=frozenset(flags.excluded_namespace),
         included_namespaces=_patterns("--included-namespace-regex", [] if included in ("", ".*") else [included]),
         managed_labels=_managed_keys("--managed-namespace-label", flags.managed_namespace_label),

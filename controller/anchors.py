@@ -39,6 +39,7 @@ class AnchorReconciler:
         hierarchy: HierarchyReconciler,
         propagation: PropagationReconciler,
         quota_gap: Callable[[str], Gap | None],
+        awaits_baseline: Callable[[str], bool],
     ) -> None:
         self.queue: WorkQueue[Key] = WorkQueue("anchor", self._reconcile, lambda key: feed.forest.root(key[0]))
         self._feed = feed
@@ -49,6 +50,7 @@ class AnchorReconciler:
         self._propagation = propagation
         self._quota_gap = quota_gap
         self.births = Births()
+        self._awaits_baseline = awaits_baseline
         self._refusals: dict[Key, Failure] = {}
         self._failing_since: dict[Key, float] = {}
 
@@ -169,7 +171,7 @@ class AnchorReconciler:
         failures = [self._hierarchy.failures.get(name, Failure()).message, *self._propagation.failures_in(name)]
         if anchor.state != AnchorState.OK:
             failures += [f"Could not list {kind.resource.name}: {kind.failure}" for kind in behind if kind.failure]
-        working = self._propagation.is_working_on(name)
+        working = self._propagation.is_working_on(name) or self._awaits_baseline(name)
         if failures := list(filter(None, failures)):
             since = self._failing_since.setdefault(key, time.monotonic())
             more = f" (and {len(failures) - 1} more failures)" if failures[1:] else ""

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 from shared.api import keys
 from shared.api.resource import CONFIGS, NAMESPACES
 from shared.feed.tracked import Tracked
+from shared.forest.baselines import is_baseline
 from shared.forest.copies import Action, Step
 from shared.forest.records import Config
 from shared.forest.sources import Destination, Source, reach_of
@@ -55,6 +56,7 @@ class Confirmation:
             if key in self._confirmed:
                 return
             item = await self._client.find(kind.resource, name, origin, metadata_only=True)
+            item = None if item and is_baseline(kind.resource, item["metadata"]) else item
             is_source = item is not None and keys.INHERITED_FROM not in (item["metadata"].get("labels") or ())
             reach = reach_of(kind.resource, item["metadata"], self._forest.rules) if item and is_source else None
             leaving = item is not None and "deletionTimestamp" in item["metadata"]

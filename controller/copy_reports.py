@@ -54,6 +54,14 @@ class CopyReports:
             log.warning("in namespace %s: %s", namespace, message)
         return message
 
+    def displaced(self, namespace: str, step: Step) -> None:
+        """Report that a baseline binding has the name that a copy would take."""
+        if step.source:
+            cause = "a BaselineBinding keeps its own RoleBinding of this name there; rename this one"
+            message = f"Could not write to destination namespace {quote(namespace)}: {cause}"
+            source = Subject(step.resource, step.origin, step.name, step.source.uid)
+            self._events.warn(source, "CannotPropagateObject", message, topic=namespace, standing=True)
+
     def _copy(self, namespace: str, step: Step) -> Subject:
         return Subject(step.resource, namespace, step.name, step.existing.uid if step.existing else "")
 

@@ -9,6 +9,7 @@ from controller.confirmation import Confirmation
 from controller.copy_reports import CopyReports
 from controller.hierarchy import HierarchyReconciler
 from controller.installation import InstallationReconciler
+from controller.policy_manager import PolicyManager
 from controller.propagation import WRITES_AT_ONCE, PropagationReconciler
 from controller.quota_manager import QuotaController
 from controller.sources import SourceReconciler
@@ -51,6 +52,14 @@ class Controller(Listener):
             self._quota_gap,
             self._wake_anchors,
         )
+        self._policies = PolicyManager(
+            feed,
+            client,
+            events,
+            lambda: Survey(client, feed.forest, ledger),
+            self._propagation.check,
+            self._wake_anchors,
+        )
         self._anchors = AnchorReconciler(
             feed,
             client,
@@ -58,6 +67,7 @@ class Controller(Listener):
             self._hierarchy,
             self._propagation,
             self._quota_gap,
+            self._policies.awaits_baseline,
         )
         self._quotas = feed.quotas and QuotaController(
             feed, feed.quotas, client, events, settings, self._limits_changed
@@ -71,6 +81,7 @@ class Controller(Listener):
                 self._start()
                 tasks.create_task(self._events.run())
                 tasks.create_task(self._keep_config())
+                tasks.create_task(self._policies.run())
                 if self._quotas:
                     tasks.create_task(self._quotas.run())
                 tasks.create_task(self._sources.queue.run(_WORKERS))
@@ -97,6 +108,7 @@ class Controller(Listener):
         for member in self._forest.subtree(name):
             self._hierarchy.queue.add(member, urgent=is_newborn(self._forest, member), group=root)
             self._propagation.check(member, group=root)
+            self._policies.placement_changed(member, root)
         for parent in filter(None, {old_parent, self._forest.parent(name)}):
             self._hierarchy.queue.add(parent, urgent=is_newborn(self._forest, name))
         if self._quotas:
@@ -124,6 +136,7 @@ class Controller(Listener):
         for parent, anchors in self._forest.anchors.items():
             for name in anchors:
                 self._wake_anchor(parent, name)
+        self._policies.check_all()
         self._wake_config()
 
     def config_changed(self) -> None:
@@ -149,6 +162,12 @@ class Controller(Listener):
     def copy_changed(self, kind: Tracked, namespace: str, name: str) -> None:
         self._propagation.check(namespace, (kind.resource.name, name))
         self._wake_config()
+
+    def policy_changed(self, origin: str, *, spec_changed: bool) -> None:
+        self._policies.policy_changed(origin, spec_changed=spec_changed)
+
+    def baseline_changed(self, name: str, *, spec_changed: bool) -> None:
+        self._policies.baseline_changed(name, spec_changed=spec_changed)
 
     def _quota_gap(self, name: str) -> Gap | None:
         return self._quotas.limits.gap(name) if self._quotas else None

@@ -12,8 +12,10 @@ from controller.failures import is_passing
 from controller.hierarchy import HierarchyReconciler
 from controller.retries import ObjectKey, Retries
 from controller.sources import SourceReconciler
+from shared.api.resource import ROLE_BINDINGS
 from shared.feed import Feed
 from shared.forest.anchors import Gap, is_newborn
+from shared.forest.baselines import claims
 from shared.forest.copies import Action, Copy, Phase, Step, in_order, names_to_check, plan_copy, waits_for
 from shared.forest.sources import Destination
 from shared.kube.client import Client
@@ -137,7 +139,12 @@ class PropagationReconciler:
         kind, name = self._feed.kinds.tracked.get(key[0]), key[1]
         if not kind or not kind.loaded:
             return None
-        return plan_copy(kind.sources, destination, name, kind.copies.get(destination.name, name))
+        step = plan_copy(kind.sources, destination, name, kind.copies.get(destination.name, name))
+        baseline = self._feed.policies.baseline(name) if key[0] == ROLE_BINDINGS.name else None
+        if step and claims(baseline, self._forest, destination.name):
+            self._reports.displaced(destination.name, step)
+            return None
+        return step
 
     async def _take_all(self, destination: Destination, steps: list[Step]) -> list[Step]:
         """Take steps side by side, as far as other namespaces leave room, and give those that are not done."""

@@ -7,6 +7,7 @@ from shared.api import keys
 from shared.api.names import is_dns_label
 from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, SECRETS, SERVICE_ACCOUNTS, Json, Resource
 from shared.feed.tracked import SOURCES
+from shared.forest.baselines import is_baseline
 from shared.forest.content import content_of
 from shared.forest.kinds import Kind
 from shared.forest.moves import Intent
@@ -99,6 +100,8 @@ class Survey:
         for items in await asyncio.gather(*(self._list(resource, query._replace(namespace=p)) for p in places)):
             for item in items:
                 metadata = item["metadata"]
+                if is_baseline(resource, metadata):
+                    continue
                 if rules.manages(metadata["namespace"]) and (namespaces is None or metadata["namespace"] in namespaces):
                     source = Source.read(resource, item, rules)
                     source.content = content_of(resource, item, rules) if whole else None

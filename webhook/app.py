@@ -16,7 +16,19 @@ from shared.feed import Feed
 from shared.kube.client import Client
 from shared.kube.decoding import loads
 from shared.kube.errors import KubeError
-from webhook import anchors, charges, configuration, hierarchies, labelling, namespaces, objects, quotas
+from webhook import (
+    anchors,
+    baselines,
+    charges,
+    configuration,
+    hierarchies,
+    labelling,
+    namespaces,
+    objects,
+    policies,
+    quotas,
+    tokens,
+)
 from webhook.context import Context
 from webhook.review import Approval, Denial, Request, Review, reply
 
@@ -39,6 +51,10 @@ _RULES: dict[str, Rule] = {
     routes.CONFIGS: configuration.validate,
     routes.QUOTAS: quotas.validate,
     routes.SCREEN_QUOTAS: quotas.screen,
+    routes.POLICIES: policies.validate,
+    routes.BASELINES: baselines.validate,
+    routes.BASELINE_ROLE_BINDINGS: baselines.validate_binding,
+    routes.MUTATE_TOKEN: tokens.mutate,
 }
 
 

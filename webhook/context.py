@@ -36,7 +36,7 @@ class Context:
             raise Denial(HTTPStatus.FORBIDDEN, f"{refused}: namespace {quote(name)} is not managed, since {why}")
 
     async def administers(self, user: User, namespace: str) -> bool:
-        return await self._allows(user, {"namespace": namespace, "verb": "update", "resource": HIERARCHIES.plural})
+        return await self.allows(user, {"namespace": namespace, "verb": "update", "resource": HIERARCHIES.plural})
 
     async def require_consent(self, user: User, consent: Consent, refused: str) -> None:
         if not await self.administers(user, consent.namespace):
@@ -47,12 +47,12 @@ class Context:
             )
 
     async def is_external_manager(self, user: User, manager: str) -> bool:
-        return await self._allows(
+        return await self.allows(
             user, {"verb": keys.EXTERNAL_VERB, "resource": keys.EXTERNAL_RESOURCE, "name": manager}
         )
 
-    async def _allows(self, user: User, attributes: Json) -> bool:
+    async def allows(self, user: User, attributes: Json) -> bool:
         spec = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
-        spec_with_target: Json = {**spec, "resourceAttributes": attributes | {"group": keys.GROUP, "version": "*"}}
+        spec_with_target: Json = {**spec, "resourceAttributes": {"group": keys.GROUP, "version": "*"} | attributes}
         review = await self.client.create(ACCESS_REVIEWS, {"spec": spec_with_target})
         return review["status"].get("allowed") is True

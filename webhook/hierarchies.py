@@ -10,14 +10,15 @@ from shared.forest.records import Hierarchy
 from shared.forest.tree import Forest, Halt
 from webhook.context import Context
 from webhook.orphans import check_stopping_cascade
-from webhook.review import Denial, Request
+from webhook.review import Approval, Denial, Request
 from webhook.structure import check_declared, check_move, check_overwrites, reserve_move
+from webhook.tokens import approve_move
 
 
-async def validate(context: Context, request: Request) -> None:
+async def validate(context: Context, request: Request) -> Approval | None:
     if not request.new:
         await _validate_deletion(context, request)
-        return
+        return None
     name = request.namespace
     new, old = Hierarchy.read(request.new), Hierarchy.read(request.old) if request.old else Hierarchy()
     released = keys.HIERARCHY_FINALIZER in set(old.finalizers) - set(new.finalizers)
@@ -29,7 +30,7 @@ async def validate(context: Context, request: Request) -> None:
             message = f"cannot change the parent of {quote(name)} while its {HIERARCHIES.kind} is being deleted"
             raise Denial(HTTPStatus.FORBIDDEN, f"{message}; wait until it is gone, and create another")
         if new.declared == old.declared:
-            return
+            return None
     context.require_managed(name, f"cannot write a {HIERARCHIES.kind} here")
     if new.parent:
         context.require_managed(new.parent, f"cannot make {quote(new.parent)} the parent of {quote(name)}")
@@ -50,6 +51,7 @@ async def validate(context: Context, request: Request) -> None:
         await check_overwrites(context, survey, name, new.parent, lambda after: after.put_hierarchy(name, new), refused)
     if moves:
         await reserve_move(context, request, survey, name, new.parent, HIERARCHIES)
+    return approve_move(context, forest, name, new.parent) if moves else None
 
 
 def _check_place(forest: Forest, name: str, parent: str) -> None:

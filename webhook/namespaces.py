@@ -12,18 +12,19 @@ from shared.forest.metadata import Metadata, birth_metadata, changes, is_structu
 from shared.forest.records import Namespace
 from webhook.context import Context
 from webhook.orphans import check_orphaning
-from webhook.review import Denial, Request
+from webhook.review import Approval, Denial, Request
 from webhook.structure import check_move, check_name_is_free, check_overwrites, reserve_move
+from webhook.tokens import approve_move
 
 
-async def validate(context: Context, request: Request) -> None:
+async def validate(context: Context, request: Request) -> Approval | None:
     if not is_dns_label(request.name):
         raise Denial(HTTPStatus.BAD_REQUEST, f"cannot read the Namespace: {quote(request.name, 80)} cannot be its name")
     old = Namespace.read(request.old) if request.old else None
     if not request.new:
         if old and not old.terminating and context.rules.manages(old.name):
             await _validate_deletion(context, request, old)
-        return
+        return None
     new = Namespace.read(request.new)
     labels = changes(old.labels if old else {}, new.labels)
     managed = context.rules.manages(new.name)
@@ -33,9 +34,10 @@ async def validate(context: Context, request: Request) -> None:
     if not managed:
         _refuse_tree_labels(new.name, (key for key, value in labels.items() if value is not None))
     elif old:
-        await _validate_update(context, request, old, new)
+        return await _validate_update(context, request, old, new)
     else:
         await _validate_creation(context, request, replace(new, version=""))
+    return None
 
 
 async def _validate_creation(context: Context, request: Request, new: Namespace) -> None:
@@ -60,12 +62,12 @@ async def _validate_creation(context: Context, request: Request, new: Namespace)
         await reserve_move(context, request, survey, new.name, new.owner, NAMESPACES)
 
 
-async def _validate_update(context: Context, request: Request, old: Namespace, new: Namespace) -> None:
+async def _validate_update(context: Context, request: Request, old: Namespace, new: Namespace) -> Approval | None:
     name = new.name
     labels, annotations = changes(old.labels, new.labels), changes(old.annotations, new.annotations)
     managed_keys = _managed_keys(context, labels, annotations)
     if not (labels or managed_keys or old.owner != new.owner or old.manager != new.manager):
-        return
+        return None
     survey = context.survey()
     await survey.read(name)
     forest = survey.forest
@@ -100,6 +102,7 @@ async def _validate_update(context: Context, request: Request, old: Namespace, n
         )
     if moves:
         await reserve_move(context, request, survey, name, parent, NAMESPACES)
+    return approve_move(context, forest, name, parent) if moves else None
 
 
 async def _validate_deletion(context: Context, request: Request, namespace: Namespace) -> None:

@@ -10,6 +10,7 @@ from shared.forest import selectors
 from shared.forest.content import is_barred, same_copy
 from shared.forest.kinds import Kind
 from shared.forest.sources import Source, endangered
+from webhook.baselines import check_binding_name
 from webhook.context import Context
 from webhook.review import Denial, Request
 
@@ -17,6 +18,7 @@ from webhook.review import Denial, Request
 async def validate(context: Context, request: Request) -> None:
     if not context.rules.manages(request.namespace):
         return
+    await check_binding_name(context, request)
     name = Resource(request.resource.group, "", request.resource.resource, "").name
     feed = context.feed.kinds
     # Memory is enough to allow a write, while the watches are whole. A refusal is first confirmed live.

@@ -14,6 +14,7 @@ from shared.forest.records import Declared, Namespace
 from shared.forest.sources import Clash, Sources, clashes
 from shared.forest.tree import Forest
 from shared.survey import Survey
+from webhook.baselines import check_subnamespace_name
 from webhook.context import Context
 from webhook.reservations import cycle_denial
 from webhook.review import Denial, Request
@@ -72,6 +73,8 @@ async def reserve_move(
 async def check_name_is_free(context: Context, request: Request, survey: Survey, namespace: Namespace) -> None:
     """Check that a new namespace takes nothing over just by its name."""
     name, cached, forest = namespace.name, context.feed.forest, survey.forest
+    if namespace.owner:
+        await check_subnamespace_name(context, request, name)
     suspect = cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set()
     if not suspect and not await survey.labelled(keys.tree_label(name)):
         return

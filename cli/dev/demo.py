@@ -5,10 +5,11 @@ from functools import partial
 
 from cli.dev.waiting import wait_until
 from cli.install.apply import apply
-from cli.install.kinds import CLUSTER_ROLES, manifest
+from cli.install.kinds import manifest
 from shared.api import keys
 from shared.api.resource import (
     ANCHORS,
+    CLUSTER_ROLES,
     CONFIGS,
     HIERARCHIES,
     NAMESPACES,

@@ -8,10 +8,9 @@ from cli.install.apply import apply
 from cli.install.kinds import manifest
 from shared.api import keys
 from shared.api.quantity import amounts
-from shared.api.resource import QUOTAS, RESOURCE_QUOTAS, SERVICE_ACCOUNTS, Json, Resource
+from shared.api.resource import PODS, QUOTAS, RESOURCE_QUOTAS, SERVICE_ACCOUNTS, Json
 from shared.kube.client import Client
 
-PODS = Resource("", "v1", "pods", "Pod")
 CPU = "requests.cpu"
 
 _QUOTAS = {(ROOT, "department"): {CPU: "10", "pods": "20"}, (TEAM, "team"): {CPU: "4"}}

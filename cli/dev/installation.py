@@ -6,9 +6,9 @@ from cli.dev.waiting import wait_until
 from cli.install.account import account, user_name
 from cli.install.apply import apply
 from cli.install.crds import crds
-from cli.install.kinds import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SERVICE_ACCOUNTS
+from cli.install.kinds import CLUSTER_ROLE_BINDINGS, SERVICE_ACCOUNTS
 from cli.install.roles import user_roles
-from shared.api.resource import ACCESS_REVIEWS, CRDS, NAMESPACES, Json
+from shared.api.resource import ACCESS_REVIEWS, CLUSTER_ROLES, CRDS, NAMESPACES, Json
 from shared.kube.client import Client
 
 _KINDS = {kind.kind: kind for kind in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, SERVICE_ACCOUNTS)}

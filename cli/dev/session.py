@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from certs.secret import Issuer
-from cli.dev import demo, demo_quotas, tour, webhooks
+from cli.dev import demo, demo_policies, demo_quotas, tour, webhooks
 from cli.dev.control_plane import ControlPlane
 from cli.dev.errors import DevError
 from cli.dev.identity import Identity
@@ -111,6 +111,8 @@ class Session:
             if settings.enable_hrq:
                 await demo_quotas.build(admin)
                 paste += f"\n{tour.QUOTA_COMMANDS}"
+            await demo_policies.build(admin)
+            paste += f"\n{tour.POLICY_COMMANDS}"
             await tour.print_tree(tools, self._kubeconfig, quotas=settings.enable_hrq)
         self._say(f"\nPaste into another terminal:\n\n{paste}")
         if settings.metrics_address:

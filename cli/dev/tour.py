@@ -35,6 +35,12 @@ QUOTA_COMMANDS = f"""\
   kubectl run app --image demo -n checkout --as {demo.TENANT} --overrides '{_POD}'
 """
 
+POLICY_COMMANDS = f"""\
+  # See which policies follow it down the tree, and which static tokens nothing uses.
+  kubectl hns explain checkout
+  kubectl hns tokens {demo.ROOT}
+"""
+
 
 def link_tools(folder: Path, kubectl: Path | None) -> Path:
     """Make a folder for PATH that holds the two programs alone, so that it shadows nothing else of the user's."""

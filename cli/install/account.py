@@ -1,8 +1,8 @@
 """Hedgerow's own namespace and identity."""
 
-from cli.install.kinds import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SERVICE_ACCOUNTS, manifest
+from cli.install.kinds import CLUSTER_ROLE_BINDINGS, SERVICE_ACCOUNTS, manifest
 from cli.install.roles import cluster_role
-from shared.api.resource import NAMESPACES, RBAC_GROUP, Json
+from shared.api.resource import CLUSTER_ROLES, NAMESPACES, RBAC_GROUP, Json
 
 DEFAULT_NAMESPACE = "hnc-system"
 ACCOUNT = "hedgerow"

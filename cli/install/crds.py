@@ -1,12 +1,23 @@
-"""The four CustomResourceDefinitions, generated from the models."""
+"""The CustomResourceDefinitions, generated from the models."""
 
 from collections.abc import Sequence
 
 from pydantic import BaseModel
 
 from cli.install.kinds import manifest
-from shared.api import keys, models
-from shared.api.resource import ANCHORS, CONFIGS, CRDS, HIERARCHIES, QUOTAS, Json, Resource
+from shared.api import keys, models, policies
+from shared.api.resource import (
+    ANCHORS,
+    BASELINES,
+    CLUSTER_POLICIES,
+    CONFIGS,
+    CRDS,
+    HIERARCHIES,
+    NAMESPACE_POLICIES,
+    QUOTAS,
+    Json,
+    Resource,
+)
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 
@@ -18,12 +29,7 @@ def crds() -> list[Json]:
             ANCHORS,
             models.SubnamespaceAnchor,
             short_name="subns",
-            columns=[
-                _column("Status", ".status.status"),
-                _column("Ready", f"{_READY}.status"),
-                _column("Reason", f"{_READY}.reason"),
-                _column("Age", ".metadata.creationTimestamp", "date"),
-            ],
+            columns=[_column("Status", ".status.status"), *_readiness_columns()],
         ),
         _crd(CONFIGS, models.HNCConfiguration, only_name=keys.CONFIG_NAME),
         _crd(
@@ -32,7 +38,36 @@ def crds() -> list[Json]:
             short_name="hrq",
             columns=[_column("Request", ".status.requestsSummary"), _column("Limit", ".status.limitsSummary")],
         ),
+        _crd(
+            NAMESPACE_POLICIES, policies.NamespacePolicy, only_name=keys.POLICY_NAME, columns=_policy_columns(".spec")
+        ),
+        _crd(
+            CLUSTER_POLICIES,
+            policies.ClusterPolicy,
+            only_name=keys.CLUSTER_POLICY_NAME,
+            columns=_policy_columns(".spec.defaults"),
+        ),
+        _crd(
+            BASELINES,
+            policies.BaselineBinding,
+            columns=[
+                _column("Role", ".spec.clusterRole"),
+                _column("Desired", ".status.desired", "integer"),
+                _column("In Place", ".status.ready", "integer"),
+                *_readiness_columns(),
+            ],
+        ),
     ]
+
+
+def _policy_columns(spec: str) -> list[Json]:
+    modes = (_column(section.key.capitalize(), f"{spec}.{section.key}.mode") for section in policies.SECTIONS)
+    return [*modes, *_readiness_columns()]
+
+
+def _readiness_columns() -> list[Json]:
+    age = _column("Age", ".metadata.creationTimestamp", "date")
+    return [_column("Ready", f"{_READY}.status"), _column("Reason", f"{_READY}.reason"), age]
 
 
 def _column(name: str, path: str, kind: str = "string") -> Json:
@@ -56,8 +91,10 @@ def _crd(
         "metadata": {"type": "object", **name_rule},
         **schema["properties"],
     }
-    # There is no status subresource, because HNC has none and its clients write status with the object.
     version = {"name": resource.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    # HNC's kinds have no status subresource, and its clients write status with the object.
+    if resource.group != keys.GROUP:
+        version["subresources"] = {"status": {}}
     names = {
         "kind": resource.kind,
         "listKind": f"{resource.kind}List",

@@ -1,8 +1,8 @@
 """The ClusterRoles for the people who use Hedgerow."""
 
-from cli.install.kinds import CLUSTER_ROLES, manifest
+from cli.install.kinds import manifest
 from shared.api import keys
-from shared.api.resource import ANCHORS, HIERARCHIES, QUOTAS, RBAC_GROUP, Json
+from shared.api.resource import ANCHORS, CLUSTER_ROLES, HIERARCHIES, NAMESPACE_POLICIES, QUOTAS, RBAC_GROUP, Json
 
 _READ = ["get", "list", "watch"]
 
@@ -14,6 +14,9 @@ def user_roles() -> list[Json]:
         cluster_role("hnc-admin", [_rule([HIERARCHIES.plural, ANCHORS.plural], ["*"]), read_quotas], part_of="admin"),
         cluster_role("hnc-edit", [_rule([ANCHORS.plural], ["*"]), read_quotas], part_of="edit"),
         cluster_role("hnc-view", [_rule(["*"], _READ)], part_of="view"),
+        cluster_role(
+            "hnc-admin-policies", [_rule([NAMESPACE_POLICIES.plural], ["*"], keys.POLICY_GROUP)], part_of="admin"
+        ),
         cluster_role("hnc-quota-admin", [_rule([QUOTAS.plural], ["*"])]),
         cluster_role("hnc-external-manager", [_rule([keys.EXTERNAL_RESOURCE], [keys.EXTERNAL_VERB])]),
     ]
@@ -25,5 +28,5 @@ def cluster_role(name: str, rules: list[Json], *, part_of: str = "") -> Json:
     return manifest(CLUSTER_ROLES, name, labels=labels, rules=rules)
 
 
-def _rule(resources: list[str], verbs: list[str]) -> Json:
-    return {"apiGroups": [keys.GROUP], "resources": resources, "verbs": list(verbs)}
+def _rule(resources: list[str], verbs: list[str], group: str = keys.GROUP) -> Json:
+    return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}

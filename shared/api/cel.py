@@ -24,6 +24,11 @@ NOT_TEARDOWN = (
     "|| (request.resource.resource == 'namespaces' && request.resource.group == '' "
     "&& has(oldObject.metadata.deletionTimestamp)))"
 )
+COLLECTORS = ("system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager")
+CHANGES_SPEC = (
+    "request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec"
+)
+IS_TOKEN = f"has(object.type) && object.type == '{keys.TOKEN_TYPE}'"
 
 
 def _literal(value: str | list[str]) -> str:

@@ -11,9 +11,12 @@ from typing import Literal
 from shared.api import cel, keys, routes
 from shared.api.resource import (
     ANCHORS,
+    BASELINES,
+    CLUSTER_POLICIES,
     CONFIGS,
     HIERARCHIES,
     MUTATING_WEBHOOKS,
+    NAMESPACE_POLICIES,
     QUOTAS,
     ROLE_BINDINGS,
     ROLES,
@@ -172,7 +175,39 @@ def configurations(
         rules=[_rule("", ["namespaces"], _WRITES)],
         reinvocationPolicy="IfNeeded",
     )
-    mutators, validators = [labeller], own_kinds + namespaces + objects
+    policies = [
+        *(
+            webhook(
+                kind.name,
+                routes.BASELINES if kind is BASELINES else routes.POLICIES,
+                closed=True,
+                tests={"changes-spec": cel.CHANGES_SPEC},
+                rules=[_rule(kind.group, [kind.plural], _WRITES, kind.version)],
+            )
+            for kind in (BASELINES, CLUSTER_POLICIES, NAMESPACE_POLICIES)
+        ),
+        webhook(
+            f"rolebindings.{keys.POLICY_GROUP}",
+            routes.BASELINE_ROLE_BINDINGS,
+            closed=True,
+            # The collector acts only once the policy is going, since nobody else may change a binding's owners.
+            tests=not_teardown | {"not-the-collector": cel.not_from(cel.COLLECTORS)},
+            rules=[_own_rule(ROLE_BINDINGS)],
+            namespaceSelector=_selector(*_not_excluded(rules)),
+            objectSelector=_selector(_require(keys.BASELINE, "Exists")),
+        ),
+    ]
+    invalidator = webhook(
+        f"tokens.{keys.POLICY_GROUP}",
+        routes.MUTATE_TOKEN,
+        closed=False,
+        tests={"is-a-token": cel.IS_TOKEN},
+        rules=[_rule("", ["secrets"], _WRITES)],
+        namespaceSelector=_selector(*_not_excluded(rules)),
+        objectSelector=_selector(_require(keys.TOKEN_CONSIDER, "Exists")),
+        reinvocationPolicy="IfNeeded",
+    )
+    mutators, validators = [labeller, invalidator], own_kinds + namespaces + objects + policies
     if quotas:
         quota_rules = [_rule(QUOTAS.group, [QUOTAS.plural], _WRITES, QUOTAS.version)]
         # It changes nothing, but only a mutating webhook is asked before the schema, whose refusals give no advice.

@@ -9,3 +9,8 @@ OBJECTS = "/validate-objects"
 QUOTAS = "/validate-hnc-x-k8s-io-v1alpha2-hrq"
 QUOTA_CHARGES = "/validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus"
 SCREEN_QUOTAS = "/screen-hrq"  # Hedgerow's own.
+
+POLICIES = "/validate-policies"
+BASELINES = "/validate-baselinebindings"
+BASELINE_ROLE_BINDINGS = "/validate-baseline-rolebindings"
+MUTATE_TOKEN = "/mutate-token"

@@ -4,6 +4,7 @@ import asyncio
 
 from shared.feed.kinds import KindFeed
 from shared.feed.listener import Listener
+from shared.feed.policies import PolicyFeed
 from shared.feed.quotas import QuotaFeed
 from shared.feed.structure import StructureFeed
 from shared.forest.rules import Rules
@@ -15,22 +16,26 @@ class Feed:
     """A forest that follows the cluster. A webhook replica needs no copies, since it judges them from the request."""
 
     def __init__(self, client: Client, rules: Rules, *, with_copies: bool, with_quotas: bool = False) -> None:
+        self.client = client  # For the watches that a reconciler starts when it needs them.
         self.forest = Forest(rules)
         self.kinds = KindFeed(client, rules, with_copies=with_copies)
         self.structure = StructureFeed(client, self.forest, on_crd_change=self.kinds.expect_new_catalogue)
         self.quotas = QuotaFeed(client, self.forest) if with_quotas else None
+        self.policies = PolicyFeed(client)
         self.loaded = asyncio.Event()  # Until it is set, an absent object may only be one that is not listed yet.
 
     def listen(self, listener: Listener) -> None:
-        self.structure.listener = self.kinds.listener = listener
+        self.structure.listener = self.kinds.listener = self.policies.listener = listener
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.structure.run())
             tasks.create_task(self.kinds.run())
+            tasks.create_task(self.policies.run())
             if self.quotas:
                 tasks.create_task(self.quotas.run())
                 await self.quotas.current.wait()
+            await self.policies.current.wait()
             await self.kinds.loaded.wait()
             await self.structure.current.wait()
             self.loaded.set()

@@ -37,3 +37,9 @@ class Listener:
 
     def copy_changed(self, kind: "Tracked", namespace: str, name: str) -> None:
         """A copy has changed."""
+
+    def policy_changed(self, origin: str, *, spec_changed: bool) -> None:
+        """A NamespacePolicy or the ClusterPolicy has changed."""
+
+    def baseline_changed(self, name: str, *, spec_changed: bool) -> None:
+        """A BaselineBinding has changed."""

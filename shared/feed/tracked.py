@@ -8,6 +8,7 @@ from shared.api import keys
 from shared.api.models import Mode
 from shared.api.resource import Json, Resource
 from shared.feed.listener import Listener
+from shared.forest.baselines import is_baseline
 from shared.forest.copies import Copy
 from shared.forest.rules import Rules
 from shared.forest.sources import Source, Sources
@@ -64,8 +65,8 @@ class Tracked:
         self._on_state()
 
     def _read_source(self, item: Json) -> Source | None:
-        managed = self._rules.manages(item["metadata"]["namespace"])
-        return Source.read(self.resource, item, self._rules) if managed else None
+        counts = self._rules.manages(item["metadata"]["namespace"]) and not is_baseline(self.resource, item["metadata"])
+        return Source.read(self.resource, item, self._rules) if counts else None
 
     def _on_source(self, namespace: str, name: str, old: Source | None, new: Source | None) -> None:
         self.sources.put(namespace, name, new)

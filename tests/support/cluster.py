@@ -38,10 +38,12 @@ from tests.support.kinds import (
     binding,
     pairs,
 )
+from tests.support.policies import BASELINE, NAMESPACE_POLICY
 from tests.support.process import SCRIPTS
 from tests.support.waiting import eventually
 
 _CLUSTER_WIDE = (
+    BASELINE,
     ADMISSION_POLICY_BINDING,
     ADMISSION_POLICY,
     CLUSTER_ROLE_BINDING,
@@ -282,6 +284,8 @@ class Cluster(Api):
         namespaces.sort(key=lambda item: (SUBNAMESPACE_OF in item.get("annotations", {}), len(item["labels"])))
         doomed = [(NAMESPACE, item["name"]) for item in namespaces]
         doomed += [(kind, name) for kind in _CLUSTER_WIDE for name in self.names(kind) if self.prefix in name]
-        for kind, name in doomed:
+        # A policy keeps watches open, so it does not wait for its namespace.
+        doomed += [(NAMESPACE_POLICY, "policy", item["metadata"]["namespace"]) for item in self.list(NAMESPACE_POLICY)]
+        for address in doomed:
             with suppress(Refused):
-                self.unchecked.delete(kind, name)
+                self.unchecked.delete(*address)

@@ -1,0 +1,35 @@
+"""The demo's policies: the platform team's access throughout the organisation, and an audit of its static tokens."""
+
+from functools import partial
+
+from cli.dev.demo import ROOT, TEAM
+from cli.dev.waiting import wait_until
+from cli.install.apply import apply
+from cli.install.kinds import manifest
+from shared.api import keys
+from shared.api.resource import BASELINES, NAMESPACE_POLICIES, SECRETS, SERVICE_ACCOUNTS, Resource
+from shared.kube.client import Client
+
+BASELINE = "acme-platform"
+
+_ACCOUNT = "old-deployer"
+
+
+async def build(admin: Client) -> None:
+    """Whatever is there from an earlier start is left as it is."""
+
+    async def add(resource: Resource, name: str, namespace: str = "", **fields: object) -> bool:
+        return await apply(admin, resource, manifest(resource, name, namespace) | fields, keep=lambda stored, _: stored)
+
+    await add(NAMESPACE_POLICIES, keys.POLICY_NAME, ROOT, spec={"tokens": {"mode": "Audit", "unusedFor": "0s"}})
+    await add(SERVICE_ACCOUNTS, _ACCOUNT, TEAM, automountServiceAccountToken=False)
+    metadata = {"name": _ACCOUNT, "namespace": TEAM, "annotations": {keys.TOKEN_ACCOUNT: _ACCOUNT}}
+    await add(SECRETS, _ACCOUNT, TEAM, type=keys.TOKEN_TYPE, metadata=metadata)
+    spec = {"clusterRole": "admin", "subjects": [{"kind": "Group", "name": BASELINE}], "subtrees": [ROOT]}
+    if await add(BASELINES, BASELINE, spec=spec):
+        hint = f"the demo's baseline is not in place. `kubectl describe baselinebinding {BASELINE}` says why"
+        await wait_until(partial(_is_in_place, admin), hint)
+
+
+async def _is_in_place(admin: Client) -> bool:
+    return bool((await admin.get(BASELINES, BASELINE)).get("status", {}).get("ready"))

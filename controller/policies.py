@@ -1,0 +1,54 @@
+"""Keeps the status of each NamespacePolicy, and of the ClusterPolicy, true."""
+
+from collections.abc import Callable
+from typing import Any
+
+from shared.api import keys
+from shared.api.resource import Json
+from shared.feed import Feed
+from shared.forest.baselines import Baseline
+from shared.forest.policies import CLUSTER, Policy, policy_status
+from shared.kube.client import Client, path_of
+from shared.kube.events import timestamp
+from shared.kube.informer import Informer
+from shared.kube.queue import Stale, WorkQueue
+
+
+class PolicyReconciler:
+    def __init__(self, feed: Feed, client: Client, failure: Callable[[], str]) -> None:
+        self.queue: WorkQueue[str] = WorkQueue("policy of", self._reconcile, feed.forest.root)
+        self._feed = feed
+        self._client = client
+        self._failure = failure
+
+    def check(self, origin: str) -> None:
+        if origin in self._feed.policies.by_origin:
+            self.queue.add(origin)
+
+    def check_all(self) -> None:
+        for origin in self._feed.policies.by_origin:
+            self.queue.add(origin)
+
+    async def _reconcile(self, origin: str) -> None:
+        forest, policies = self._feed.forest, self._feed.policies
+        await self._feed.structure.current.wait()
+        await policies.current.wait()
+        if not (policy := policies.by_origin.get(origin)):
+            return
+        status = policy_status(policy, policies.by_origin, forest, self._failure(), timestamp())
+        if origin == CLUSTER:
+            await write_status(self._client, policies.of_cluster, "", keys.CLUSTER_POLICY_NAME, policy, status)
+        elif origin not in forest.namespaces:
+            raise Stale("its namespace is not known yet")
+        elif not forest.namespaces[origin].terminating:
+            await write_status(self._client, policies.of_namespaces, origin, keys.POLICY_NAME, policy, status)
+
+
+async def write_status(
+    client: Client, cache: Informer[Any], namespace: str, name: str, stored: Policy | Baseline, status: Json
+) -> None:
+    if status != stored.status:
+        patch = {"metadata": {"resourceVersion": stored.version}, "status": dict.fromkeys(stored.status) | status}
+        path = path_of(cache.resource, namespace, name, "status")
+        call = client.request("PATCH", path, body=patch, content_type="application/merge-patch+json")
+        await cache.write(namespace, name, call)

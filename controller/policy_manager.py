@@ -1,0 +1,75 @@
+"""Joins the reconcilers of the policies to the feed: which change wakes which of them."""
+
+import asyncio
+from collections.abc import Callable
+
+from controller.baselines import BaselineReconciler
+from controller.policies import PolicyReconciler
+from controller.tokens import TokenReconciler
+from shared.api.resource import ROLE_BINDINGS
+from shared.feed import Feed
+from shared.forest.anchors import is_newborn
+from shared.forest.policies import CLUSTER
+from shared.kube.client import Client
+from shared.kube.events import Recorder
+from shared.survey import Survey
+
+
+class PolicyManager:
+    def __init__(
+        self,
+        feed: Feed,
+        client: Client,
+        events: Recorder,
+        new_survey: Callable[[], Survey],
+        check_copy: Callable[[str, tuple[str, str]], None],
+        wake_anchors: Callable[[list[str]], None],
+    ) -> None:
+        self._feed = feed
+        self._forest = feed.forest
+        self._check_copy = check_copy
+        self._wake_anchors = wake_anchors
+        self._statuses = PolicyReconciler(feed, client, lambda: self._tokens.failure)
+        self._tokens: TokenReconciler = TokenReconciler(feed, client, events, new_survey, self._statuses.check_all)
+        self._baselines = BaselineReconciler(feed, client, events, new_survey, self._binding_checked)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._statuses.queue.run(workers=2))
+            tasks.create_task(self._baselines.run())
+            tasks.create_task(self._tokens.run())
+
+    def check_all(self) -> None:
+        self.policy_changed(CLUSTER, spec_changed=True)
+        for baseline in self._feed.policies.all_baselines():
+            self._baselines.check_policy(baseline.name)
+
+    def placement_changed(self, member: str, root: str) -> None:
+        self._baselines.check_namespace(member, root)
+        self._tokens.check(member, root)
+        self._statuses.check(member)
+
+    def policy_changed(self, origin: str, *, spec_changed: bool) -> None:
+        self._statuses.check(origin)
+        if spec_changed:
+            self._tokens.follow_policies()
+            for member in self._forest.namespaces if origin == CLUSTER else self._forest.subtree(origin):
+                self._tokens.check(member)
+                self._statuses.check(member)
+
+    def baseline_changed(self, name: str, *, spec_changed: bool) -> None:
+        if spec_changed:
+            self._baselines.check_policy(name)
+        else:
+            self._baselines.check_status(name)
+
+    def awaits_baseline(self, namespace: str) -> bool:
+        return is_newborn(self._forest, namespace) and self._baselines.is_due_in(namespace)
+
+    def _binding_checked(self, namespace: str, name: str) -> None:
+        if is_newborn(self._forest, namespace):
+            self._wake_anchors([namespace])
+        # A baseline may have taken a name that propagation wants, or have given it back.
+        kind = self._feed.kinds.tracked.get(ROLE_BINDINGS.name)
+        if kind and (kind.sources.holders(name) or kind.copies.get(namespace, name)):
+            self._check_copy(namespace, (ROLE_BINDINGS.name, name))

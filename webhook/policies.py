@@ -1,0 +1,41 @@
+"""Rules for NamespacePolicies and the ClusterPolicy."""
+
+from http import HTTPStatus
+
+from shared.api.names import quote
+from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
+from shared.forest.policies import Policy, describe_origin, lock_above
+from shared.policy_survey import read_policies
+from webhook.context import Context
+from webhook.review import Denial, Request
+
+
+async def validate(context: Context, request: Request) -> None:
+    if not request.new:
+        return
+    name, new = request.namespace, _read(request, request.new).levels
+    old = _read(request, request.old).levels if request.old else {}
+    # A section that was there before shows its problems as conditions, and must not block other edits.
+    changed = {section: level for section, level in new.items() if level != old.get(section)}
+    if faults := [fault for level in changed.values() for fault in level.faults]:
+        raise Denial.invalid((NAMESPACE_POLICIES if name else CLUSTER_POLICIES).kind, request.name, faults)
+    if not name or not changed:
+        return
+    if not context.rules.governs(name):
+        why = f"namespace {quote(name)} is not managed, since {context.rules.why_ungoverned(name)}"
+        raise Denial(HTTPStatus.FORBIDDEN, f"cannot set a policy here: {why}")
+    survey = context.survey()
+    await survey.read(name)
+    lineage = survey.forest.lineage(name)
+    policies = await read_policies(context.client, lineage.names[1:])
+    for section in changed:
+        if lock := lock_above(section, policies, lineage):
+            raise Denial(
+                HTTPStatus.FORBIDDEN,
+                f"cannot set spec.{section.key} in {quote(name)}: {describe_origin(lock.origin)} locks it; "
+                "leave the section out, or ask whoever administers that policy to unlock it",
+            )
+
+
+def _read(request: Request, item: Json) -> Policy:
+    return Policy.read(item | {"metadata": item["metadata"] | {"namespace": request.namespace}})
