@@ -6,7 +6,7 @@ import sys
 
 import uvloop
 
-from bench import quotas
+from bench import baseline, quotas
 from bench.fanout import SOURCES, Figures, by_bare_client, by_hedgerow
 from cli.dev.binaries import find_binaries
 from cli.dev.control_plane import ControlPlane
@@ -17,7 +17,7 @@ MOST_MEGABYTES = 120
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("scenario", nargs="?", choices=("fan-out", "quotas"), default="fan-out")
+    parser.add_argument("scenario", nargs="?", choices=("fan-out", "quotas", "baseline"), default="fan-out")
     parser.add_argument("--namespaces", type=int, default=500, help="descendants of the root (default: 500)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each side (default: 3)")
     options = parser.parse_args()
@@ -28,6 +28,8 @@ def main() -> int:
         with ControlPlane(binaries) as plane:
             uvloop.run(quotas.measure(plane))
         return 0
+    if options.scenario == "baseline":
+        return baseline.compare(binaries, options.namespaces, options.rounds)
     bare: list[Figures] = []
     ours: list[Figures] = []
     for number in range(1, options.rounds + 1):

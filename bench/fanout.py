@@ -43,7 +43,7 @@ def _is_bench(item: Json) -> bool:
     return item["metadata"]["name"].startswith("bench-")
 
 
-async def _settle(plane_children: list[psutil.Process]) -> None:
+async def settle(plane_children: list[psutil.Process]) -> None:
     """Wait until the control plane has finished its own work, so that it is not timed."""
     while True:
         before = sum(map(_cpu, plane_children))
@@ -58,7 +58,7 @@ def _cpu(process: psutil.Process) -> float:
 
 
 async def _timed_fan_out(bare: Bare, size: int, worker: psutil.Process, writes: Awaitable[None]) -> tuple[float, float]:
-    await _settle(psutil.Process().children(recursive=True))
+    await settle(psutil.Process().children(recursive=True))
     async with bare.awaiting("/api/v1/configmaps", (size + 1) * SOURCES, _is_bench):
         started, cpu = time.perf_counter(), _cpu(worker)
         await writes
@@ -66,7 +66,7 @@ async def _timed_fan_out(bare: Bare, size: int, worker: psutil.Process, writes: 
 
 
 async def _median_seconds(sample: Callable[[str], Awaitable[float]]) -> float:
-    await _settle(psutil.Process().children(recursive=True))
+    await settle(psutil.Process().children(recursive=True))
     times = []
     for number in range(_SAMPLES):
         times.append(await sample(f"late-{number}"))
@@ -108,14 +108,14 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
             figures = Figures(seconds, cpu, await _median_seconds(new_subnamespace))
 
             await asyncio.sleep(3)
-            figures.peak_megabytes, written = _peak_megabytes(hedgerow.pid), await _writes(bare)
+            figures.peak_megabytes, written = peak_megabytes(hedgerow.pid), await count_writes(bare)
             hedgerow.restart()
             await asyncio.sleep(10)
-            caused = await _writes(bare) - written
+            caused = await count_writes(bare) - written
             figures.restart_writes = caused.total()
             for labels, count in caused.items():
                 print(f"The restart caused {count} of {labels}")
-            figures.peak_megabytes = max(figures.peak_megabytes, _peak_megabytes(hedgerow.pid))
+            figures.peak_megabytes = max(figures.peak_megabytes, peak_megabytes(hedgerow.pid))
 
             started = time.perf_counter()
             hedgerow.restart()
@@ -137,12 +137,12 @@ async def _grow_tree(bare: Bare, size: int) -> None:
         first = level.stop
 
 
-async def _writes(bare: Bare) -> Counter[str]:
+async def count_writes(bare: Bare) -> Counter[str]:
     """Count every write request that the API server has had, failed ones too."""
     counts = _WRITE_COUNT.findall((await bare.call("GET", "/metrics")).decode())
     return Counter({labels: int(float(count)) for labels, count in counts if not _NOT_A_WRITE.search(labels)})
 
 
-def _peak_megabytes(pid: int) -> float:
+def peak_megabytes(pid: int) -> float:
     kibibytes = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
     return int(kibibytes) * 1024 / 1e6
