@@ -27,6 +27,7 @@ _SUBJECTS = [{"apiGroup": _RBAC, "kind": "Group", "name": "platform"}]
 @dataclass
 class Figures:
     fan_out_seconds: float
+    server_cpu_seconds: float
     restart_writes: int = 0
     megabytes_before: float = 0
     megabytes_after: float = 0
@@ -38,12 +39,15 @@ async def _create_namespaces(bare: Bare, size: int) -> list[str]:
     return names
 
 
-async def _timed(bare: Bare, size: int, writes: Awaitable[object]) -> float:
-    await settle(psutil.Process().children(recursive=True))
+async def _timed(bare: Bare, size: int, writes: Awaitable[object]) -> tuple[float, float]:
+    """Give the time that the writes take, and the CPU that the API server spends meanwhile."""
+    children = psutil.Process().children(recursive=True)
+    server = next(child for child in children if child.name() == "kube-apiserver")
+    await settle(children)
     async with bare.awaiting(f"/apis/{_RBAC}/v1/rolebindings", size, lambda item: item["metadata"]["name"] == _NAME):
-        started = time.perf_counter()
+        started, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
         await writes
-    return time.perf_counter() - started
+    return time.perf_counter() - started, sum(server.cpu_times()[:2]) - cpu
 
 
 async def by_bare_client(plane: ControlPlane, size: int) -> Figures:
@@ -63,7 +67,7 @@ async def by_bare_client(plane: ControlPlane, size: int) -> Figures:
             "subjects": _SUBJECTS,
         }
         writes = bare.create_all((f"/apis/{_RBAC}/v1/namespaces/{name}/rolebindings", binding) for name in names)
-        return Figures(await _timed(bare, size, writes))
+        return Figures(*await _timed(bare, size, writes))
 
 
 async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
@@ -91,7 +95,7 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
             after, written = peak_megabytes(hedgerow.pid), await count_writes(bare)
             hedgerow.restart()
             await asyncio.sleep(6)
-            return Figures(seconds, (await count_writes(bare) - written).total(), before, after)
+            return Figures(*seconds, (await count_writes(bare) - written).total(), before, after)
 
 
 def compare(binaries: Binaries, size: int, rounds: int) -> int:
@@ -101,7 +105,8 @@ def compare(binaries: Binaries, size: int, rounds: int) -> int:
         for label, measure, results in (("bare client", by_bare_client, bare), ("Hedgerow", by_hedgerow, ours)):
             with ControlPlane(binaries) as plane:
                 results.append(uvloop.run(measure(plane, size)))
-            print(f"Round {number}, {label}: {results[-1].fan_out_seconds:.2f} s", flush=True)
+            seconds, cpu = results[-1].fan_out_seconds, results[-1].server_cpu_seconds
+            print(f"Round {number}, {label}: {seconds:.2f} s, with {cpu:.2f} s of the API server's CPU", flush=True)
     return _report(size, bare, ours)
 
 

@@ -26,7 +26,7 @@ from shared.survey import Survey
 
 _WRITES_AT_ONCE = 32
 _NEWBORN_WRITES_AT_ONCE = 4
-_STATUS_SECONDS = 0.5  # One write reports all the changes of this long.
+_STATUS_SECONDS = 1.0  # One write reports all the changes of this long.
 
 Key = tuple[str, str]  # The policy and the namespace.
 
@@ -110,8 +110,11 @@ class BaselineReconciler:
             self.check_status(name)
 
     def _track(self, name: str) -> None:
-        def on_change(namespace: str, _: str, __: Binding | None, ___: Binding | None) -> None:
-            if tracked.loaded:
+        def on_change(namespace: str, _: str, __: Binding | None, new: Binding | None) -> None:
+            self.check_status(name)
+            # Most changes are our own writes, which need no second turn.
+            is_right = new and not plan_binding(self._feed.policies.baseline(name), self._forest, namespace, new)
+            if tracked.loaded and not is_right:
                 self._queue.add((name, namespace))
 
         def on_state() -> None:

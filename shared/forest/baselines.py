@@ -49,6 +49,7 @@ class Baseline:
     name: str
     spec: BaselineSpec | None  # None if it is invalid.
     faults: tuple[Fault, ...]
+    grant: Grant | None
     uid: str
     version: str
     generation: int
@@ -58,9 +59,12 @@ class Baseline:
     @classmethod
     def read(cls, item: Json) -> Self:
         metadata = item["metadata"]
+        spec, faults = parse(BaselineSpec, item.get("spec") or {}, "spec")
         return cls(
             metadata.get("name", ""),
-            *parse(BaselineSpec, item.get("spec") or {}, "spec"),
+            spec,
+            faults,
+            grant_of(spec) if spec else None,
             metadata.get("uid", ""),
             metadata.get("resourceVersion", ""),
             metadata.get("generation", 0),
@@ -204,7 +208,7 @@ def plan_binding(baseline: Baseline | None, forest: Forest, namespace: str, foun
     if not baseline:
         return _removal(found)
     # While the policy is deleted, the garbage collector deletes or orphans its bindings, as was asked.
-    if not baseline.spec or baseline.terminating:
+    if not baseline.spec or not (wanted := baseline.grant) or baseline.terminating:
         return None
     covered = coverage(baseline.spec, forest, namespace).covered
     if covered is False:
@@ -213,7 +217,6 @@ def plan_binding(baseline: Baseline | None, forest: Forest, namespace: str, foun
         return None
     if not found:
         return Action.CREATE
-    wanted = grant_of(baseline.spec)
     if found.grant == wanted:
         return None if found.intact and found.owner == baseline.uid else Action.UPDATE
     if found.foreign and baseline.spec.on_conflict is OnConflict.REPORT:
