@@ -55,7 +55,7 @@ class Survey:
         known = {*self._cached.children(name), *(anchor["metadata"]["name"] for anchor in anchors)}
         # A move is in the ledger until the tree labels show it, so reading in this order misses none.
         known |= {intent.namespace for intent in await self._intents() if intent.parent == name}
-        await self.read(name, *known, *await self.labelled(f"{keys.tree_label(name)}=1"))
+        await self.read(name, *known, *await self._labelled(f"{keys.tree_label(name)}=1"))
 
     async def read_subtree(self, name: str) -> None:
         """Read a namespace's descendants, with those that a move has brought and that have yet to be labelled."""
@@ -69,7 +69,7 @@ class Survey:
         while tops:
             searched |= tops
             labelled = await asyncio.gather(
-                *(self.labelled(keys.tree_label(top)) for top in filter(is_dns_label, tops))
+                *(self._labelled(keys.tree_label(top)) for top in filter(is_dns_label, tops))
             )
             known.update(*labelled, *map(self._cached.subtree, tops))
             tops = {intent.namespace for intent in intents if intent.parent in known} - searched
@@ -85,7 +85,7 @@ class Survey:
         if self._anchors_matter and is_dns_label(parent) and is_dns_label(name):
             self._put_anchors(filter(None, [await self._client.find(ANCHORS, name, parent)]))
 
-    async def labelled(self, selector: str) -> list[str]:
+    async def _labelled(self, selector: str) -> list[str]:
         """Name the namespaces that a label selector matches."""
         return [namespace.name for namespace in await self._list_namespaces(selector)]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shared.api import keys
 from shared.api.names import quote, quote_all
-from shared.api.resource import SECRETS, Resource
+from shared.api.resource import NAMESPACES, SECRETS, Resource
 from shared.forest.metadata import flaws
 from shared.forest.moves import Consent, Intent, base_of, consents, cycle, loose_after_move
 from shared.forest.records import Declared, Namespace
@@ -76,7 +76,7 @@ async def check_name_is_free(context: Context, request: Request, survey: Survey,
     if namespace.owner:
         await check_subnamespace_name(context, request, name)
     suspect = cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set()
-    if not suspect and not await survey.labelled(keys.tree_label(name)):
+    if not suspect and not await context.client.glance(NAMESPACES, keys.tree_label(name)):
         return
     await survey.read(name, namespace.owner)
     if name in forest.namespaces:

@@ -151,6 +151,14 @@ class Client:
             fitting = _PAGE_BYTES * len(page["items"]) // len(body)
             params |= {"continue": token, "limit": str(max(4, min(_PAGE_ITEMS, fitting)))}
 
+    async def glance(self, resource: Resource, labels: str) -> bool:
+        """Say whether a selector matches anything in the API server's own cache, which may be a moment behind.
+
+        Listing the current state can make it decode every object of the kind.
+        """
+        params = {"labelSelector": labels, "resourceVersion": "0"}
+        return bool((await self.request("GET", path_of(resource), params=params, accept=METADATA_LIST)).get("items"))
+
     async def list(self, resource: Resource, query: Query = EVERYTHING) -> list[Json]:
         return [item async for page in self.pages(resource, query) for item in page["items"]]
 
