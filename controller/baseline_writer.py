@@ -62,7 +62,7 @@ class BaselineWriter:
         await self._client.delete(ROLE_BINDINGS, self._name, namespace, uid=found.uid, version=found.version)
 
     def _report_loss(self, namespace: str, old: Binding, spec: BaselineSpec) -> None:
-        if old.foreign and old.grant != grant_of(spec):
+        if not (old.owner or old.is_copy) and old.grant != grant_of(spec):
             message = f"{BASELINES.kind} {quote(self._name)} replaced this RoleBinding, which bound {old.grant}"
             self._events.warn(Subject(ROLE_BINDINGS, namespace, self._name, old.uid), "BindingReplaced", message)
             log.warning("in namespace %s: %s", namespace, message)

@@ -48,6 +48,7 @@ class _Tracked:
     writer: BaselineWriter
     loaded: bool = False
     ready: int = 0
+    lost: set[str] = field(default_factory=set)  # Where one has gone, perhaps along with its policy.
     failures: dict[str, Failure] = field(default_factory=dict)
 
 
@@ -58,6 +59,7 @@ class BaselineReconciler:
         client: Client,
         events: Recorder,
         new_survey: Callable[[], Survey],
+        awaits_quota: Callable[[str], bool],
         on_done: Callable[[str, str], None],
     ) -> None:
         self._metrics = PolicyMetrics("baseline")
@@ -70,6 +72,7 @@ class BaselineReconciler:
         self._client = client
         self._events = events
         self._new_survey = new_survey
+        self._awaits_quota = awaits_quota
         self._on_done = on_done
         self._watches = Watches()
         self._tracked: dict[str, _Tracked] = {}
@@ -90,7 +93,7 @@ class BaselineReconciler:
             for namespace in self._forest.namespaces:
                 self._queue.add((name, namespace))
 
-    def check_namespace(self, namespace: str, group: str) -> None:
+    def check_namespace(self, namespace: str, group: str | None = None) -> None:
         for name in self._tracked:
             self._queue.add((name, namespace), urgent=is_newborn(self._forest, namespace), group=group)
 
@@ -112,6 +115,8 @@ class BaselineReconciler:
     def _track(self, name: str) -> None:
         def on_change(namespace: str, _: str, __: Binding | None, new: Binding | None) -> None:
             self.check_status(name)
+            if not new:
+                tracked.lost.add(namespace)
             # Most changes are our own writes, which need no second turn.
             is_right = new and not plan_binding(self._feed.policies.baseline(name), self._forest, namespace, new)
             if tracked.loaded and not is_right:
@@ -148,6 +153,8 @@ class BaselineReconciler:
         self.check_status(name)
         baseline, found = self._feed.policies.baseline(name), tracked.bindings.get(namespace, name)
         action = plan_binding(baseline, self._forest, namespace, found)
+        if action is Action.CREATE and self._awaits_quota(namespace):
+            return  # Nobody gets access before the limits stand. It is checked again once they do.
         if action and action is not Action.CONFLICT:
             # A failed write may still have changed the binding, and so have woken this key at once.
             if namespace in tracked.failures and (wait := tracked.failures[namespace].due - time.monotonic()) > 0:
@@ -155,6 +162,8 @@ class BaselineReconciler:
                 return
             await self._attempt(tracked, key, action, baseline, found)
         tracked.failures.pop(namespace, None)
+        if not action:
+            tracked.lost.discard(namespace)
         self._on_done(namespace, name)
 
     async def _attempt(
@@ -163,7 +172,9 @@ class BaselineReconciler:
         name, namespace = key
         subject = Subject(ROLE_BINDINGS, namespace, name, found.uid if found else "")
         try:
-            if found and (action is Action.DELETE or found.foreign):
+            # The garbage collector may be deleting or orphaning these, for a policy that the cache still holds.
+            unowned = not baseline or found.owner != baseline.uid if found else namespace in tracked.lost
+            if unowned or action is Action.DELETE:
                 await self._confirm(key, action, found)
             await tracked.writer.write(action, baseline, namespace, found)
         except KubeError as error:
@@ -173,7 +184,7 @@ class BaselineReconciler:
                 self.check_status(name)
             raise
 
-    async def _confirm(self, key: Key, action: Action, found: Binding) -> None:
+    async def _confirm(self, key: Key, action: Action, found: Binding | None) -> None:
         """Decide again on live state, since the watches of policies and of the hierarchy are not ordered."""
         name, namespace = key
         survey = self._new_survey()

@@ -58,6 +58,7 @@ class Controller(Listener):
             events,
             lambda: Survey(client, feed.forest, ledger),
             self._propagation.check,
+            self._quota_gap,
             self._wake_anchors,
         )
         self._anchors = AnchorReconciler(
@@ -174,6 +175,7 @@ class Controller(Listener):
 
     def _limits_changed(self, name: str) -> None:
         self._propagation.check(name)
+        self._policies.limits_changed(name)
         self._wake_anchors([name])
 
     def _report_sources(self, kind: Tracked) -> None:

@@ -8,7 +8,7 @@ from controller.policies import PolicyReconciler
 from controller.tokens import TokenReconciler
 from shared.api.resource import ROLE_BINDINGS
 from shared.feed import Feed
-from shared.forest.anchors import is_newborn
+from shared.forest.anchors import Gap, is_newborn
 from shared.forest.policies import CLUSTER
 from shared.kube.client import Client
 from shared.kube.events import Recorder
@@ -23,6 +23,7 @@ class PolicyManager:
         events: Recorder,
         new_survey: Callable[[], Survey],
         check_copy: Callable[[str, tuple[str, str]], None],
+        quota_gap: Callable[[str], Gap | None],
         wake_anchors: Callable[[list[str]], None],
     ) -> None:
         self._feed = feed
@@ -31,7 +32,14 @@ class PolicyManager:
         self._wake_anchors = wake_anchors
         self._statuses = PolicyReconciler(feed, client, lambda: self._tokens.failure)
         self._tokens: TokenReconciler = TokenReconciler(feed, client, events, new_survey, self._statuses.check_all)
-        self._baselines = BaselineReconciler(feed, client, events, new_survey, self._binding_checked)
+        self._baselines = BaselineReconciler(
+            feed,
+            client,
+            events,
+            new_survey,
+            lambda name: is_newborn(feed.forest, name) and bool(quota_gap(name)),
+            self._binding_checked,
+        )
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -48,6 +56,9 @@ class PolicyManager:
         self._baselines.check_namespace(member, root)
         self._tokens.check(member, root)
         self._statuses.check(member)
+
+    def limits_changed(self, namespace: str) -> None:
+        self._baselines.check_namespace(namespace)
 
     def policy_changed(self, origin: str, *, spec_changed: bool) -> None:
         self._statuses.check(origin)

@@ -13,8 +13,9 @@ from controller.token_caches import TokenCaches
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.policies import TokenMode, Tokens
-from shared.api.resource import SECRETS, SERVICE_ACCOUNTS
+from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, SECRETS, SERVICE_ACCOUNTS
 from shared.feed import Feed
+from shared.feed.structure import live_definition
 from shared.forest.policies import in_force
 from shared.forest.tokens import (
     Account,
@@ -159,6 +160,9 @@ class TokenReconciler:
         )
         if in_force(Tokens, policies, survey.forest, namespace) != turn.settings:
             raise Stale("the policy or the hierarchy has changed")
+        # Deleting a CRD deletes every opt-out and lock with it, and nobody means tokens to change for that.
+        if not all([await live_definition(self._client, kind) for kind in (NAMESPACE_POLICIES, CLUSTER_POLICIES)]):
+            raise Obstacle("one of the policy CRDs is gone, or is being deleted")
         if action is Action.INVALIDATE:
             turn.referrers = await read_referrers(self._client, namespace)
         if self._judge(turn, token, Account.read(item) if item else None).action is not action:

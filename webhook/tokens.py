@@ -6,7 +6,7 @@ from shared.forest.tree import Forest
 from webhook.context import Context
 from webhook.review import Approval, Request
 
-_MOVE_WARNING = "unused static tokens in the moved subtree are invalidated at once; moving back does not restore them"
+_MOVE_WARNING = "unused static tokens in the moved subtree are invalidated at once; moving back may not restore them"
 
 
 async def mutate(context: Context, request: Request) -> Approval | None:

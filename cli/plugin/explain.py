@@ -33,17 +33,22 @@ async def explain(session: Session, name: str) -> None:
         cause = f"{lineage.top} is halted ({lineage.halt})" if lineage.halt else "it, or an ancestor, is being deleted"
         lines.append(f"Frozen: nothing that depends on ancestry changes while {cause}")
     for section in SECTIONS:
-        lines += explain_section(section, view.policies, lineage.names)
+        lines += explain_section(section, view.policies, lineage.names, partial=bool(view.hidden))
     lines += explain_baselines(baselines, forest, name, bindings)
     say(f"Policies for namespace {name}", *(f"  {line}" for line in lines))
     for caveat in view.caveats():
         warn(caveat)
 
 
-def explain_section(section: type[Section], policies: Policies, lineage: list[str]) -> list[str]:
+def explain_section(
+    section: type[Section], policies: Policies, lineage: list[str], *, partial: bool = False
+) -> list[str]:
     title, inherited = section.key.capitalize(), inherit(section, policies, lineage)
     if not (winner := inherited.winner):
-        return [f"{title}: Disabled, since no policy sets it"]
+        verdict = (
+            "Unknown, since no policy that you may read sets it" if partial else "Disabled, since no policy sets it"
+        )
+        return [f"{title}: {verdict}"]
     if winner.settings:
         settings = winner.settings.model_dump(mode="json", by_alias=True, exclude={"locked"})
         heading = settings.pop("mode")

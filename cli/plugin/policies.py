@@ -33,7 +33,7 @@ class PolicyView:
     def __init__(self, client: Client) -> None:
         self.policies: dict[str, Policy] = {}
         self._client = client
-        self._hidden: list[str] = []  # The origins whose policy the caller may not read.
+        self.hidden: list[str] = []  # The origins whose policy the caller may not read.
         self._visited: set[str] = set()
         self._namespaces: dict[str, tuple[Namespace, Hierarchy | None]] = {}
         self._labelled_parents: dict[str, str] = {}
@@ -58,7 +58,7 @@ class PolicyView:
         return forest
 
     def caveats(self) -> list[str]:
-        hidden = ", ".join(map(describe_origin, self._hidden))
+        hidden = ", ".join(map(describe_origin, self.hidden))
         return [f"Warning: you may not read {hidden}, so other settings may be in force"] if hidden else []
 
     async def _read_policy(self, origin: str) -> None:
@@ -66,7 +66,7 @@ class PolicyView:
         if policy:
             self.policies[origin] = policy
         elif not allowed:
-            self._hidden.append(origin)
+            self.hidden.append(origin)
 
     async def _read_place(self, name: str) -> str:
         """Read a namespace, and name its parent. A tenant's own tree labels stand in for what is above its rights."""

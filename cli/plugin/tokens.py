@@ -12,8 +12,9 @@ from shared.api import keys
 from shared.api.names import quote
 from shared.api.policies import TokenMode, Tokens
 from shared.api.resource import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS
-from shared.forest.policies import in_force
+from shared.forest.policies import in_force, inherit
 from shared.forest.tokens import Account, Grounds, Token, Tracking, judge
+from shared.forest.tree import Forest
 from shared.kube.client import Client, Query
 from shared.policy_survey import read_referrers
 
@@ -38,15 +39,27 @@ async def show(session: Session, top: str) -> None:
         item, _ = await if_allowed(client.find(CONFIG_MAPS, keys.TRACKING_NAME, keys.TRACKING_NAMESPACE))
     forest, rows = view.forest(), [_HEADER]
     for name, tokens in found.items():
-        settings = in_force(Tokens, view.policies, forest, name) or _DEFAULTS
-        rows += await _rows(client, name, tokens, settings, Tracking.read(item) if item else None)
+        settings = in_force(Tokens, view.policies, forest, name)
+        mode = settings.mode if settings else _why_off(view, forest, name)
+        rows += await _rows(client, name, tokens, mode, settings or _DEFAULTS, Tracking.read(item) if item else None)
     say(*table(rows))
     for caveat in view.caveats():
         warn(caveat)
 
 
+def _why_off(view: PolicyView, forest: Forest, name: str) -> str:
+    if not forest.exists(name):
+        return TokenMode.DISABLED
+    lineage = forest.lineage(name)
+    if forest.frozen(lineage):
+        return "Frozen"
+    if inherit(Tokens, view.policies, lineage.names).winner:
+        return "Invalid"
+    return "Unknown" if view.hidden else TokenMode.DISABLED
+
+
 async def _rows(
-    client: Client, namespace: str, tokens: list[Token], settings: Tokens, tracking: Tracking | None
+    client: Client, namespace: str, tokens: list[Token], mode: str, settings: Tokens, tracking: Tracking | None
 ) -> list[list[str]]:
     with attempting(f"read what uses the tokens in {quote(namespace)}"):
         items = await client.list(SERVICE_ACCOUNTS, Query(namespace))
@@ -55,5 +68,5 @@ async def _rows(
     for token in tokens:
         grounds = Grounds(settings, accounts.get(token.account), referrers.get(token.name, ""), tracking, time.time())
         verdict = judge(token, grounds)
-        rows.append([namespace, token.name, settings.mode, verdict.state, verdict.reason])
+        rows.append([namespace, token.name, mode, verdict.state, verdict.reason])
     return rows

@@ -91,7 +91,10 @@ def in_force(section: type[S], policies: Policies, forest: Forest, name: str) ->
     if name not in forest.namespaces or not forest.rules.governs(name):
         return None
     lineage = forest.lineage(name)
-    return None if forest.frozen(lineage) else inherit(section, policies, lineage.names).settings
+    inherited = inherit(section, policies, lineage.names)
+    # The cluster's own lock holds whatever the ancestry is, so getting halted is no way out of it.
+    regardless = inherited.lock and inherited.lock.origin == CLUSTER and not forest.namespaces[name].terminating
+    return None if forest.frozen(lineage) and not regardless else inherited.settings
 
 
 def lock_above(section: type[S], policies: Policies, lineage: Lineage) -> Level[S] | None:

@@ -61,9 +61,13 @@ def path_of(resource: Resource, namespace: str = "", name: str | None = None, su
     return f"{path}/{subresource}" if subresource else path
 
 
+def _can_be_name(text: str) -> bool:
+    # Each of these would address something else. The API server decodes a path before routing it, escaped or not.
+    return text not in ("", ".", "..") and "/" not in text
+
+
 def _segment(text: str) -> str:
-    if text in ("", ".", "..") or "/" in text:
-        # Each would address something else. The API server decodes a path before routing it, so escaping is no help.
+    if not _can_be_name(text):
         raise ApiError({"code": 400, "reason": "BadRequest", "message": f"{text!r} cannot be the name of an object"})
     return quote(text, safe="")
 
@@ -128,6 +132,8 @@ class Client:
         self, resource: Resource, name: str, namespace: str = "", *, metadata_only: bool = False
     ) -> Json | None:
         """Like `get`, but None if there is no such object."""
+        if not _can_be_name(name) or (namespace and not _can_be_name(namespace)):
+            return None
         try:
             return await self.get(resource, name, namespace, metadata_only=metadata_only)
         except ApiError as error:

@@ -13,14 +13,20 @@ from tests.support.kinds import (
     CONFIG,
     HIERARCHY,
     HNC,
+    HRQ,
     INHERITED_FROM,
     NAMESPACE,
+    RESOURCE_QUOTA,
+    ROLE_BINDING,
     SECRET,
     SUBNAMESPACE_OF,
     VALIDATING,
     WEBHOOK_CONFIGURATIONS,
+    binding,
     pairs,
 )
+from tests.support.policies import BASELINE, NAMESPACE_POLICY
+from tests.support.quotas import scope
 
 UID = "705ab4f5-6393-11e8-b7cc-42010a800002"
 PASSWORD = "c3dvcmRmaXNo"
@@ -32,6 +38,13 @@ PATHS = {
     "/validate-hnc-x-k8s-io-v1alpha2-subnamespaceanchors": ANCHOR,
     "/validate-hnc-x-k8s-io-v1alpha2-hncconfigurations": CONFIG,
     OBJECTS: SECRET,
+    "/validate-hnc-x-k8s-io-v1alpha2-hrq": HRQ,
+    "/screen-hrq": HRQ,
+    "/validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus": RESOURCE_QUOTA,
+    "/validate-policies": NAMESPACE_POLICY,
+    "/validate-baselinebindings": BASELINE,
+    "/validate-baseline-rolebindings": ROLE_BINDING,
+    "/mutate-token": SECRET,
 }
 
 
@@ -148,6 +161,17 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
         HIERARCHY: {"metadata": {"name": "hierarchy", **metadata}, "spec": {"parent": "default", **declared}},
         ANCHOR: {"metadata": {"name": cluster.name("c"), **metadata}, "spec": declared, "status": status},
         CONFIG: {"metadata": {"name": "config"}, "spec": {"resources": [{"resource": "secrets", "mode": "Ignore"}]}},
+        HRQ: {"metadata": {"name": "q"}, "spec": {"hard": {"pods": "1"}, "scopeSelector": scope("Terminating")}},
+        RESOURCE_QUOTA: {"metadata": {"name": "q"}, "status": {"used": {"pods": "1"}}},
+        NAMESPACE_POLICY: {"metadata": {"name": "policy"}, "spec": {"tokens": {"mode": "Audit", "unusedFor": "1h"}}},
+        BASELINE: {
+            "metadata": {"name": "b"},
+            "spec": {"clusterRole": "view", "subjects": [{"kind": "Group", "name": "g"}], "subtrees": [p]},
+        },
+        ROLE_BINDING: {
+            "metadata": {"name": "b", "labels": {"policy.hedgerow.dev/baseline": "true"}, **metadata},
+            **binding("u"),
+        },
         SECRET: {
             "metadata": {"name": "key", "annotations": {f"propagate.{HNC}/select": "a"}, **metadata},
             "type": "Opaque",
@@ -155,10 +179,11 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
         },
     }
     terminating = {"metadata": {"name": p, "deletionTimestamp": "2030-01-01T00:00:00Z"}, "status": status}
-    cases = [(path, review(kind, p, bodies[kind])) for path, kind in PATHS.items()]
+    updates = {kind: bodies[kind] for kind in (RESOURCE_QUOTA, ROLE_BINDING)}
+    cases = [(path, review(kind, p, bodies[kind], updates.get(kind))) for path, kind in PATHS.items()]
     cases.append(("/validate-v1-namespace", review(NAMESPACE, p, None, terminating)))
     for path, valid in cases:
-        assert ask(path, valid)["allowed"]
+        assert ask(path, valid)["allowed"], path
         for place in places({"request": {key: valid["request"][key] for key in ("namespace", "object", "oldObject")}}):
             for value in (None, 7, "../%\0 \u00e9", [[]], {"a": {}}):
                 response = ask(path, with_value(valid, place, value))

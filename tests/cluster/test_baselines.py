@@ -16,6 +16,7 @@ from tests.support.kinds import (
     binding,
 )
 from tests.support.policies import BASELINE, BASELINE_LABEL, POLICY, conditions
+from tests.support.quotas import limit
 from tests.support.waiting import eventually, stays
 
 NONE = "propagate.hnc.x-k8s.io/none"
@@ -337,3 +338,24 @@ def test_an_invalid_policy_is_refused_and_one_stored_anyway_changes_nothing(clus
     eventually(platform.conditions, equals={"Ready": ("False", "Invalid"), "Invalid": ("True", "Invalid")})
     assert "spec.subjects[0].namespace" in platform.status()["conditions"][0]["message"]
     assert (platform.binding(p), platform.binding(q)) == (before, None)
+
+
+def test_it_waits_for_quotas_and_does_not_fight_the_collector_while_watches_lag(cluster, hedgerow, proxy):
+    platform, p = Platform(cluster), cluster.namespace("p")
+    limit(cluster, p, {"pods": 1})
+    hedgerow.restart(through=proxy)
+    platform.cover(p)
+    before = platform.uid(p)
+    with proxy.failing("POST .*/resourcequotas", 500) as fault:
+        c = cluster.subnamespace("c", p, wait=False)
+        eventually(lambda: fault.hits)
+        stays(lambda: platform.binding(c), equals=None)
+    eventually(lambda: cluster.anchor_state(c, p), equals="Ok")
+    assert platform.binding(c)
+
+    audit = cluster.audit()
+    with proxy.holding("WATCH .*/baselinebindings"):
+        cluster.delete(BASELINE, platform.name, cascade="Orphan")
+        cluster.wait_until_gone(BASELINE, platform.name)
+        stays(lambda: audit.writes("rolebindings", about=cluster.prefix), equals=[])
+    stays(lambda: platform.binding(p)["metadata"]["uid"], equals=before)
