@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 
 from controller.anchors import AnchorReconciler
 from controller.configuration import ConfigReconciler
@@ -35,6 +36,7 @@ class Controller(Listener):
         self._forest = feed.forest
         self._namespace_workers = settings.max_reconciles or _WORKERS
         ledger = MoveLedger(client, settings.namespace)
+        new_survey = partial(Survey, client, feed.forest, ledger)
         events = self._events = Recorder(client, keys.EVENT_COMPONENT)
         reports = CopyReports(events, label_by_kind=not settings.suppress_object_tags)
         self._installation = InstallationReconciler(feed, client, ledger)
@@ -56,7 +58,7 @@ class Controller(Listener):
             feed,
             client,
             events,
-            lambda: Survey(client, feed.forest, ledger),
+            new_survey,
             self._propagation.check,
             self._quota_gap,
             self._wake_anchors,
@@ -64,7 +66,7 @@ class Controller(Listener):
         self._anchors = AnchorReconciler(
             feed,
             client,
-            lambda: Survey(client, feed.forest, ledger),
+            new_survey,
             self._hierarchy,
             self._propagation,
             self._quota_gap,

@@ -73,11 +73,11 @@ class LedgerReconciler:
         async with self._locks.setdefault(top, asyncio.Lock()):
             namespace, name = self._ledgers.namespace, ledger_name(top)
             stored = self._stored.get(namespace, name)
-            needed = self._quotas.model.top(top) == top and self._feed.forest.rules.manages(top)
+            above = self._quotas.model.top(top)
+            needed = above == top and self._feed.forest.rules.manages(top)
             if needed and not stored:
                 await self._stored.write(namespace, name, self._client.create(CONFIG_MAPS, self._ledgers.blank(top)))
             elif stored and not needed:
-                above = self._quotas.model.top(top)
                 if above not in ("", top) and not self._stored.get(namespace, ledger_name(above)):
                     raise Stale("it serves until there is one above it")
                 self._recounted.pop(top, None)

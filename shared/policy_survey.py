@@ -9,7 +9,6 @@ from shared.forest.baselines import Baseline
 from shared.forest.policies import CLUSTER, Policy
 from shared.forest.references import REFERRERS, referrers, secrets_of
 from shared.kube.client import Client, Query
-from shared.kube.errors import ApiError
 
 
 async def read_policy(client: Client, origin: str) -> Policy | None:
@@ -30,12 +29,7 @@ async def read_baseline(client: Client, name: str) -> Baseline | None:
 
 
 async def read_baselines(client: Client) -> list[Baseline]:
-    try:
-        return [Baseline.read(item) for item in await client.list(BASELINES)]
-    except ApiError as error:
-        if error.code == 404:  # The CRD is not installed.
-            return []
-        raise
+    return [Baseline.read(item) for item in await client.find_all(BASELINES)]
 
 
 async def read_referrers(client: Client, namespace: str) -> dict[str, str]:

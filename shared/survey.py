@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from shared.api import keys
 from shared.api.names import is_dns_label
-from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, SECRETS, SERVICE_ACCOUNTS, Json, Resource
+from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, SECRETS, SERVICE_ACCOUNTS, Json
 from shared.feed.tracked import SOURCES
 from shared.forest.baselines import is_baseline
 from shared.forest.content import content_of
@@ -15,7 +15,6 @@ from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.sources import Source, Sources
 from shared.forest.tree import Forest
 from shared.kube.client import EVERYTHING, Client, Query, named
-from shared.kube.errors import ApiError
 from shared.ledger import MoveLedger
 
 _METADATA = Query(metadata_only=True)
@@ -50,7 +49,7 @@ class Survey:
 
     async def read_children(self, name: str) -> None:
         """Read a namespace's children and its anchors."""
-        anchors = await self._list(ANCHORS, Query(namespace=name))
+        anchors = await self._client.find_all(ANCHORS, Query(namespace=name))
         self._put_anchors(anchors)
         known = {*self._cached.children(name), *(anchor["metadata"]["name"] for anchor in anchors)}
         # A move is in the ledger until the tree labels show it, so reading in this order misses none.
@@ -77,7 +76,7 @@ class Survey:
 
     async def read_anchors_in(self, names: Collection[str]) -> None:
         places = [""] if self._cheaper_to_list(names) else names
-        for items in await asyncio.gather(*(self._list(ANCHORS, Query(place)) for place in places)):
+        for items in await asyncio.gather(*(self._client.find_all(ANCHORS, Query(place)) for place in places)):
             self._put_anchors(items)
 
     async def read_anchor(self, parent: str, name: str) -> None:
@@ -97,7 +96,9 @@ class Survey:
         query = SOURCES._replace(fields=named(name) if name else "", metadata_only=not whole)
         places = [""] if namespaces is None or self._cheaper_to_list(namespaces) else namespaces
         sources = Sources(resource, kind.mode)
-        for items in await asyncio.gather(*(self._list(resource, query._replace(namespace=p)) for p in places)):
+        for items in await asyncio.gather(
+            *(self._client.find_all(resource, query._replace(namespace=p)) for p in places)
+        ):
             for item in items:
                 metadata = item["metadata"]
                 if is_baseline(resource, metadata):
@@ -141,12 +142,14 @@ class Survey:
         await self.read_anchor(self.forest.owner(name), name)
 
     async def _read_everything(self) -> None:
-        namespaces, hierarchies = await asyncio.gather(self._list_namespaces(), self._list(HIERARCHIES, EVERYTHING))
+        namespaces, hierarchies = await asyncio.gather(
+            self._list_namespaces(), self._client.find_all(HIERARCHIES, EVERYTHING)
+        )
         by_namespace = {item["metadata"]["namespace"]: item for item in hierarchies}
         for namespace in namespaces:
             self._put_namespace(namespace, by_namespace.get(namespace.name))
         if self._anchors_matter:
-            self._put_anchors(await self._list(ANCHORS, EVERYTHING))
+            self._put_anchors(await self._client.find_all(ANCHORS, EVERYTHING))
         self._complete = True
 
     @property
@@ -171,11 +174,3 @@ class Survey:
     def _put_anchors(self, items: Iterable[Json]) -> None:
         for anchor in map(Anchor.read, items):
             self.forest.put_anchor(anchor.parent, anchor.name, anchor)
-
-    async def _list(self, resource: Resource, query: Query) -> list[Json]:
-        try:
-            return await self._client.list(resource, query)
-        except ApiError as error:
-            if error.code == 404:  # Its CRD is gone, and its objects with it.
-                return []
-            raise

@@ -157,6 +157,15 @@ class Client:
             fitting = _PAGE_BYTES * len(page["items"]) // len(body)
             params |= {"continue": token, "limit": str(max(4, min(_PAGE_ITEMS, fitting)))}
 
+    async def find_all(self, resource: Resource, query: Query = EVERYTHING) -> list[Json]:
+        """Like `list`, but empty if the kind is not served, as when its CRD is gone and its objects with it."""
+        try:
+            return await self.list(resource, query)
+        except ApiError as error:
+            if error.code == 404:
+                return []
+            raise
+
     async def glance(self, resource: Resource, labels: str) -> bool:
         """Say whether a selector matches anything in the API server's own cache, which may be a moment behind.
 

@@ -43,7 +43,6 @@ class Fault:
     pattern: str
     code: int = 0
     times: float = math.inf
-    seconds: float = math.inf
     hits: int = 0
 
 
@@ -99,10 +98,6 @@ class Proxy:
     def holding(self, pattern):
         """Keep back matching requests, or the events of matching watches, until the block ends."""
         return self._injecting(Fault(pattern))
-
-    def delaying(self, pattern, seconds):
-        """Like `holding`, but let each one go after `seconds`."""
-        return self._injecting(Fault(pattern, seconds=seconds))
 
     def cut_watches(self, pattern=""):
         """Give the number of watches that were cut."""
@@ -185,11 +180,10 @@ class Proxy:
         return response
 
     async def _hold(self, line):
-        began = self._loop.time()
         for fault in self._faults:
             if not fault.code and re.search(fault.pattern, line):
                 fault.hits += 1
-                while fault in self._faults and self._loop.time() < began + fault.seconds:  # noqa: ASYNC110
+                while fault in self._faults:  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
 
     async def _end_watches(self, pattern, *, expire):
