@@ -32,6 +32,10 @@ def find_binaries(report: Callable[[str], None] = lambda _: None) -> Binaries:
     return Binaries(etcd, api_server, controller_manager, kubectl)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hedgerow").absolute()
+
+
 def _on_path(name: str, folder: Path | None = None) -> Path | None:
     found = shutil.which(name, path=folder)
     return Path(found).absolute() if found else None
@@ -44,7 +48,7 @@ def _fetched(report: Callable[[str], None]) -> Path:
             f"{platform.machine()}. Put {', '.join(_SERVERS)} and kubectl on PATH, or start a "
             "cluster with kind and pass --kubeconfig FILE --webhook-host host.docker.internal"
         )
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hedgerow").absolute()
+    cache = cache_folder()
     prefix = cache / f"kubernetes-{KUBERNETES_VERSION}"
     if not _is_complete(prefix):
         report(f"Fetching Kubernetes {KUBERNETES_VERSION} and etcd from conda-forge into {cache} (once)")

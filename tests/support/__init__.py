@@ -8,4 +8,5 @@ process   a Hedgerow process to stop, kill, freeze and restart
 proxy     faults between Hedgerow and the API server
 audit     the write requests that the API server has seen
 demo      `hedgerow dev` with a control plane of its own
+programs  Helm, Envoy and other programs, fetched on first use
 """
