@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from cli import go_syntax
-from shared.api import keys
+from shared.api import keys, ownership
 from shared.api.names import is_dns_label, quote
 from shared.forest.rules import Patterns, Rules
 from shared.settings import Address, Settings
@@ -55,6 +55,7 @@ def manager_parser(prog: str) -> argparse.ArgumentParser:
     repeated("--managed-namespace-annotation", "PATTERN", "namespace annotation keys that are inherited")
     repeated("--unpropagated-label", "KEY", "leave this label off copies")
     repeated("--unpropagated-annotation", "KEY", "leave this annotation off copies")
+    switch("--strip-ownership-marks", "leave the tracking marks of Argo CD, Flux, Helm and kubectl off copies")
     repeated("--nopropagation-label", "KEY=VALUE", "never copy an object with this label")
     switch("--enable-hrq", "enforce hierarchical resource quotas")
     value("--hrq-sync-interval", "DURATION", "time between quota recounts; 0 for none", go_syntax.duration, "1m")
@@ -135,15 +136,15 @@ def settings_from(flags: argparse.Namespace) -> Settings:
 
 
 def _rules(flags: argparse.Namespace) -> Rules:
-    included = flags.included_namespace_regex
+    included, strip = flags.included_namespace_regex, flags.strip_ownership_marks
     return Rules(
         home=flags.namespace,
         excluded_namespaces=frozenset(flags.excluded_namespace),
         included_namespaces=_patterns("--included-namespace-regex", [] if included in ("", ".*") else [included]),
         managed_labels=_managed_keys("--managed-namespace-label", flags.managed_namespace_label),
         managed_annotations=_managed_keys("--managed-namespace-annotation", flags.managed_namespace_annotation),
-        unpropagated_labels=frozenset(flags.unpropagated_label),
-        unpropagated_annotations=frozenset(flags.unpropagated_annotation),
+        unpropagated_labels=frozenset(flags.unpropagated_label).union(ownership.LABELS if strip else ()),
+        unpropagated_annotations=frozenset(flags.unpropagated_annotation).union(ownership.ANNOTATIONS if strip else ()),
         nopropagation_labels=frozenset(map(_label, flags.nopropagation_label)),
     )
 

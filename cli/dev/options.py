@@ -16,6 +16,7 @@ from shared.settings import Address, Settings
 _SHIPPED = [
     *(f"--excluded-namespace={name}" for name in ("kube-system", "kube-public", "hnc-system", "kube-node-lease")),
     "--nopropagation-label=cattle.io/creator=norman",
+    "--strip-ownership-marks",
     "--enable-hrq",
 ]
 _MOST_REPLICAS = 16
