@@ -679,6 +679,52 @@ spec:
                     - mode
                     type: object
                 type: object
+              registryTrust:
+                description: Lets CertInjections put CAs on nodes.
+                properties:
+                  directories:
+                    description: Where each runtime looks for a registry's CA. An empty one is skipped.
+                    properties:
+                      containerd:
+                        description: By default /etc/containerd/certs.d.
+                        maxLength: 1024
+                        type: string
+                      crio:
+                        description: By default /etc/containers/certs.d.
+                        maxLength: 1024
+                        type: string
+                      docker:
+                        description: By default /etc/docker/certs.d.
+                        maxLength: 1024
+                        type: string
+                    type: object
+                  grants:
+                    description: Who may vouch for which registry, to every node.
+                    items:
+                      properties:
+                        hosts:
+                          description: 'What they may vouch for: host[:port], *.suffix[:port] or a lone *.'
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        subtree:
+                          description: This namespace and its descendants. A lone * stands for every managed namespace.
+                          type: string
+                      required:
+                      - subtree
+                      - hosts
+                      type: object
+                    type: array
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the node agent to the Linux nodes with these labels.
+                    type: object
+                  overrideDefaultHost:
+                    description: Makes a host's directory for containerd even where that hides _default/hosts.toml.
+                    type: boolean
+                type: object
             type: object
           status:
             properties:
@@ -902,6 +948,191 @@ spec:
             type: object
         required:
         - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: certinjections.day2-operations.goharbor.io
+spec:
+  group: day2-operations.goharbor.io
+  names:
+    kind: CertInjection
+    listKind: CertInjectionList
+    plural: certinjections
+    singular: certinjection
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.externalDNS
+      name: Host
+      type: string
+    - jsonPath: .status.nodes.ready
+      name: Nodes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Has every node trust a CA for one registry. It needs a grant in the ClusterPolicy's registryTrust.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              certSecret:
+                description: Holds the registry's CA as PEM, under ca.crt or else ca-cert.
+                properties:
+                  name:
+                    description: The name of a Secret in the same namespace.
+                    type: string
+                type: object
+              externalDNS:
+                description: The registry's host[:port], as image references spell it.
+                maxLength: 259
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$
+                type: string
+                x-kubernetes-validations:
+                - message: a DNS name has at most 253 characters
+                  rule: '!self.matches(''^[^:]{254}'')'
+                - message: this is not an IPv4 address
+                  rule: '!self.matches(''^[0-9.]+(:[0-9]+)?$'') || self.matches(''^(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])([.](25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])){3}(:[0-9]+)?$'')'
+            required:
+            - externalDNS
+            - certSecret
+            type: object
+          status:
+            properties:
+              certSource:
+                description: The Secret that the CA is read from.
+                properties:
+                  apiVersion:
+                    description: The object's group and version.
+                    type: string
+                  fieldPath:
+                    description: Not set by Hedgerow.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  resourceVersion:
+                    description: Not set by Hedgerow.
+                    type: string
+                  uid:
+                    description: Its UID.
+                    type: string
+                type: object
+              certificates:
+                description: What this object puts on nodes.
+                items:
+                  properties:
+                    fingerprint:
+                      description: Its SHA-256, in hexadecimal.
+                      type: string
+                    notAfter:
+                      description: When it expires.
+                      format: date-time
+                      type: string
+                  required:
+                  - fingerprint
+                  - notAfter
+                  type: object
+                type: array
+              conditions:
+                description: Ready, Injector Ready, CA Secret Ready and Expiring.
+                items:
+                  description: Looser than Hedgerow's other conditions, so that those which harbor-cert-injector wrote stay
+                    valid.
+                  properties:
+                    lastTransitionTime:
+                      description: When it changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it describes.
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+              injector:
+                description: The DaemonSet, which all CertInjections share.
+                properties:
+                  apiVersion:
+                    description: The object's group and version.
+                    type: string
+                  fieldPath:
+                    description: Not set by Hedgerow.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  resourceVersion:
+                    description: Not set by Hedgerow.
+                    type: string
+                  uid:
+                    description: Its UID.
+                    type: string
+                type: object
+              nodes:
+                description: How far that has come.
+                properties:
+                  desired:
+                    description: How many nodes should run the agent.
+                    type: integer
+                  failing:
+                    description: How many report a problem with this host.
+                    type: integer
+                  ready:
+                    description: How many have the present certificates, and no problem with this host.
+                    type: integer
+                required:
+                - desired
+                - ready
+                - failing
+                type: object
+            type: object
         type: object
     served: true
     storage: true

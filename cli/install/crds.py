@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from cli.install.kinds import manifest
-from shared.api import keys, models, policies
+from shared.api import keys, models, policies, trust
 from shared.api.resource import (
     ANCHORS,
     BASELINES,
@@ -54,6 +54,15 @@ def crds() -> list[Json]:
                 _column("Role", ".spec.clusterRole"),
                 _column("Desired", ".status.desired", "integer"),
                 _column("In Place", ".status.ready", "integer"),
+                *_readiness_columns(),
+            ],
+        ),
+        _crd(
+            trust.CERT_INJECTIONS,
+            trust.CertInjection,
+            columns=[
+                _column("Host", ".spec.externalDNS"),
+                _column("Nodes", ".status.nodes.ready", "integer"),
                 *_readiness_columns(),
             ],
         ),

@@ -9,6 +9,7 @@ from shared.api.durations import seconds_in
 from shared.api.models import Condition, Model
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import RBAC_GROUP
+from shared.api.trust import RegistryTrust
 
 M = TypeVar("M", bound=Model)
 
@@ -114,6 +115,7 @@ class NamespacePolicy(Model):
 
 class ClusterPolicySpec(Model):
     defaults: PolicySpec | None = Field(None, description="Acts as a NamespacePolicy in the parent of every root.")
+    registry_trust: RegistryTrust | None = Field(None, description="Lets CertInjections put CAs on nodes.")
 
 
 class ClusterPolicy(Model):
