@@ -10,11 +10,10 @@ from controller.propagation import PropagationReconciler
 from shared.api import keys
 from shared.api.models import AnchorState
 from shared.api.names import quote
-from shared.api.resource import ANCHORS, NAMESPACES, Json
+from shared.api.resource import ANCHORS, NAMESPACES
 from shared.feed import Feed
 from shared.feed.structure import live_definition
-from shared.forest.anchors import READY, Fate, Gap, Progress, Report, fate, is_vacant, owns, report
-from shared.forest.conditions import condition
+from shared.forest.anchors import READY, Fate, Gap, Progress, Report, fate, is_vacant, owns, report, status_patch
 from shared.forest.hierarchy import finalizer_patch, is_guarded
 from shared.forest.metadata import birth_metadata
 from shared.forest.records import Anchor, Namespace
@@ -189,12 +188,7 @@ class AnchorReconciler:
         return not (hierarchy and anchor.name in hierarchy.children and is_guarded(self._forest, anchor.parent))
 
     async def _write(self, anchor: Anchor, status: Report | None, *, hold: bool) -> None:
-        patch: Json = {}
-        if status:
-            holds = "True" if status.reason == READY else "False"
-            ready = condition(READY, holds, status.reason, status.message, anchor.conditions, timestamp())
-            if (status.state, (ready,)) != (anchor.state, anchor.conditions):
-                patch["status"] = {"status": status.state, "conditions": [ready]}
+        patch = status_patch(anchor, status, timestamp()) if status else {}
         metadata = finalizer_patch(anchor.finalizers, keys.ANCHOR_FINALIZER, hold, anchor.terminating)
         if patch or metadata:
             patch["metadata"] = metadata | {"resourceVersion": anchor.version}

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from controller import metrics
 from shared.api import keys
-from shared.api.models import Mode
 from shared.api.names import quote
 from shared.api.resource import CONFIGS, Json
 from shared.feed import Feed
-from shared.forest.conditions import Problem, as_conditions, summarise
-from shared.forest.kinds import UNKNOWN, Kind
+from shared.feed.tracked import Tracked
+from shared.forest.conditions import Problem, summarise
+from shared.forest.kinds import UNKNOWN, Counts, config_status
 from shared.forest.records import Config
 from shared.kube.client import Client
 from shared.kube.events import timestamp
@@ -44,23 +44,15 @@ class ConfigReconciler:
             await self._kinds.configs.write("", name, self._client.create(CONFIGS, blank | {"status": self._status()}))
 
     def _status(self, stored: Config | None = None) -> Json:
-        resolution = self._kinds.resolution
-        problems = list(resolution.problems.values())
+        problems = []
         for name, kind in sorted(self._kinds.tracked.items()):
             if kind.failure:
                 problems.append(Problem("OutOfSync", UNKNOWN, f"{quote(name)} cannot be followed: {kind.failure}"))
         problems += summarise(self._namespace_problems)
-        before = (stored.status.get("conditions") or ()) if stored else ()
-        conditions = as_conditions(problems, before, timestamp())
-        resources = [self._describe(kind) for kind in sorted(resolution.kinds.values(), key=lambda k: k.spelling)]
-        return {"resources": resources} | ({"conditions": conditions} if conditions else {})
+        counts = {name: self._count(kind) for name, kind in self._kinds.tracked.items()}
+        return config_status(self._kinds.resolution, counts, problems, stored.status if stored else {}, timestamp())
 
-    def _describe(self, kind: Kind) -> Json:
-        group, resource = kind.spelling
-        entry: Json = {"group": group, "version": kind.resource.version, "resource": resource, "mode": kind.mode}
-        if kind.mode is not Mode.IGNORE:
-            tracked, manages = self._kinds.tracked[kind.resource.name], self._feed.forest.rules.manages
-            entry["numPropagatedObjects"] = sum(len(held) for ns, held in tracked.copies.items.items() if manages(ns))
-            if kind.mode.propagates:
-                entry["numSourceObjects"] = sum(map(len, tracked.sources.by_namespace.values()))
-        return entry
+    def _count(self, kind: Tracked) -> Counts:
+        manages = self._feed.forest.rules.manages
+        copies = sum(len(held) for namespace, held in kind.copies.items.items() if manages(namespace))
+        return Counts(copies, sum(map(len, kind.sources.by_namespace.values())))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from shared.api.models import AnchorState
 from shared.api.names import quote
+from shared.api.resource import Json
+from shared.forest.conditions import condition
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 
@@ -92,6 +94,15 @@ def report(forest: Forest, anchor: Anchor, progress: Progress, gap: Gap | None =
     if progress.pending or gap:
         return None if was_ok else provisioning
     return Report(AnchorState.OK, READY, "The namespace has its labels and inherited objects")
+
+
+def status_patch(anchor: Anchor, status: Report, now: str) -> Json:
+    """Give the merge patch that makes an anchor say this, or nothing if it does."""
+    holds = "True" if status.reason == READY else "False"
+    ready = condition(READY, holds, status.reason, status.message, anchor.conditions, now)
+    if (status.state, (ready,)) == (anchor.state, anchor.conditions):
+        return {}
+    return {"status": {"status": status.state, "conditions": [ready]}}
 
 
 def dependants(forest: Forest, name: str) -> list[str]:

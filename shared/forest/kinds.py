@@ -7,9 +7,9 @@ from shared.api import keys
 from shared.api.catalogue import Catalogue
 from shared.api.models import Mode, ResourceSpec
 from shared.api.names import quote
-from shared.api.resource import ANCHORS, HIERARCHIES, ROLE_BINDINGS, ROLES, Resource
+from shared.api.resource import ANCHORS, HIERARCHIES, ROLE_BINDINGS, ROLES, Json, Resource
 from shared.api.trust import CERT_INJECTIONS
-from shared.forest.conditions import BAD_CONFIGURATION, Problem
+from shared.forest.conditions import BAD_CONFIGURATION, Problem, as_conditions
 
 NOT_FOUND = "ResourceNotFound"
 UNKNOWN = "Unknown"
@@ -27,6 +27,11 @@ class Kind(NamedTuple):
 class Resolution(NamedTuple):
     kinds: dict[str, Kind]
     problems: dict[int, Problem]  # By the entry's position.
+
+
+class Counts(NamedTuple):
+    copies: int
+    sources: int
 
 
 ENFORCED = {kind.name: Kind(kind, Mode.PROPAGATE, (kind.group, kind.plural)) for kind in (ROLES, ROLE_BINDINGS)}
@@ -87,3 +92,22 @@ def _look_up(entry: ResourceSpec, catalogue: Catalogue, remembered: Mapping[tupl
 def widens(before: Mode, after: Mode) -> bool:
     """Say whether a change of mode lets some source reach further."""
     return after.propagates and before not in (after, Mode.PROPAGATE)
+
+
+def config_status(
+    resolution: Resolution, counts: Mapping[str, Counts], problems: Iterable[Problem], stored: Json, now: str
+) -> Json:
+    """Give the HNCConfiguration's status. `problems` are those besides the resolution's own."""
+    conditions = as_conditions([*resolution.problems.values(), *problems], stored.get("conditions") or (), now)
+    resources = [_describe(kind, counts) for kind in sorted(resolution.kinds.values(), key=lambda k: k.spelling)]
+    return {"resources": resources} | ({"conditions": conditions} if conditions else {})
+
+
+def _describe(kind: Kind, counts: Mapping[str, Counts]) -> Json:
+    group, resource = kind.spelling
+    entry: Json = {"group": group, "version": kind.resource.version, "resource": resource, "mode": kind.mode}
+    if kind.mode is not Mode.IGNORE:
+        entry["numPropagatedObjects"] = counts[kind.resource.name].copies
+        if kind.mode.propagates:
+            entry["numSourceObjects"] = counts[kind.resource.name].sources
+    return entry

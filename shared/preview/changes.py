@@ -1,0 +1,42 @@
+"""One write that the controller would make."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from shared.api.names import quote, quote_all
+from shared.api.resource import Resource
+
+
+class Verb(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    DELETE = "delete"
+
+
+class Change(NamedTuple):
+    verb: Verb
+    resource: Resource
+    namespace: str
+    name: str
+    detail: str  # For people. It names an object's fields, and never quotes their content.
+    bookkeeping: bool = False  # Only a status, a finalizer or the has-children label changes.
+    origin: str = ""  # For a copy, the namespace of its source.
+
+    @property
+    def subject(self) -> str:
+        return f"{self.resource.kind} {quote('/'.join(filter(None, (self.namespace, self.name))))}"
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.subject}: {self.detail}"
+
+
+def describe_patch(noun: str, patch: Mapping[str, str | None]) -> list[str]:
+    """Put a merge patch of labels or annotations into words."""
+    added = sorted(f"{key}={value}" for key, value in patch.items() if value is not None)
+    removed = sorted(key for key, value in patch.items() if value is None)
+    return [
+        f"{verb} {noun}{'s' if texts[1:] else ''} {quote_all(texts)}"
+        for verb, texts in (("set", added), ("remove", removed))
+        if texts
+    ]

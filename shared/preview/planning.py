@@ -1,0 +1,269 @@
+"""Asks the controller's own planners about a snapshot. Where the answer rests on something unread, there is none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from shared.api import keys
+from shared.api.models import Mode
+from shared.api.names import quote, quote_all
+from shared.api.quantity import show_all
+from shared.api.resource import (
+    ANCHORS,
+    BASELINES,
+    CONFIGS,
+    HIERARCHIES,
+    NAMESPACES,
+    QUOTAS,
+    RESOURCE_QUOTAS,
+    ROLE_BINDINGS,
+    Json,
+    Resource,
+)
+from shared.forest import anchors
+from shared.forest.baselines import Baseline, claims, is_baseline
+from shared.forest.conditions import namespace_problems, summarise
+from shared.forest.content import content_of, project
+from shared.forest.copies import Action, Copy, Step, names_to_check, plan_copy
+from shared.forest.hierarchy import finalizer_patch, hierarchy_patch
+from shared.forest.kinds import Counts, Kind, config_status
+from shared.forest.metadata import birth_metadata, changes, wanted_metadata
+from shared.forest.quotas import Generated, Quota, Quotas
+from shared.forest.records import Anchor, Namespace
+from shared.forest.rules import Rules
+from shared.forest.sources import Destination, Source, Sources
+from shared.preview.changes import Change, Verb, describe_patch
+from shared.preview.snapshot import Snapshot
+
+_NOW = "2000-01-01T00:00:00Z"  # Times are never shown, so a plan need not depend on the clock.
+
+
+class Objects(NamedTuple):
+    """The sources of one kind, with their content, and its copies by namespace and name."""
+
+    sources: Sources
+    copies: dict[str, dict[str, Copy]]
+
+
+def objects_of(snapshot: Snapshot, kind: Kind, rules: Rules) -> Objects:
+    resource = kind.resource
+    found = Objects(Sources(resource, kind.mode), defaultdict(dict))
+    for (namespace, name), item in snapshot.objects.get(resource.name, {}).items():
+        if not rules.manages(namespace):
+            continue
+        # An object that is only proposed has neither yet.
+        item = item | {"metadata": {"uid": "", "resourceVersion": ""} | item["metadata"]}
+        if copy := Copy.read(resource, item):
+            found.copies[namespace][name] = copy
+        elif not is_baseline(resource, item["metadata"]):
+            source = Source.read(resource, item, rules)
+            source.content = content_of(resource, item, rules)
+            found.sources.put(namespace, name, source)
+    return found
+
+
+def plan(snapshot: Snapshot, rules: Rules, *, quotas: bool = True) -> list[Change]:
+    """List the writes that would bring the snapshot to rest, each object once.
+
+    What a policy generates, Events and ledgers are left out. So is what goes down with a deleted namespace.
+    """
+    return list(_Planner(snapshot, rules).changes(quotas=quotas))
+
+
+class _Planner:
+    def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
+        self._snapshot = snapshot
+        self._rules = rules
+        self._forest = snapshot.forest(rules)
+        self._stored = dict(self._forest.namespaces)
+        self._baselines = {each.name: each for each in map(Baseline.read, snapshot.items(BASELINES))}
+        self._counts: dict[str, Counts] = {}
+
+    def changes(self, *, quotas: bool) -> Iterator[Change]:
+        known = [anchor for anchor in self._anchors() if self._is_known(anchor.parent, anchor.name)]
+        yield from self._births(known)
+        yield from self._deaths(known)
+        names = [name for name in sorted(self._forest.namespaces) if self._is_known(name)]
+        self._settle_metadata(names)
+        for name in names:
+            yield from self._namespace(name)
+            yield from self._hierarchy(name)
+        for anchor in known:
+            yield from self._anchor(anchor)
+        if quotas:
+            yield from self._quotas(names)
+        for kind in self._snapshot.resolution.kinds.values():
+            if kind.mode is not Mode.IGNORE:
+                yield from self._copies(kind, names)
+        yield from self._config()
+
+    def _anchors(self) -> list[Anchor]:
+        return [held[name] for _, held in sorted(self._forest.anchors.items()) for name in sorted(held)]
+
+    def _is_known(self, *names: str) -> bool:
+        snapshot = self._snapshot
+        # A namespace that could not be read looks like a missing parent.
+        lineages = [self._forest.lineage(name).names for name in names]
+        levels = {level for each in lineages for level in (*each, self._forest.parent(each[-1]))}
+        in_scope = snapshot.scope is None or names[-1] in snapshot.scope
+        return in_scope and all(snapshot.knows(kind, levels) for kind in (NAMESPACES, HIERARCHIES, ANCHORS))
+
+    def _is_live(self, name: str) -> bool:
+        return self._forest.exists(name) and not self._forest.namespaces[name].terminating
+
+    def _births(self, known: list[Anchor]) -> Iterator[Change]:
+        for anchor in known:
+            if self._is_live(anchor.parent) and anchors.is_vacant(self._forest, anchor):
+                blank = Namespace(anchor.name, {}, {keys.SUBNAMESPACE_OF: anchor.parent})
+                born = Namespace(anchor.name, *birth_metadata(self._forest, blank))
+                self._forest.put_namespace(anchor.name, born)
+                yield Change(Verb.CREATE, NAMESPACES, "", anchor.name, f"a subnamespace of {quote(anchor.parent)}")
+
+    def _deaths(self, known: list[Anchor]) -> Iterator[Change]:
+        forest = self._forest
+        # Kubernetes deletes the anchors of a namespace that is being deleted.
+        going = [a for a in known if a.terminating or (forest.exists(a.parent) and not self._is_live(a.parent))]
+        for anchor in going:
+            held = keys.ANCHOR_FINALIZER in anchor.finalizers and self._rules.manages(anchor.parent)
+            if held and anchors.fate(forest, anchor) is anchors.Fate.DELETE_NAMESPACE:
+                forest.put_namespace(anchor.name, replace(forest.namespaces[anchor.name], terminating=True))
+                going += [below for below in known if below.parent == anchor.name]
+                yield Change(Verb.DELETE, NAMESPACES, "", anchor.name, "its anchor is deleted")
+
+    def _settle_metadata(self, names: list[str]) -> None:
+        forest = self._forest
+        for _ in range(2):  # A former parent loses its mark only once its last child has lost its label.
+            for name in names:
+                if not (namespace := forest.namespaces[name]).terminating:
+                    wanted = wanted_metadata(forest, namespace, forest.lineage(name))
+                    forest.put_namespace(name, replace(namespace, **wanted._asdict()))
+
+    def _has_known_children(self, name: str) -> bool:
+        stored = self._forest.hierarchies.get(name)
+        return all(self._snapshot.knows(kind, stored.children if stored else ()) for kind in (NAMESPACES, HIERARCHIES))
+
+    def _namespace(self, name: str) -> Iterator[Change]:
+        if not (stored := self._stored.get(name)):
+            return
+        wanted = self._forest.namespaces[name]
+        labels, annotations = changes(stored.labels, wanted.labels), changes(stored.annotations, wanted.annotations)
+        if not self._has_known_children(name):
+            labels.pop(keys.HAS_CHILDREN, None)
+        if labels or annotations:
+            detail = ", ".join([*describe_patch("label", labels), *describe_patch("annotation", annotations)])
+            bookkeeping = not annotations and labels.keys() == {keys.HAS_CHILDREN}
+            yield Change(Verb.UPDATE, NAMESPACES, "", name, detail, bookkeeping)
+
+    def _hierarchy(self, name: str) -> Iterator[Change]:
+        forest = self._forest
+        problems = namespace_problems(forest, forest.lineage(name)) if self._rules.manages(name) else []
+        patch = hierarchy_patch(forest, name, problems, _NOW)
+        if not self._has_known_children(name):
+            patch.get("status", {}).pop("children", None)
+        if fields := [f"{part}.{field}" for part, values in patch.items() for field in values]:
+            verb = Verb.UPDATE if name in forest.hierarchies else Verb.CREATE
+            reasons = f" ({', '.join(sorted({problem.reason for problem in problems}))})" if problems else ""
+            yield Change(verb, HIERARCHIES, name, keys.HIERARCHY_NAME, ", ".join(fields) + reasons, "spec" not in patch)
+
+    def _anchor(self, anchor: Anchor) -> Iterator[Change]:
+        managed = self._rules.manages(anchor.parent)
+        hold = managed and self._rules.manages(anchor.name) and not anchor.terminating
+        status = managed and not anchor.terminating and anchors.report(self._forest, anchor, anchors.Progress())
+        parts = []
+        if status and anchors.status_patch(anchor, status, _NOW):
+            parts.append(f"status {status.state} ({status.reason})")
+        if finalizer_patch(anchor.finalizers, keys.ANCHOR_FINALIZER, hold, anchor.terminating):
+            parts.append(f"{'add' if hold else 'release'} the finalizer")
+        if parts:
+            yield Change(Verb.UPDATE, ANCHORS, anchor.parent, anchor.name, ", ".join(parts), bookkeeping=True)
+
+    def _quotas(self, names: list[str]) -> Iterator[Change]:
+        snapshot = self._snapshot
+        quotas: dict[str, dict[str, Quota]] = defaultdict(dict)
+        generated: dict[str, dict[str, Generated]] = defaultdict(dict)
+        for quota in map(Quota.read, snapshot.items(QUOTAS)):
+            quotas[quota.namespace][quota.name] = quota
+        for (namespace, name), item in snapshot.objects.get(RESOURCE_QUOTAS.name, {}).items():
+            if record := Generated.read(item):
+                generated[namespace][name] = record
+        model = Quotas(self._forest, quotas, generated)
+        for namespace in names:
+            known = snapshot.knows(QUOTAS, self._forest.pedigree(namespace))
+            if not known or self._forest.namespaces[namespace].terminating:
+                continue
+            if snapshot.knows(RESOURCE_QUOTAS, [namespace]):
+                yield from self._generated(model, namespace)
+            members = model.members(namespace) if namespace in quotas else []
+            if snapshot.knows(RESOURCE_QUOTAS, members) and all(map(self._has_known_children, members)):
+                for name, quota in sorted(quotas.get(namespace, {}).items()):
+                    if model.status(quota) != (quota.status or {}):
+                        yield Change(Verb.UPDATE, QUOTAS, namespace, name, "status", bookkeeping=True)
+
+    def _generated(self, model: Quotas, namespace: str) -> Iterator[Change]:
+        for name, wanted in model.plan(namespace).write.items():
+            verb = Verb.UPDATE if self._snapshot.get(RESOURCE_QUOTAS, name, namespace) else Verb.CREATE
+            limits = [f"{resource}={amount}" for resource, amount in show_all(wanted.hard).items()]
+            yield Change(verb, RESOURCE_QUOTAS, namespace, name, f"limit to {quote_all(limits)}")
+        for name in sorted(model.generated.get(namespace, {}).keys() - model.wanted(namespace).keys()):
+            yield Change(Verb.DELETE, RESOURCE_QUOTAS, namespace, name, "no hierarchical quota calls for this name")
+
+    def _copies(self, kind: Kind, names: list[str]) -> Iterator[Change]:
+        forest, resource = self._forest, kind.resource
+        sources, copies = objects_of(self._snapshot, kind, self._rules)
+        held, own = sum(map(len, copies.values())), sum(map(len, sources.by_namespace.values()))
+        for namespace in filter(forest.exists, names):
+            lineage = forest.lineage(namespace)
+            if forest.frozen(lineage) or not self._snapshot.knows(resource, lineage.names):
+                continue
+            destination = Destination.of(forest, lineage)
+            for name in sorted(names_to_check(sources, copies[namespace], destination)):
+                step = plan_copy(sources, destination, name, copies[namespace].get(name))
+                baseline = self._baselines.get(name) if resource.name == ROLE_BINDINGS.name else None
+                if step and not claims(baseline, forest, namespace):
+                    held += (step.action in (Action.CREATE, Action.OVERWRITE)) - (step.action is Action.DELETE)
+                    own -= step.action is Action.OVERWRITE
+                    yield self._copy_change(namespace, step)
+        if self._snapshot.knows(resource):
+            self._counts[resource.name] = Counts(held, own)
+
+    def _copy_change(self, namespace: str, step: Step) -> Change:
+        origin = quote(step.origin)
+        match step.action:
+            case Action.CREATE:
+                verb, detail = Verb.CREATE, f"inherited from {origin}"
+            case Action.BLOCKED:
+                verb, detail = Verb.CREATE, f"inherited from {origin}, once the outdated copy has gone"
+            case Action.DELETE:
+                verb, detail = Verb.DELETE, f"no longer inherited from {origin}"
+            case Action.REVOKE:
+                verb, detail = Verb.UPDATE, "empty its subjects, since a finalizer keeps the outdated copy"
+            case Action.OVERWRITE:
+                verb, detail = Verb.UPDATE, f"overwrite the namespace's own object with that of {origin}"
+            case _:
+                stored = self._snapshot.get(step.resource, step.name, namespace) or {}
+                wanted = step.source.content.projection if step.source and step.source.content else {}
+                fields = _differing(step.resource, stored, wanted)
+                verb = Verb.UPDATE
+                detail = f"differs from the source in {origin} in {fields}" if fields else f"now comes from {origin}"
+        return Change(verb, step.resource, namespace, step.name, detail, origin=step.origin)
+
+    def _config(self) -> Iterator[Change]:
+        snapshot, forest = self._snapshot, self._forest
+        if snapshot.scope is not None or snapshot.unread or not snapshot.catalogue.find(CONFIGS.group, CONFIGS.plural):
+            return
+        if not (config := snapshot.config):
+            yield Change(Verb.CREATE, CONFIGS, "", keys.CONFIG_NAME, "with an empty spec", bookkeeping=True)
+            return
+        found = {n: namespace_problems(forest, forest.lineage(n)) for n in forest.namespaces if forest.exists(n)}
+        counts = defaultdict(lambda: Counts(0, 0), self._counts)
+        if config_status(snapshot.resolution, counts, summarise(found), config.status, _NOW) != config.status:
+            yield Change(Verb.UPDATE, CONFIGS, "", keys.CONFIG_NAME, "status", bookkeeping=True)
+
+
+def _differing(resource: Resource, stored: Json, wanted: Json) -> str:
+    one, other = (
+        {field: value for field, value in (side | side.get("metadata", {})).items() if field != "metadata"}
+        for side in (project(resource, stored), wanted)
+    )
+    return quote_all(sorted(field for field in one.keys() | other.keys() if one.get(field) != other.get(field)))

@@ -1,0 +1,116 @@
+"""Takes a snapshot with whatever rights the client has. What it is refused is noted, and never taken for absent."""
+
+import asyncio
+from collections.abc import Awaitable, Collection, Iterable
+from dataclasses import replace
+
+from shared.api import keys
+from shared.api.models import Mode
+from shared.api.resource import (
+    ANCHORS,
+    BASELINES,
+    CONFIGS,
+    HIERARCHIES,
+    NAMESPACES,
+    QUOTAS,
+    RESOURCE_QUOTAS,
+    Json,
+    Resource,
+)
+from shared.feed.structure import live_definition
+from shared.forest.records import Hierarchy, Namespace
+from shared.kube.client import Client, Query
+from shared.kube.discovery import Discovery
+from shared.kube.errors import ApiError
+from shared.preview.snapshot import Place, Snapshot, place_of
+
+_AT_ONCE = 16
+
+
+async def read_cluster(client: Client, *, also: Collection[Resource] = ()) -> Snapshot:
+    """Read everything that the controller follows. `also` names kinds that a change is about to make propagate."""
+    reader = _Reader(client)
+    await asyncio.gather(*(reader.list_in(kind, "") for kind in (NAMESPACES, HIERARCHIES, ANCHORS)))
+    snapshot = await reader.finish([""], also)
+    definition = await live_definition(client, HIERARCHIES)
+    return replace(
+        snapshot, hierarchies_served=bool(definition), hierarchies_since=definition.created if definition else ""
+    )
+
+
+async def read_trees(client: Client, names: Iterable[str], *, also: Collection[Resource] = ()) -> Snapshot:
+    """Read these namespaces, their descendants and their ancestors one by one, as a tenant can.
+
+    To try a move, name the new parent too. To try a new anchor, name the subnamespace too.
+    """
+    reader = _Reader(client)
+    scope: set[str] = set()
+    level = set(names)
+    while level:
+        scope |= level
+        await asyncio.gather(*map(reader.read_namespace, level))
+        level = {child for name in level for child in reader.children(name)} - scope
+    seen, level = set(scope), scope
+    while level := {reader.parent(name) for name in level} - seen - {""}:
+        seen |= level
+        await asyncio.gather(*map(reader.read_namespace, level))
+    return replace(await reader.finish(sorted(seen), also), scope=frozenset(scope))
+
+
+class _Reader:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._objects: dict[str, dict[Place, Json]] = {}
+        self._unread: dict[tuple[str, str], str] = {}
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def list_in(self, resource: Resource, namespace: str) -> None:
+        await self._keep(resource, namespace, self._client.find_all(resource, Query(namespace)))
+
+    async def read_namespace(self, name: str) -> None:
+        await asyncio.gather(
+            self._keep(NAMESPACES, name, self._one(NAMESPACES, name)),
+            self._keep(HIERARCHIES, name, self._one(HIERARCHIES, keys.HIERARCHY_NAME, name)),
+            self.list_in(ANCHORS, name),
+        )
+
+    def children(self, name: str) -> set[str]:
+        anchored = {child for parent, child in self._objects[ANCHORS.name] if parent == name}
+        return anchored.union(self._hierarchy(name).children)
+
+    def parent(self, name: str) -> str:
+        item = self._objects[NAMESPACES.name].get(("", name))
+        return (Namespace.read(item).owner if item else "") or self._hierarchy(name).parent
+
+    async def finish(self, namespaces: list[str], also: Collection[Resource]) -> Snapshot:
+        """Read the configuration, and then every kind that it calls for."""
+        catalogue, *_ = await asyncio.gather(
+            Discovery(self._client).read(),
+            self._keep(CONFIGS, "", self._one(CONFIGS, keys.CONFIG_NAME)),
+            self.list_in(BASELINES, ""),
+        )
+        snapshot = Snapshot(catalogue, self._objects, self._unread)
+        tracked = (kind.resource for kind in snapshot.resolution.kinds.values() if kind.mode is not Mode.IGNORE)
+        kinds = {QUOTAS, RESOURCE_QUOTAS, *tracked, *also}
+        await asyncio.gather(*(self.list_in(kind, namespace) for kind in kinds for namespace in namespaces))
+        return snapshot
+
+    def _hierarchy(self, name: str) -> Hierarchy:
+        item = self._objects[HIERARCHIES.name].get((name, keys.HIERARCHY_NAME))
+        return Hierarchy.read(item) if item else Hierarchy()
+
+    async def _one(self, resource: Resource, name: str, namespace: str = "") -> list[Json]:
+        item = await self._client.find(resource, name, namespace)
+        return [item] if item else []
+
+    async def _keep(self, resource: Resource, namespace: str, call: Awaitable[list[Json]]) -> None:
+        held = self._objects.setdefault(resource.name, {})
+        try:
+            async with self._turns:
+                items = await call
+        except ApiError as error:
+            self._unread[resource.name, namespace] = error.message
+            return
+        for item in items:
+            item["metadata"].pop("managedFields", None)
+            held[place_of(item)] = item

@@ -1,0 +1,82 @@
+"""A cluster's objects as they were read, and what could not be read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from shared.api import keys
+from shared.api.catalogue import Catalogue
+from shared.api.resource import ANCHORS, CONFIGS, HIERARCHIES, NAMESPACES, Json, Resource
+from shared.forest.kinds import Resolution, resolve
+from shared.forest.records import Anchor, Config, Hierarchy, Namespace
+from shared.forest.rules import Rules
+from shared.forest.tree import Forest
+
+Place = tuple[str, str]  # A namespace, which is empty for a cluster-wide object, and a name.
+
+
+def place_of(item: Json) -> Place:
+    return item["metadata"].get("namespace", ""), item["metadata"]["name"]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    catalogue: Catalogue
+    objects: Mapping[str, Mapping[Place, Json]]  # By the resource's name. A kind that is not here was not read.
+    # Why a resource could not be read in a namespace, or, where that is empty, anywhere. Unread is not absent.
+    unread: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    scope: frozenset[str] | None = None  # The namespaces that were read with their whole subtrees. None is all.
+    released: frozenset[str] = frozenset()  # Their HierarchyConfigurations were deleted, rather than lost.
+    hierarchies_served: bool = True
+    hierarchies_since: str = ""
+
+    def items(self, resource: Resource) -> Iterable[Json]:
+        return self.objects.get(resource.name, {}).values()
+
+    def get(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
+        return self.objects.get(resource.name, {}).get((namespace, name))
+
+    def knows(self, resource: Resource, namespaces: Iterable[str] = ()) -> bool:
+        """Say whether an object of this kind that is missing from these namespaces really does not exist."""
+        gaps = ((resource.name, namespace) in self.unread for namespace in ("", *namespaces))
+        return resource.name in self.objects and not any(gaps)
+
+    def with_object(self, resource: Resource, item: Json) -> Self:
+        """Give the snapshot as it would be once this object had been created or replaced."""
+        held = {**self.objects.get(resource.name, {}), place_of(item): item}
+        return replace(self, objects={**self.objects, resource.name: held})
+
+    def without_object(self, resource: Resource, name: str, namespace: str = "") -> Self:
+        """Give the snapshot as it would be just after this deletion, which finalizers may hold up."""
+        item = self.get(resource, name, namespace)
+        if not item:
+            return self
+        if resource == NAMESPACES or (item["metadata"].get("finalizers") and resource != HIERARCHIES):
+            return self.with_object(resource, item | {"metadata": item["metadata"] | {"deletionTimestamp": "now"}})
+        held = {place: other for place, other in self.objects[resource.name].items() if other is not item}
+        released = self.released | {namespace} if resource == HIERARCHIES else self.released
+        return replace(self, objects={**self.objects, resource.name: held}, released=released)
+
+    @cached_property
+    def config(self) -> Config | None:
+        item = self.get(CONFIGS, keys.CONFIG_NAME)
+        return Config.read(item) if item else None
+
+    @cached_property
+    def resolution(self) -> Resolution:
+        return resolve(self.config.entries if self.config else (), self.catalogue, {})
+
+    def forest(self, rules: Rules) -> Forest:
+        """Build a new forest, which the caller may change."""
+        forest = Forest(rules)
+        forest.hierarchies_served, forest.hierarchies_since = self.hierarchies_served, self.hierarchies_since
+        for namespace in map(Namespace.read, self.items(NAMESPACES)):
+            forest.put_namespace(namespace.name, namespace)
+        for item in self.items(HIERARCHIES):
+            if item["metadata"]["name"] == keys.HIERARCHY_NAME:
+                forest.put_hierarchy(item["metadata"]["namespace"], Hierarchy.read(item))
+        for anchor in map(Anchor.read, self.items(ANCHORS)):
+            forest.put_anchor(anchor.parent, anchor.name, anchor)
+        forest.released = set(self.released)
+        return forest
