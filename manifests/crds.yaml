@@ -495,6 +495,9 @@ spec:
     - jsonPath: .spec.tokens.mode
       name: Tokens
       type: string
+    - jsonPath: .spec.mesh.mode
+      name: Mesh
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -522,6 +525,50 @@ spec:
             type: object
           spec:
             properties:
+              mesh:
+                description: Which services Istio's proxies are told about.
+                properties:
+                  extraHosts:
+                    description: Further hosts, as namespace/dnsName. Those of the sections above are added.
+                    items:
+                      type: string
+                    maxItems: 500
+                    type: array
+                  learnWithin:
+                    description: With Tree, destinations in other trees are not learned.
+                    enum:
+                    - Cluster
+                    - Tree
+                    type: string
+                  locked:
+                    description: Keeps descendants from having a section of their own.
+                    type: boolean
+                  mode:
+                    description: Static scopes proxies by the tree, Observe records what they call, and Learn scopes them
+                      to that.
+                    enum:
+                    - Disabled
+                    - Static
+                    - Observe
+                    - Learn
+                    type: string
+                  outboundTrafficPolicy:
+                    description: By default, that of the default Sidecar in Istio's root namespace.
+                    enum:
+                    - ALLOW_ANY
+                    - REGISTRY_ONLY
+                    type: string
+                  reach:
+                    description: 'The namespaces that are always imported: by default Lineage for Static, and else None.'
+                    enum:
+                    - None
+                    - Namespace
+                    - Lineage
+                    - Tree
+                    type: string
+                required:
+                - mode
+                type: object
               tokens:
                 description: Invalidation of static ServiceAccount tokens.
                 properties:
@@ -619,6 +666,9 @@ spec:
     - jsonPath: .spec.defaults.tokens.mode
       name: Tokens
       type: string
+    - jsonPath: .spec.defaults.mesh.mode
+      name: Mesh
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -649,6 +699,50 @@ spec:
               defaults:
                 description: Acts as a NamespacePolicy in the parent of every root.
                 properties:
+                  mesh:
+                    description: Which services Istio's proxies are told about.
+                    properties:
+                      extraHosts:
+                        description: Further hosts, as namespace/dnsName. Those of the sections above are added.
+                        items:
+                          type: string
+                        maxItems: 500
+                        type: array
+                      learnWithin:
+                        description: With Tree, destinations in other trees are not learned.
+                        enum:
+                        - Cluster
+                        - Tree
+                        type: string
+                      locked:
+                        description: Keeps descendants from having a section of their own.
+                        type: boolean
+                      mode:
+                        description: Static scopes proxies by the tree, Observe records what they call, and Learn scopes them
+                          to that.
+                        enum:
+                        - Disabled
+                        - Static
+                        - Observe
+                        - Learn
+                        type: string
+                      outboundTrafficPolicy:
+                        description: By default, that of the default Sidecar in Istio's root namespace.
+                        enum:
+                        - ALLOW_ANY
+                        - REGISTRY_ONLY
+                        type: string
+                      reach:
+                        description: 'The namespaces that are always imported: by default Lineage for Static, and else None.'
+                        enum:
+                        - None
+                        - Namespace
+                        - Lineage
+                        - Tree
+                        type: string
+                    required:
+                    - mode
+                    type: object
                   tokens:
                     description: Invalidation of static ServiceAccount tokens.
                     properties:
@@ -678,6 +772,22 @@ spec:
                     required:
                     - mode
                     type: object
+                type: object
+              istio:
+                description: How Istio is installed, for the mesh sections.
+                properties:
+                  clusterDomain:
+                    description: 'The cluster''s DNS domain: cluster.local by default.'
+                    type: string
+                  fenceLabels:
+                    description: Whether the label sidecar.fence.io counts, on namespaces and Pods.
+                    type: boolean
+                  fenceNamespace:
+                    description: 'Where Fence''s relay runs: fence by default.'
+                    type: string
+                  rootNamespace:
+                    description: 'Istio''s root namespace: istio-system by default.'
+                    type: string
                 type: object
               registryTrust:
                 description: Lets CertInjections put CAs on nodes.
@@ -775,6 +885,44 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: learnedegresses.policy.hedgerow.dev
+spec:
+  group: policy.hedgerow.dev
+  names:
+    kind: LearnedEgress
+    listKind: LearnedEgressList
+    plural: learnedegresses
+    singular: learnedegress
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The destinations that the Service of this name was seen to call. Delete it to forget them.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              hosts:
+                description: What the Service's Pods have called, as namespace/dnsName.
+                items:
+                  maxLength: 320
+                  type: string
+                maxItems: 500
+                type: array
+            type: object
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

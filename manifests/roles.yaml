@@ -73,6 +73,16 @@ rules:
   - namespacepolicies
   verbs:
   - '*'
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - learnedegresses
+  verbs:
+  - get
+  - list
+  - watch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -6,6 +6,7 @@ from shared.api.names import quote
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
 from shared.forest.policies import Policy, describe_origin, lock_above
 from shared.policy_survey import read_policies
+from webhook import mesh
 from webhook.context import Context
 from webhook.review import Denial, Request
 
@@ -14,11 +15,13 @@ async def validate(context: Context, request: Request) -> None:
     if not request.new:
         return
     name, new = request.namespace, _read(request, request.new).levels
-    old = _read(request, request.old).levels if request.old else {}
+    stored = _read(request, request.old) if request.old else None
+    old = stored.levels if stored else {}
     # A section that was there before shows its problems as conditions, and must not block other edits.
     changed = {section: level for section, level in new.items() if level != old.get(section)}
     if faults := [fault for level in changed.values() for fault in level.faults]:
         raise Denial.invalid((NAMESPACE_POLICIES if name else CLUSTER_POLICIES).kind, request.name, faults)
+    await mesh.validate(context, request, _read(request, request.new), stored)
     if not name or not changed:
         return
     if not context.rules.governs(name):

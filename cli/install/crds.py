@@ -13,6 +13,7 @@ from shared.api.resource import (
     CONFIGS,
     CRDS,
     HIERARCHIES,
+    LEARNED_EGRESSES,
     NAMESPACE_POLICIES,
     QUOTAS,
     Json,
@@ -47,6 +48,7 @@ def crds() -> list[Json]:
             only_name=keys.CLUSTER_POLICY_NAME,
             columns=_policy_columns(".spec.defaults"),
         ),
+        _crd(LEARNED_EGRESSES, policies.LearnedEgress),
         _crd(
             BASELINES,
             policies.BaselineBinding,
@@ -102,7 +104,7 @@ def _crd(
     }
     version = {"name": resource.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
     # HNC's kinds have no status subresource, and its clients write status with the object.
-    if resource.group != keys.GROUP:
+    if resource.group != keys.GROUP and "status" in schema["properties"]:
         version["subresources"] = {"status": {}}
     names = {
         "kind": resource.kind,

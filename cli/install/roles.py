@@ -2,7 +2,16 @@
 
 from cli.install.kinds import manifest
 from shared.api import keys
-from shared.api.resource import ANCHORS, CLUSTER_ROLES, HIERARCHIES, NAMESPACE_POLICIES, QUOTAS, RBAC_GROUP, Json
+from shared.api.resource import (
+    ANCHORS,
+    CLUSTER_ROLES,
+    HIERARCHIES,
+    LEARNED_EGRESSES,
+    NAMESPACE_POLICIES,
+    QUOTAS,
+    RBAC_GROUP,
+    Json,
+)
 
 _READ = ["get", "list", "watch"]
 
@@ -10,12 +19,15 @@ _READ = ["get", "list", "watch"]
 def user_roles() -> list[Json]:
     # As with a ResourceQuota, those whom a quota limits may read it but not change it.
     read_quotas = _rule([QUOTAS.plural], _READ)
+    forget_hosts = _rule([LEARNED_EGRESSES.plural], [*_READ, "delete", "deletecollection"], keys.POLICY_GROUP)
     return [
         cluster_role("hnc-admin", [_rule([HIERARCHIES.plural, ANCHORS.plural], ["*"]), read_quotas], part_of="admin"),
         cluster_role("hnc-edit", [_rule([ANCHORS.plural], ["*"]), read_quotas], part_of="edit"),
         cluster_role("hnc-view", [_rule(["*"], _READ)], part_of="view"),
         cluster_role(
-            "hnc-admin-policies", [_rule([NAMESPACE_POLICIES.plural], ["*"], keys.POLICY_GROUP)], part_of="admin"
+            "hnc-admin-policies",
+            [_rule([NAMESPACE_POLICIES.plural], ["*"], keys.POLICY_GROUP), forget_hosts],
+            part_of="admin",
         ),
         cluster_role("hnc-quota-admin", [_rule([QUOTAS.plural], ["*"])]),
         cluster_role("hnc-external-manager", [_rule([keys.EXTERNAL_RESOURCE], [keys.EXTERNAL_VERB])]),

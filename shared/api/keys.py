@@ -52,6 +52,7 @@ POLICY_NAME = "policy"
 CLUSTER_POLICY_NAME = "cluster"
 GENERATOR = "hedgerow"  # The value of APP_MANAGED_BY on what a policy generates.
 BASELINE = f"{POLICY_GROUP}/baseline"
+SIDECAR = f"{POLICY_GROUP}/sidecar"  # Its value is the Sidecar's name, so that a renamed copy is not taken for ours.
 INVALIDATED_AT = f"{POLICY_GROUP}/invalidated-at"
 
 # Static tokens: Kubernetes' own keys, and then those of Gardener's invalidator, which users' manifests depend on.

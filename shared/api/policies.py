@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, NamedTuple, Self, TypeVar
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from shared.api.durations import seconds_in
+from shared.api.istio import MOST_LEARNED_HOSTS, is_dns_name, is_egress_host
 from shared.api.models import Condition, Model
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import RBAC_GROUP
@@ -95,11 +96,102 @@ class Tokens(Section):
     allow_skip: bool = Field(True, description="Whether the skip label exempts a ServiceAccount. By default it does.")
 
 
-SECTIONS: tuple[type[Section], ...] = (Tokens,)
+class MeshMode(StrEnum):
+    DISABLED = "Disabled"
+    STATIC = "Static"
+    OBSERVE = "Observe"
+    LEARN = "Learn"
+
+    @property
+    def records(self) -> bool:
+        return self in (MeshMode.OBSERVE, MeshMode.LEARN)
+
+
+class MeshReach(StrEnum):
+    NONE = "None"
+    NAMESPACE = "Namespace"
+    LINEAGE = "Lineage"
+    TREE = "Tree"
+
+
+class LearnWithin(StrEnum):
+    CLUSTER = "Cluster"
+    TREE = "Tree"
+
+
+class OutboundPolicy(StrEnum):
+    ALLOW_ANY = "ALLOW_ANY"
+    REGISTRY_ONLY = "REGISTRY_ONLY"
+
+
+def _egress_host(text: str) -> str:
+    if not is_egress_host(text):
+        raise ValueError(
+            f'{quote(text)} is not of the form namespace/dnsName, as "monitoring/*" and "./*.example.com" are'
+        )
+    return text
+
+
+def _domain(text: str) -> str:
+    if not is_dns_name(text):
+        raise ValueError(f"{quote(text)} is not a DNS name in lower case")
+    return text
+
+
+class Mesh(Section):
+    key = "mesh"
+
+    mode: MeshMode = Field(
+        description="Static scopes proxies by the tree, Observe records what they call, and Learn scopes them to that."
+    )
+    reach: MeshReach | None = Field(
+        None, description="The namespaces that are always imported: by default Lineage for Static, and else None."
+    )
+    extra_hosts: list[Annotated[str, AfterValidator(_egress_host)]] = Field(
+        [], max_length=500, description="Further hosts, as namespace/dnsName. Those of the sections above are added."
+    )
+    learn_within: LearnWithin = Field(
+        LearnWithin.CLUSTER, description="With Tree, destinations in other trees are not learned."
+    )
+    outbound_traffic_policy: OutboundPolicy | None = Field(
+        None, description="By default, that of the default Sidecar in Istio's root namespace."
+    )
+
+
+class Istio(Model):
+    root_namespace: Annotated[str, AfterValidator(_namespace)] = Field(
+        "istio-system", description="Istio's root namespace: istio-system by default."
+    )
+    cluster_domain: Annotated[str, AfterValidator(_domain)] = Field(
+        "cluster.local", description="The cluster's DNS domain: cluster.local by default."
+    )
+    fence_labels: bool = Field(False, description="Whether the label sidecar.fence.io counts, on namespaces and Pods.")
+    fence_namespace: Annotated[str, AfterValidator(_namespace)] = Field(
+        "fence", description="Where Fence's relay runs: fence by default."
+    )
+
+
+class LearnedEgressSpec(Model):
+    hosts: list[Annotated[str, Field(max_length=320)]] = Field(
+        [], max_length=MOST_LEARNED_HOSTS, description="What the Service's Pods have called, as namespace/dnsName."
+    )
+
+
+class LearnedEgress(Model):
+    """The destinations that the Service of this name was seen to call. Delete it to forget them."""
+
+    spec: LearnedEgressSpec = Field(default_factory=lambda: LearnedEgressSpec.model_validate({}))
+
+
+SECTIONS: tuple[type[Section], ...] = (
+    Tokens,
+    Mesh,
+)
 
 
 class PolicySpec(Model):
     tokens: Tokens | None = Field(None, description="Invalidation of static ServiceAccount tokens.")
+    mesh: Mesh | None = Field(None, description="Which services Istio's proxies are told about.")
 
 
 class PolicyStatus(Model):
@@ -116,6 +208,7 @@ class NamespacePolicy(Model):
 class ClusterPolicySpec(Model):
     defaults: PolicySpec | None = Field(None, description="Acts as a NamespacePolicy in the parent of every root.")
     registry_trust: RegistryTrust | None = Field(None, description="Lets CertInjections put CAs on nodes.")
+    istio: Istio | None = Field(None, description="How Istio is installed, for the mesh sections.")
 
 
 class ClusterPolicy(Model):

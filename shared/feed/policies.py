@@ -50,7 +50,9 @@ class PolicyFeed:
             self.by_origin[origin] = new
         else:
             del self.by_origin[origin]
-        self.listener.policy_changed(origin, spec_changed=not (old and new and old.levels == new.levels))
+        same = old and new and old.levels == new.levels
+        same_istio = old and new and (old.istio, old.istio_faults) == (new.istio, new.istio_faults)
+        self.listener.policy_changed(origin, spec_changed=not (same and same_istio))
 
     def _on_baseline(self, _: str, name: str, old: Baseline | None, new: Baseline | None) -> None:
         self.listener.baseline_changed(name, spec_changed=not (old and new and old.intent == new.intent))

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from shared.api import keys
 from shared.api.names import quote
-from shared.api.policies import SECTIONS, Fault, Section, parse
+from shared.api.policies import SECTIONS, Fault, Istio, Section, parse
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
 from shared.forest.conditions import ACTIVITIES_HALTED, Problem
 from shared.forest.tree import Forest, Lineage
@@ -44,6 +44,8 @@ class Policy:
     version: str
     generation: int
     status: Json
+    istio: Istio | None = None  # The ClusterPolicy's, if it is stated and valid.
+    istio_faults: tuple[Fault, ...] = ()
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -56,7 +58,8 @@ class Policy:
                 settings, faults = parse(section, stated, f"{path}.{section.key}")
                 levels[section] = Level(origin, settings, stated.get("locked") is True, faults)
         identity = metadata.get("uid", ""), metadata.get("resourceVersion", ""), metadata.get("generation", 0)
-        return cls(origin, levels, *identity, item.get("status") or {})
+        istio = parse(Istio, spec["istio"], "spec.istio") if not origin and spec.get("istio") else (None, ())
+        return cls(origin, levels, *identity, item.get("status") or {}, istio=istio[0], istio_faults=istio[1])
 
 
 Policies = Mapping[str, Policy]  # By origin.
@@ -112,17 +115,32 @@ def invalidity(faults: Iterable[Fault]) -> Problem:
     return Problem(INVALID, INVALID, f"Nothing is changed until this is corrected: {listed}")
 
 
-def policy_status(policy: Policy, policies: Policies, forest: Forest, failure: str, now: str) -> Json:
+class Findings(NamedTuple):
+    """What a reconciler has met while acting on a policy. Only an obstacle keeps it from being Ready."""
+
+    obstacles: tuple[Problem, ...] = ()
+    remarks: tuple[Problem, ...] = ()
+
+
+NO_FINDINGS = Findings()
+
+
+def policy_status(
+    policy: Policy, policies: Policies, forest: Forest, failure: str, now: str, found: Findings = NO_FINDINGS
+) -> Json:
     """Give a policy object's status. `failure` is what keeps the controller from acting on any policy."""
     problems = []
     if faults := [fault for level in policy.levels.values() for fault in level.faults]:
         problems.append(invalidity(faults))
+    elif policy.istio_faults:
+        problems.append(invalidity(policy.istio_faults))
     if policy.origin != CLUSTER:
         problems += _problems_of_place(policy, policies, forest)
     if failure:
         problems.append(Problem(OUT_OF_SYNC, OUT_OF_SYNC, failure))
+    problems += found.obstacles
     ready = Problem(READY, "InForce", "The policy is in force")
-    return {"conditions": policy_conditions(ready, problems, [], policy.generation, policy.status, now)}
+    return {"conditions": policy_conditions(ready, problems, found.remarks, policy.generation, policy.status, now)}
 
 
 def _problems_of_place(policy: Policy, policies: Policies, forest: Forest) -> list[Problem]:

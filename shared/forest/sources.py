@@ -43,6 +43,7 @@ def reach_of(resource: Resource, metadata: Json, rules: Rules) -> Reach:
     if (
         keys.OPENSHIFT_DESCRIPTION in annotations
         or (resource.name == "configmaps" and metadata.get("name") in unpropagated.CONFIG_MAP_NAMES)
+        or keys.SIDECAR in labels
         or not rules.nopropagation_labels.isdisjoint(labels.items())
     ):
         selection = Selection(nowhere=True)

@@ -60,6 +60,7 @@ def test_a_descendant_may_opt_out_until_an_ancestor_locks(cluster):
         "    allowSkip: true",
         f'    From: the NamespacePolicy in "{p}", locked',
         f'    Overrides: the NamespacePolicy in "{c}"',
+        "  Mesh: Disabled, since no policy sets it",
         "  No baseline bindings",
     ]
     partial = cluster.hns("explain", g, "--as", cluster.name("tenant"))

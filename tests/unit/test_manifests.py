@@ -39,7 +39,7 @@ def test_check_names_edited_missing_and_stray_files_and_mends_none(tmp_path, cap
 def test_schemas_have_no_defaults_and_explain_every_field(crd):
     schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     assert not [node for node in nodes(schema) if "default" in node]
-    parts = [node for part in ("spec", "status") for node in nodes(schema["properties"][part])]
+    parts = [node for part in ("spec", "status") for node in nodes(schema["properties"].get(part, {}))]
     assert not [
         name for node in parts for name, field in node.get("properties", {}).items() if "description" not in field
     ]

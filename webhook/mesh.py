@@ -1,0 +1,28 @@
+"""What a policy must pass for the mesh's sake, beyond what every section must."""
+
+from http import HTTPStatus
+
+from shared.api.istio import SIDECARS
+from shared.api.names import quote
+from shared.api.policies import Mesh, MeshMode
+from shared.api.resource import CLUSTER_POLICIES
+from shared.forest.policies import Policy
+from webhook.context import Context
+from webhook.review import Denial, Request
+
+
+async def validate(context: Context, request: Request, new: Policy, old: Policy | None) -> None:
+    if new.istio_faults and not (old and old.istio_faults == new.istio_faults):
+        raise Denial.invalid(CLUSTER_POLICIES.kind, request.name, list(new.istio_faults))
+    level = new.levels.get(Mesh)
+    if not level or not level.settings or (old and old.levels.get(Mesh) == level):
+        return
+    # A Sidecar of Hedgerow's replaces the mesh's default one, and may import more than that does.
+    wanted = {"namespace": new.origin, "verb": "create", "group": SIDECARS.group, "resource": SIDECARS.plural}
+    if level.settings.mode is not MeshMode.DISABLED and not await context.allows(request.user_info, wanted):
+        where = f"in {quote(new.origin)}" if new.origin else "in every namespace"
+        raise Denial(
+            HTTPStatus.FORBIDDEN,
+            f"cannot set a mesh section with mode {level.settings.mode}: user {quote(request.user_info.username)} "
+            f"may not create {SIDECARS.name} {where}; ask for that right, or ask someone who has it",
+        )
