@@ -6,7 +6,7 @@ import sys
 from datetime import UTC, datetime
 from typing import TextIO
 
-_OWN_PACKAGES = ("certs", "cli", "controller", "shared", "webhook")
+_OWN_PACKAGES = ("certs", "cli", "controller", "resourcelist", "shared", "webhook")
 _LEVELS = {logging.WARNING: "warn", logging.CRITICAL: "fatal"}
 
 

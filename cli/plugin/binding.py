@@ -17,20 +17,32 @@ def describe_binding(
     namespace: str, quotas: Sequence[Quota], hidden: Sequence[str], resource_quotas: Sequence[Json] | None
 ) -> list[str]:
     """`quotas` run from the root down, less those in the `hidden` namespaces. `resource_quotas` is None if hidden."""
-    inferred = [limit for item in resource_quotas or () for limit in _unexplained(item, quotas)]
-    limits = [*inferred, *(limit for quota in quotas for limit in limits_of(quota))]
+    limits = _limits(quotas, resource_quotas)
     notes = caveats(quotas)
     if hidden and (limits or resource_quotas is None):
         notes.append(f"You may not read the quotas of: {', '.join(hidden)}. They may leave less than is shown here.")
         if resource_quotas is None:
             notes.append(f"Nor may you read the ResourceQuotas of {namespace}, which hold the smallest limits.")
-    if inferred:
+    if any(limit.partial for limit in limits):
         notes.append(f"Rows with >= come from the ResourceQuotas of {namespace}: the smallest limit, and its own use.")
     if not limits:
         lines = [f"No {'visible ' if resource_quotas is None and hidden else ''}quota limits namespace {namespace}"]
     else:
         lines = table([_HEADER, *([*_cells(limit), "*" if _is_tightest(limit, limits) else ""] for limit in limits)], 3)
     return [*lines, "", *notes] if notes else lines
+
+
+def binding_document(
+    namespace: str, quotas: Sequence[Quota], hidden: Sequence[str], resource_quotas: Sequence[Json] | None
+) -> Json:
+    limits = _limits(quotas, resource_quotas)
+    rows = [limit.document() | {"tightest": _is_tightest(limit, limits)} for limit in limits]
+    return {"namespace": namespace, "limits": rows, "hidden": hidden, "notes": caveats(quotas)}
+
+
+def _limits(quotas: Sequence[Quota], resource_quotas: Sequence[Json] | None) -> list[Limit]:
+    inferred = [limit for item in resource_quotas or () for limit in _unexplained(item, quotas)]
+    return [*inferred, *(limit for quota in quotas for limit in limits_of(quota))]
 
 
 def _unexplained(item: Json, quotas: Sequence[Quota]) -> list[Limit]:

@@ -19,9 +19,22 @@ def _remember(ctx: click.Context, param: click.Parameter, value: object) -> None
         ctx.meta.setdefault(__name__, {})[param.name] = value
 
 
+def complete_namespace(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    """For the `shell_complete` of any parameter that names a namespace."""
+    from cli.plugin.completion import namespaces
+
+    return namespaces(dict(ctx.meta.get(__name__, {})), start)
+
+
 # Named after the fields of `Overrides`, apart from `kubeconfig` and `request_timeout`.
 _CONNECTION_FLAGS = (
-    _ConnectionFlag("-n", "--namespace", metavar="NAME", help="The namespace. The default is the context's."),
+    _ConnectionFlag(
+        "-n",
+        "--namespace",
+        metavar="NAME",
+        shell_complete=complete_namespace,
+        help="The namespace. The default is the context's.",
+    ),
     _ConnectionFlag("--kubeconfig", metavar="FILE", help="The kubeconfig, in place of $KUBECONFIG or ~/.kube/config."),
     _ConnectionFlag("--context", metavar="NAME", help="The kubeconfig's context to use."),
     _ConnectionFlag("--cluster", metavar="NAME", help="The kubeconfig's cluster to use."),

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 import click
 
-from cli.plugin.command import Group, connection_flags
+from cli.plugin.command import Group, complete_namespace, connection_flags
+from cli.plugin.output import output_option, report
 from cli.plugin.pflag import Duration
 from cli.plugin.terminal import say
 from shared.api.names import quote
@@ -97,7 +98,7 @@ def create(child: str, wait: bool, timeout: float | None) -> None:
 
 
 @hns.command()
-@click.argument("child", type=_NAME)
+@click.argument("child", type=_NAME, shell_complete=complete_namespace)
 @click.option("-a", "--allowCascadingDeletion", "cascade", is_flag=True, help="Delete CHILD's subnamespaces too.")
 def delete(child: str, cascade: bool) -> None:
     """Delete a subnamespace and everything in it.
@@ -111,8 +112,10 @@ def delete(child: str, cascade: bool) -> None:
 
 
 @hns.command("set")
-@click.argument("name", metavar="NAMESPACE", type=_NAME)
-@click.option("-p", "--parent", default="", metavar="NAME", help="Move it under this namespace.")
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@click.option(
+    "-p", "--parent", default="", metavar="NAME", shell_complete=complete_namespace, help="Move it under this one."
+)
 @click.option("-r", "--root", is_flag=True, help="Take it away from its parent.")
 @click.option("-a", "--allowCascadingDeletion", "allow", is_flag=True, help="Let its subtree be deleted in one go.")
 @click.option("-f", "--forbidCascadingDeletion", "forbid", is_flag=True, help="Withdraw that permission.")
@@ -130,10 +133,11 @@ def set_(name: str, parent: str, root: bool, allow: bool, forbid: bool) -> None:
 
 
 @hns.command()
-@click.argument("names", metavar="[NAMESPACE]...", nargs=-1, type=_NAME)
-@click.option("-A", "--all-namespaces", is_flag=True, help="Draw every tree in the cluster.")
+@click.argument("names", metavar="[NAMESPACE]...", nargs=-1, type=_NAME, shell_complete=complete_namespace)
+@click.option("-A", "--all-namespaces", is_flag=True, help="Draw every tree that you may see.")
 @click.option("--quota", is_flag=True, help="Draw each hierarchical quota's usage beside its namespace.")
-def tree(names: tuple[str, ...], all_namespaces: bool, quota: bool) -> None:
+@output_option("dot", "mermaid")
+def tree(names: tuple[str, ...], all_namespaces: bool, quota: bool, output: str) -> None:
     """Draw namespaces with their descendants."""
     if not names and not all_namespaces:
         raise click.UsageError("Name at least one namespace, or give --all-namespaces (-A).")
@@ -143,7 +147,7 @@ def tree(names: tuple[str, ...], all_namespaces: bool, quota: bool) -> None:
         else:
             from cli.plugin.forest import show
 
-    _connected(show, () if all_namespaces else names)
+    _connected(show, () if all_namespaces else names, output)
 
 
 @hns.command()
@@ -151,7 +155,8 @@ def tree(names: tuple[str, ...], all_namespaces: bool, quota: bool) -> None:
 @click.option("-A", "--all-namespaces", is_flag=True, help="List the quotas of every namespace. Names are ignored.")
 @click.option("--show-labels", is_flag=True, help="Add a column with each quota's labels.")
 @click.option("--inherited", is_flag=True, help="Show every limit that binds the namespace, and what is left of it.")
-def hrq(names: tuple[str, ...], all_namespaces: bool, show_labels: bool, inherited: bool) -> None:
+@output_option()
+def hrq(names: tuple[str, ...], all_namespaces: bool, show_labels: bool, inherited: bool, output: str) -> None:
     """Show hierarchical resource quotas and their usage.
 
     They are those of the namespace given by -n, or else of the context's.
@@ -162,42 +167,45 @@ def hrq(names: tuple[str, ...], all_namespaces: bool, show_labels: bool, inherit
         with _importing():
             from cli.plugin.inherited import show
 
-        _connected(show)
+        _connected(show, output)
     else:
         with _importing():
             from cli.plugin import quotas
 
-        _connected(quotas.show, names, everywhere=all_namespaces, labels=show_labels)
+        _connected(quotas.show, names, everywhere=all_namespaces, labels=show_labels, output=output)
 
 
 @hns.command()
-@click.argument("name", metavar="NAMESPACE", type=_NAME)
-def describe(name: str) -> None:
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@output_option()
+def describe(name: str, output: str) -> None:
     """Show a namespace's parent, children, problems and events."""
     with _importing():
         from cli.plugin import hierarchy
 
-    _connected(hierarchy.describe, name)
+    _connected(hierarchy.describe, name, output)
 
 
 @hns.command()
-@click.argument("name", metavar="NAMESPACE", type=_NAME)
-def explain(name: str) -> None:
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@output_option()
+def explain(name: str, output: str) -> None:
     """Show which policies hold in a namespace, and where each comes from."""
     with _importing():
         from cli.plugin import explain
 
-    _connected(explain.explain, name)
+    _connected(explain.explain, name, output)
 
 
 @hns.command()
-@click.argument("name", metavar="NAMESPACE", type=_NAME)
-def tokens(name: str) -> None:
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@output_option()
+def tokens(name: str, output: str) -> None:
     """List the static tokens of a subtree, each with its verdict."""
     with _importing():
         from cli.plugin import tokens
 
-    _connected(tokens.show, name)
+    _connected(tokens.show, name, output)
 
 
 @hns.group("config")
@@ -206,12 +214,13 @@ def config_group() -> None:
 
 
 @config_group.command("describe")
-def config_describe() -> None:
+@output_option()
+def config_describe(output: str) -> None:
     """Show each kind's mode, and the cluster's problems."""
     with _importing():
         from cli.plugin import config
 
-    _connected(config.describe)
+    _connected(config.describe, output)
 
 
 @config_group.command("set-resource")
@@ -239,9 +248,11 @@ def delete_type(resource: str, group: str) -> None:
 
 
 @hns.command()
-def version() -> None:
+@output_option()
+def version(output: str) -> None:
     """Print the version."""
-    say(_version_line())
+    line = _version_line()
+    report(output, {"version": line.split()[-1]}, [line])
 
 
 @hns.command("help")

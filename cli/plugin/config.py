@@ -3,6 +3,7 @@
 import click
 
 from cli.plugin.layout import MODE_ACTIONS, describe_config
+from cli.plugin.output import report
 from cli.plugin.session import Session, attempting, edit
 from cli.plugin.terminal import say
 from shared.api.keys import CONFIG_NAME
@@ -48,10 +49,11 @@ def _name(group: str, resource: str) -> str:
     return f"resource {quote(resource)}" + (f" of group {quote(group)}" if group else "")
 
 
-async def describe(session: Session) -> None:
+async def describe(session: Session, output: str) -> None:
     with attempting("read the configuration"):
         config = await session.client.find(CONFIGS, CONFIG_NAME)
-    say(*describe_config(config or {}))
+    status = (config or {}).get("status") or {}
+    report(output, {key: status.get(key) or [] for key in ("resources", "conditions")}, describe_config(config or {}))
 
 
 async def set_resource(session: Session, group: str, resource: str, mode: str, *, force: bool) -> None:
@@ -63,5 +65,5 @@ async def set_resource(session: Session, group: str, resource: str, mode: str, *
 
 async def delete_type(session: Session, group: str, resource: str) -> None:
     with attempting(f"delete {_name(group, resource)} from the configuration"):
-        report = await edit(session.client, CONFIGS, CONFIG_NAME, "", lambda spec: remove_type(spec, group, resource))
-    say(*report)
+        outcome = await edit(session.client, CONFIGS, CONFIG_NAME, "", lambda spec: remove_type(spec, group, resource))
+    say(*outcome)

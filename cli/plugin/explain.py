@@ -1,11 +1,12 @@
 """`explain`: what the controller's own functions make of one namespace."""
 
+from cli.plugin.output import report
 from cli.plugin.policies import PolicyView, if_allowed
 from cli.plugin.session import Session, attempting
-from cli.plugin.terminal import say, warn
+from cli.plugin.terminal import warn
 from shared.api.names import quote
 from shared.api.policies import SECTIONS, Section
-from shared.api.resource import NAMESPACES, ROLE_BINDINGS
+from shared.api.resource import NAMESPACES, ROLE_BINDINGS, Json
 from shared.forest.baselines import Action, Baseline, Binding, coverage, grant_of, plan_binding
 from shared.forest.policies import OVERRIDDEN, Policies, describe_origin, inherit
 from shared.forest.tree import Forest
@@ -13,14 +14,15 @@ from shared.kube.client import Query
 from shared.policy_survey import read_baselines
 
 
-async def explain(session: Session, name: str) -> None:
+async def explain(session: Session, name: str, output: str) -> None:
     client, view = session.client, PolicyView(session.client)
     with attempting(f"read namespace {quote(name)}"):
         await client.get(NAMESPACES, name, metadata_only=True)
     await view.read(name)
     forest = view.forest()
     if not forest.exists(name):
-        say(f"Namespace {name} is not managed, so no policy applies to it")
+        text = f"Namespace {name} is not managed, so no policy applies to it"
+        report(output, {"namespace": name, "managed": False}, [text])
         return
     with attempting(f"read the baseline bindings of {quote(name)}"):
         baselines, _ = await if_allowed(read_baselines(client))
@@ -35,7 +37,16 @@ async def explain(session: Session, name: str) -> None:
     for section in SECTIONS:
         lines += explain_section(section, view.policies, lineage.names, partial=bool(view.hidden))
     lines += explain_baselines(baselines, forest, name, bindings)
-    say(f"Policies for namespace {name}", *(f"  {line}" for line in lines))
+    document = {
+        "namespace": name,
+        "managed": True,
+        "ancestry": lineage.names[::-1],
+        "frozen": forest.frozen(lineage),
+        "policies": {section.key: _section_document(section, view.policies, lineage.names) for section in SECTIONS},
+        "baselines": _baseline_entries(baselines, forest, name, bindings),
+        "hidden": [describe_origin(origin) for origin in view.hidden],
+    }
+    report(output, document, [f"Policies for namespace {name}", *(f"  {line}" for line in lines)])
     for caveat in view.caveats():
         warn(caveat)
 
@@ -66,18 +77,39 @@ def explain_section(
     return [f"{title}: {heading}", *(f"  {line}" for line in details)]
 
 
+def _section_document(section: type[Section], policies: Policies, lineage: list[str]) -> Json | None:
+    inherited = inherit(section, policies, lineage)
+    if not (winner := inherited.winner):
+        return None
+    return {
+        "settings": winner.settings and winner.settings.model_dump(mode="json", by_alias=True, exclude={"locked"}),
+        "faults": dict(winner.faults),
+        "from": describe_origin(winner.origin),
+        "locked": winner.locked,
+        "replaces": [describe_origin(level.origin) for level in inherited.above],
+        "overrides": [describe_origin(level.origin) for level in inherited.overridden],
+    }
+
+
 def explain_baselines(
     baselines: list[Baseline] | None, forest: Forest, name: str, bindings: dict[str, Binding] | None
 ) -> list[str]:
     """None stands for what the caller may not list."""
+    if (entries := _baseline_entries(baselines, forest, name, bindings)) is None:
+        return ["Baseline bindings: unknown, since you may list neither them nor this namespace's RoleBindings"]
+    lines = [f"- {baseline}: {state}" for baseline, state in entries.items()]
+    return ["Baseline bindings:", *lines] if lines else ["No baseline bindings"]
+
+
+def _baseline_entries(
+    baselines: list[Baseline] | None, forest: Forest, name: str, bindings: dict[str, Binding] | None
+) -> dict[str, str] | None:
     if baselines is not None:
         ordered = sorted(baselines, key=lambda baseline: baseline.name)
-        entries = [f"{each.name}: {_explain_baseline(each, forest, name, bindings)}" for each in ordered]
-    elif bindings is not None:
-        entries = [f"{held}: {binding.grant}; in place" for held, binding in sorted(bindings.items()) if binding.owner]
-    else:
-        return ["Baseline bindings: unknown, since you may list neither them nor this namespace's RoleBindings"]
-    return ["Baseline bindings:", *(f"- {entry}" for entry in entries)] if entries else ["No baseline bindings"]
+        return {each.name: _explain_baseline(each, forest, name, bindings) for each in ordered}
+    if bindings is not None:
+        return {held: f"{binding.grant}; in place" for held, binding in sorted(bindings.items()) if binding.owner}
+    return None
 
 
 def _explain_baseline(baseline: Baseline, forest: Forest, name: str, bindings: dict[str, Binding] | None) -> str:

@@ -1,56 +1,78 @@
 """`tree`: reads as much of the hierarchy as is needed, in as few requests as the caller's rights allow."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import click
+
+from cli.plugin.drawing import FORMATS
+from cli.plugin.output import report
+from cli.plugin.overview import list_across, list_own, list_visible
 from cli.plugin.session import NOT_INSTALLED, Session, attempting
-from cli.plugin.terminal import say, warn
-from cli.plugin.tree import Node, draw, node_of, roots
-from shared.api.keys import HIERARCHY_NAME
+from cli.plugin.terminal import warn
+from cli.plugin.tree import Node, document, draw, graph, node_of, roots
+from shared.api.keys import HAS_CHILDREN, HIERARCHY_NAME
 from shared.api.names import is_dns_label, quote
-from shared.api.resource import HIERARCHIES, NAMESPACES, Json, Resource
-from shared.kube.client import JSON, METADATA_LIST, Client, path_of
+from shared.api.resource import HIERARCHIES, NAMESPACES, Json
+from shared.kube.client import Client
 from shared.kube.errors import ApiError
 
 AT_ONCE = 16
 
 
-async def show(session: Session, names: Sequence[str]) -> None:
+async def show(session: Session, names: Sequence[str], output: str) -> None:
     nodes = await read_nodes(session.client, names)
-    say(*draw(nodes, names or roots(nodes)))
+    tops = names or roots(nodes)
+    report(output, document(nodes, tops), graph(output, nodes, tops) if output in FORMATS else draw(nodes, tops))
 
 
 async def read_nodes(client: Client, names: Sequence[str] = ()) -> dict[str, Node]:
-    """Read at least the subtrees of `names`, or with none the whole cluster. Two requests, for whoever may list."""
+    """Read at least the subtrees of `names`, or with none all that the caller may see.
+
+    That takes two requests for whoever may list across the cluster, and four for a tenant with the list API.
+    """
     with attempting("list namespaces"):
-        try:
-            namespaces = {item["metadata"]["name"]: item for item in await _list(client, NAMESPACES, METADATA_LIST)}
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            if not names:
-                warn("Drawing every tree takes the right to list namespaces. Without it, name your own.")
-                raise
+        listed = await list_visible(client, NAMESPACES, metadata_only=True)
+    if listed is None:
+        if names:
             return await _read_each(client, names, required=names)
+        raise click.ClickException(
+            "cannot list namespaces (Forbidden): drawing every tree takes the right to list them, or Hedgerow's "
+            "optional list API. Without either, name your own"
+        )
+    namespaces = {item["metadata"]["name"]: item for item in listed}
     with attempting("list the hierarchy"):
-        try:
-            hierarchies = {item["metadata"]["namespace"]: item for item in await _list(client, HIERARCHIES, JSON)}
-        except ApiError as error:
-            if error.code == 403:
-                return await _read_each(client, names or list(namespaces), required=names)
-            if error.code != 404:
-                raise
-            warn(f"Warning: {NOT_INSTALLED}")
-            hierarchies = {}
+        hierarchies = await _hierarchies(client, namespaces)
+    if hierarchies is None:
+        return await _read_each(client, names or list(namespaces), required=names)
     nodes = {name: node_of(namespace, hierarchies.get(name)) for name, namespace in namespaces.items()}
     # Asking for a name that was not listed gets the server's own word on why.
     unlisted = [name for name in names if name not in nodes]
     return nodes | await _read_each(client, unlisted, required=unlisted)
 
 
-async def _list(client: Client, resource: Resource, accept: str) -> list[Json]:
-    # Unpaged, which the API server answers from its cache.
-    return (await client.request("GET", path_of(resource), accept=accept)).get("items") or []
+async def _hierarchies(client: Client, namespaces: Mapping[str, Json]) -> dict[str, Json] | None:
+    """Give them by namespace, or None if they must be read one by one."""
+    try:
+        if (items := await list_across(client, HIERARCHIES)) is not None:
+            return {item["metadata"]["namespace"]: item for item in items}
+    except ApiError as error:
+        if error.code != 404:
+            raise
+        warn(f"Warning: {NOT_INSTALLED}")
+        return {}
+    if (items := await list_own(client, HIERARCHIES)) is None:
+        return None
+    found = {item["metadata"]["namespace"]: item for item in items}
+    # Whoever may get a parent's hierarchy but not list it would otherwise see it without children.
+    for name, namespace in namespaces.items():
+        if name not in found and HAS_CHILDREN in (namespace["metadata"].get("labels") or {}):
+            try:
+                found[name] = await client.find(HIERARCHIES, HIERARCHY_NAME, name) or {}
+            except ApiError as error:
+                if error.code != 403:
+                    raise
+    return found
 
 
 async def _read_each(client: Client, tops: Sequence[str], *, required: Sequence[str]) -> dict[str, Node]:

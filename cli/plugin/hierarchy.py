@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime
 
-from cli.plugin.layout import describe_events, describe_hierarchy
+from cli.plugin.layout import describe_events, describe_hierarchy, hierarchy_document
+from cli.plugin.output import report
 from cli.plugin.session import Session, attempting, edit
 from cli.plugin.terminal import say
 from shared.api.keys import EVENT_COMPONENT, HIERARCHY_NAME
@@ -64,16 +65,18 @@ async def set_(session: Session, name: str, *, parent: str | None, cascade: bool
     say(*await update(session.client, name, parent=parent, cascade=cascade))
 
 
-async def describe(session: Session, name: str) -> None:
+async def describe(session: Session, name: str, output: str) -> None:
     client = session.client
     await _require_namespace(client, name)
     with attempting(f"read the hierarchy of {quote(name)}"):
         hierarchy = await client.find(HIERARCHIES, HIERARCHY_NAME, name)
         anchors = await _anchors(client, name)
-    say(*describe_hierarchy(name, hierarchy or {}, anchors))
+    if not output:
+        say(*describe_hierarchy(name, hierarchy or {}, anchors))
     with attempting(f"read the events in {quote(name)}"):
         events = await client.list(EVENTS, Query(name, fields=f"source={EVENT_COMPONENT}"))
-    say("", *describe_events(name, events, datetime.now(UTC)))
+    document = hierarchy_document(name, hierarchy or {}, anchors) | {"events": events}
+    report(output, document, ["", *describe_events(name, events, datetime.now(UTC))])
 
 
 async def _anchors(client: Client, name: str) -> list[Json]:

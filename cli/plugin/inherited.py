@@ -1,8 +1,8 @@
 """`hrq --inherited`: reads the quotas of a namespace and its ancestors, as far as the caller's rights go."""
 
-from cli.plugin.binding import describe_binding
+from cli.plugin.binding import binding_document, describe_binding
+from cli.plugin.output import report
 from cli.plugin.session import Session, attempting, list_if_allowed
-from cli.plugin.terminal import say
 from shared.api.keys import HIERARCHY_NAME
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import HIERARCHIES, NAMESPACES, QUOTAS, RESOURCE_QUOTAS
@@ -12,7 +12,7 @@ from shared.kube.client import Client
 from shared.kube.errors import ApiError
 
 
-async def show(session: Session) -> None:
+async def show(session: Session, output: str) -> None:
     client, name = session
     with attempting(f"read namespace {quote(name)}"):
         levels = await _pedigree(client, Namespace.read(await client.get(NAMESPACES, name, metadata_only=True)))
@@ -20,7 +20,8 @@ async def show(session: Session) -> None:
         held = {level: await list_if_allowed(client, QUOTAS, level) for level in reversed(levels)}
         resource_quotas = await list_if_allowed(client, RESOURCE_QUOTAS, name)
     quotas = [Quota.read(item) for items in held.values() for item in items or ()]
-    say(*describe_binding(name, quotas, [level for level, items in held.items() if items is None], resource_quotas))
+    facts = name, quotas, [level for level, items in held.items() if items is None], resource_quotas
+    report(output, binding_document(*facts), describe_binding(*facts))
 
 
 async def _pedigree(client: Client, namespace: Namespace) -> list[str]:

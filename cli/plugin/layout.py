@@ -37,7 +37,7 @@ def describe_hierarchy(name: str, hierarchy: Json, anchors: Sequence[Json]) -> l
     spec, status = hierarchy.get("spec") or {}, hierarchy.get("status") or {}
     marks = dict.fromkeys(status.get("children") or [], "")
     for anchor in anchors:
-        child, state = anchor["metadata"]["name"], (anchor.get("status") or {}).get("status") or "Missing"
+        child, state = anchor["metadata"]["name"], _anchor_state(anchor)
         marks[child] = " (subnamespace)" if child in marks else f" ({state} subnamespace)"
     lines = [
         f"Parent: {spec['parent']}" if spec.get("parent") else "No parent",
@@ -46,6 +46,22 @@ def describe_hierarchy(name: str, hierarchy: Json, anchors: Sequence[Json]) -> l
         *_section("Conditions", [condition_line(condition) for condition in status.get("conditions") or []]),
     ]
     return [f"Hierarchy configuration for namespace {name}", *(f"  {line}" for line in lines)]
+
+
+def hierarchy_document(name: str, hierarchy: Json, anchors: Sequence[Json]) -> Json:
+    spec, status = hierarchy.get("spec") or {}, hierarchy.get("status") or {}
+    return {
+        "name": name,
+        "parent": spec.get("parent", ""),
+        "children": status.get("children") or [],
+        "anchors": [{"name": anchor["metadata"]["name"], "status": _anchor_state(anchor)} for anchor in anchors],
+        "allowCascadingDeletion": bool(spec.get("allowCascadingDeletion")),
+        "conditions": status.get("conditions") or [],
+    }
+
+
+def _anchor_state(anchor: Json) -> str:
+    return (anchor.get("status") or {}).get("status") or "Missing"
 
 
 def _section(title: str, items: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from shared.api.quantity import amounts
+from shared.api.quantity import amounts, show
 from shared.api.resource import Json
 from shared.forest.quotas import Quota
 
@@ -23,6 +23,11 @@ class Limit(NamedTuple):
     def left(self) -> int | None:
         """Negative when the limit is exceeded."""
         return None if self.used is None else self.hard - self.used
+
+    def document(self) -> Json:
+        figures = {"hard": self.hard, "used": self.used, "left": None if self.left is None else max(self.left, 0)}
+        shown = {key: None if amount is None else show(amount, self.resource) for key, amount in figures.items()}
+        return self._asdict() | shown
 
 
 def limits_of(quota: Quota) -> list[Limit]:

@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Sequence
 
 from cli.plugin.bars import beside
+from cli.plugin.drawing import FORMATS
 from cli.plugin.forest import AT_ONCE, read_nodes
-from cli.plugin.limits import caveats
+from cli.plugin.limits import caveats, limits_of
+from cli.plugin.output import report
 from cli.plugin.session import Session, attempting, list_if_allowed
-from cli.plugin.terminal import say
-from cli.plugin.tree import draw, members, roots
+from cli.plugin.tree import document, draw, graph, members, roots
 from shared.api import keys
+from shared.api.quantity import show_all
 from shared.api.resource import QUOTAS, RESOURCE_QUOTAS, Json, Resource
 from shared.forest.quotas import Generated, Quota
 from shared.kube.client import Client, named
 
 
-async def show(session: Session, names: Sequence[str]) -> None:
+async def show(session: Session, names: Sequence[str], output: str) -> None:
     nodes = await read_nodes(session.client, names)
     tops = names or roots(nodes)
     drawn = members(nodes, tops)
@@ -34,7 +36,15 @@ async def show(session: Session, names: Sequence[str]) -> None:
         for top in dict.fromkeys(tops)
         if top in usage and nodes[top].parent and nodes[top].parent not in drawn
     ]
-    say(*draw(nodes, tops, beside(quotas, usage)), *([""] if notes else []), *notes)
+    data: Json = document(nodes, tops) | {"notes": notes}
+    for entry in data["namespaces"]:
+        name = entry["name"]
+        limits = [limit.document() for quota in quotas.get(name, ()) for limit in limits_of(quota)]
+        entry["limits"] = limits if name in held else None
+        entry["uses"] = show_all(usage.get(name, {})) if name in counters else None
+    bars = beside(quotas, usage)
+    text = [*draw(nodes, tops, bars), *([""] if notes else []), *notes]
+    report(output, data, graph(output, nodes, tops, bars) if output in FORMATS else text)
 
 
 async def _by_namespace(

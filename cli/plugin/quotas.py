@@ -5,23 +5,27 @@ from datetime import UTC, datetime
 
 import click
 
+from cli.plugin.output import as_list, report
+from cli.plugin.overview import list_visible
 from cli.plugin.quota_table import quota_table
 from cli.plugin.session import Session, attempting
-from cli.plugin.terminal import say
 from shared.api.names import quote
 from shared.api.resource import QUOTAS, Json
 from shared.kube.client import path_of
 
 
-async def show(session: Session, names: Sequence[str], *, everywhere: bool, labels: bool) -> None:
+async def show(session: Session, names: Sequence[str], *, everywhere: bool, labels: bool, output: str) -> None:
     client, namespace = session
     where = "any namespace" if everywhere else f"namespace {quote(namespace)}"
     quotas: list[Json] = []
     failures = []
     if everywhere or not names:
         with attempting("list the quotas"):
-            quotas = (await client.request("GET", path_of(QUOTAS, "" if everywhere else namespace))).get("items") or []
-        if not quotas:
+            visible = await list_visible(client, QUOTAS) if everywhere else None
+            if visible is None:
+                visible = (await client.request("GET", path_of(QUOTAS, "" if everywhere else namespace))).get("items")
+            quotas = visible or []
+        if not quotas and not output:
             hint = "" if everywhere else "; --inherited shows those of its ancestors"
             raise click.ClickException(f"there are no hierarchical quotas in {where}{hint}")
     else:
@@ -31,7 +35,7 @@ async def show(session: Session, names: Sequence[str], *, everywhere: bool, labe
                     quotas.append(await client.get(QUOTAS, name, namespace))
             except click.ClickException as failure:  # As with kubectl, the others are still shown.
                 failures.append(failure.message)
-    if quotas:
-        say(*quota_table(quotas, datetime.now(UTC), namespaces=everywhere, labels=labels))
+    if quotas or output:
+        report(output, as_list(quotas), quota_table(quotas, datetime.now(UTC), namespaces=everywhere, labels=labels))
     if failures:
         raise click.ClickException("; ".join(failures))

@@ -26,7 +26,7 @@ class Session(NamedTuple):
     namespace: str
 
 
-def run_in_session(action: Callable[[Session], Awaitable[None]], flags: dict[str, Any]) -> None:
+def run_in_session(action: Callable[[Session], Awaitable[None]], flags: dict[str, Any], *, quiet: bool = False) -> None:
     kubeconfig, timeout = flags.pop("kubeconfig", ""), flags.pop("request_timeout")
 
     async def run() -> None:
@@ -34,7 +34,8 @@ def run_in_session(action: Callable[[Session], Awaitable[None]], flags: dict[str
             path = Path(kubeconfig) if kubeconfig else None
             connection = await connect(path, Overrides(**flags), prefer_in_cluster=False)
         # The retries are only those that a busy server asks for, with 429.
-        async with Client(connection, timeout=timeout or FOREVER, pool=16, retries=3, on_warning=_pass_on) as client:
+        on_warning = None if quiet else _pass_on
+        async with Client(connection, timeout=timeout or FOREVER, retries=3, on_warning=on_warning) as client:
             await action(Session(client, connection.namespace))
 
     asyncio.run(run())

@@ -4,9 +4,10 @@ import time
 
 from cli.plugin.forest import read_nodes
 from cli.plugin.layout import table
+from cli.plugin.output import report
 from cli.plugin.policies import PolicyView, if_allowed
 from cli.plugin.session import Session, attempting
-from cli.plugin.terminal import say, warn
+from cli.plugin.terminal import warn
 from cli.plugin.tree import members
 from shared.api import keys
 from shared.api.names import quote
@@ -23,7 +24,7 @@ _HEADER = ["NAMESPACE", "SECRET", "MODE", "VERDICT", "REASON"]
 _DEFAULTS = Tokens.model_validate({"mode": TokenMode.DISABLED})
 
 
-async def show(session: Session, top: str) -> None:
+async def show(session: Session, top: str, output: str) -> None:
     client, view = session.client, PolicyView(session.client)
     found: dict[str, list[Token]] = {}
     for name in sorted(members(await read_nodes(client, [top]), [top])):
@@ -33,7 +34,7 @@ async def show(session: Session, top: str) -> None:
             found[name] = tokens
             await view.read(name)
     if not found:
-        say(f"No static tokens in {top} or its descendants")
+        report(output, {"tokens": []}, [f"No static tokens in {top} or its descendants"])
         return
     with attempting("read since when the use of tokens is recorded"):
         item, _ = await if_allowed(client.find(CONFIG_MAPS, keys.TRACKING_NAME, keys.TRACKING_NAMESPACE))
@@ -42,7 +43,8 @@ async def show(session: Session, top: str) -> None:
         settings = in_force(Tokens, view.policies, forest, name)
         mode = settings.mode if settings else _why_off(view, forest, name)
         rows += await _rows(client, name, tokens, mode, settings or _DEFAULTS, Tracking.read(item) if item else None)
-    say(*table(rows))
+    entries = [dict(zip(map(str.lower, _HEADER), row, strict=True)) for row in rows[1:]]
+    report(output, {"tokens": entries}, table(rows))
     for caveat in view.caveats():
         warn(caveat)
 

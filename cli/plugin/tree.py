@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from cli.plugin import drawing
 from cli.plugin.layout import condition_line
 from shared.api.keys import SUBNAMESPACE_OF
 from shared.api.resource import Json
@@ -14,6 +15,7 @@ class Node(NamedTuple):
     subnamespace: bool = False
     in_cycle: bool = False
     conditions: tuple[str, ...] = ()
+    reported: tuple[Json, ...] = ()  # The same conditions, as they are stored.
 
 
 def node_of(namespace: Json, hierarchy: Json | None) -> Node:
@@ -25,6 +27,7 @@ def node_of(namespace: Json, hierarchy: Json | None) -> Node:
         subnamespace=SUBNAMESPACE_OF in (namespace["metadata"].get("annotations") or {}),
         in_cycle=any(condition["reason"] == "InCycle" for condition in conditions),
         conditions=tuple(map(condition_line, conditions)),
+        reported=tuple(conditions),
     )
 
 
@@ -64,6 +67,38 @@ def draw(
     if footnotes:
         lines += ["", "Conditions:", *(f"{number}) {text}" for text, number in footnotes.items())]
     return lines
+
+
+def graph(
+    form: str, nodes: Mapping[str, Node], tops: Iterable[str], beside: Mapping[str, Sequence[str]] | None = None
+) -> list[str]:
+    """Draw the same as dot or Mermaid source. A dashed line leads to a subnamespace, and a cycle is drawn as one."""
+    labels = {}
+    for name in members(nodes, tops):
+        notes = [each["reason"] for each in nodes[name].reported]
+        notes += [" ".join(text.split()) for text in (beside or {}).get(name, ())]
+        labels[name] = f"{name} ({'; '.join(notes)})" if notes else name
+    edges = [
+        drawing.Edge(nodes[name].parent, name, dashed=nodes[name].subnamespace)
+        for name in labels
+        if nodes[name].parent in labels
+    ]
+    return drawing.draw(form, labels, edges)
+
+
+def document(nodes: Mapping[str, Node], tops: Sequence[str]) -> Json:
+    """The list is flat and in the order drawn, so that neither depth nor a cycle troubles whoever reads it."""
+    entries = [
+        {
+            "name": name,
+            "parent": nodes[name].parent,
+            "children": nodes[name].children,
+            "subnamespace": nodes[name].subnamespace,
+            "conditions": nodes[name].reported,
+        }
+        for name in members(nodes, tops)
+    ]
+    return {"roots": list(dict.fromkeys(tops)), "namespaces": entries}
 
 
 def _lay_out(rows: Sequence[tuple[str, str, Sequence[str]]]) -> list[str]:
