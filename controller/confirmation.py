@@ -12,8 +12,10 @@ from shared.forest.copies import Action, Step
 from shared.forest.records import Config
 from shared.forest.sources import Destination, Source, reach_of
 from shared.forest.tree import Forest
+from shared.forest.tree_rules import is_enforced
 from shared.kube.client import Client
 from shared.kube.queue import Stale
+from shared.rule_survey import confirm_rules
 
 # One reading serves a whole fan-out, for as long as the cache keeps saying the same.
 _VALID_SECONDS = 10.0
@@ -31,6 +33,9 @@ class Confirmation:
     def forget(self, kind: Tracked, namespace: str, name: str) -> None:
         self._confirmed.pop((kind.resource.name, namespace, name), None)
 
+    def forget_all(self) -> None:
+        self._confirmed.clear()
+
     async def confirm(self, kind: Tracked, destination: Destination, step: Step, config: Config | None) -> None:
         """Raise Stale unless the cluster agrees with what the cache says of the step's source, and of the modes."""
         if step.source and step.action is not Action.OVERWRITE:
@@ -44,6 +49,8 @@ class Confirmation:
             cached = self._forest.namespaces.get(destination.name)
             if not cached or cached.labels != live["metadata"].get("labels"):
                 raise Stale("the namespace has been relabelled")
+            if self._forest.has_tree_rules:  # They decide which labels it inherits.
+                await confirm_rules(self._client, self._forest, destination.ancestors)
 
     async def _confirm_source(
         self, kind: Tracked, origin: str, name: str, cached: Source | None, config: Config | None
@@ -72,5 +79,7 @@ class Confirmation:
             # Setting a kind to Ignore and then deleting a source is how its copies are kept.
             if (Config.read(modes).entries if modes else ()) != (config.entries if config else ()):
                 raise Stale("the modes have changed")
+            if cached and not is_enforced(kind.resource):
+                await confirm_rules(self._client, self._forest, self._forest.lineage(origin).names)
             if kind.sources.get(origin, name) is cached:
                 self._confirmed[key] = time.monotonic() + _VALID_SECONDS

@@ -13,6 +13,7 @@ from shared.api.resource import HIERARCHIES, NAMESPACES, Json
 from shared.feed import Feed
 from shared.forest.conditions import Problem, namespace_problems
 from shared.forest.hierarchy import Plan, in_parts, is_guarded, plan_namespace
+from shared.forest.inheritance import read_record, recorded
 from shared.forest.metadata import is_structural
 from shared.forest.records import Namespace
 from shared.forest.tree import Halt
@@ -20,6 +21,15 @@ from shared.kube.client import Client
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.events import Recorder, Subject, timestamp
 from shared.kube.queue import Stale, WorkQueue
+from shared.rule_survey import confirm_rules
+
+
+def _disinherited(plan: Plan) -> set[str]:
+    """Give the keys that a namespace is to stop inheriting by its tree's rules."""
+    if keys.INHERITED_METADATA not in plan.annotations:
+        return set()
+    kept = read_record(plan.annotations[keys.INHERITED_METADATA] or "")
+    return {key for _, key in recorded(plan.namespace).keys() - kept.keys()}
 
 
 class HierarchyReconciler:
@@ -115,6 +125,8 @@ class HierarchyReconciler:
         for resource, name, namespace in plan.absences:
             if await self._client.find(resource, name, namespace, metadata_only=True):
                 raise Stale(f"{resource.kind} {name} exists")
+        if _disinherited(plan):
+            await confirm_rules(self._client, self._forest, self._forest.lineage(plan.namespace.name).names[1:])
         if plan.lets_hierarchy_go:
             live = await self._client.find(NAMESPACES, plan.namespace.name, metadata_only=True)
             if not live or "deletionTimestamp" in live["metadata"]:
@@ -146,6 +158,7 @@ class HierarchyReconciler:
                         namespace = await self._patch_namespace(namespace, part)
             raise
         gone = {key for patch in (labels, annotations) for key, value in patch.items() if value is None}
+        gone -= {keys.INHERITED_METADATA, *_disinherited(plan)}
         if removed := sorted(key for key in gone if not is_structural(key)):
             message = f"Removed {quote_all(removed)}: these keys are managed, and no level of the tree sets them"
             self._warn(namespace.name, "ManagedMetadataRemoved", message)

@@ -13,6 +13,7 @@ from controller.installation import InstallationReconciler
 from controller.policy_manager import PolicyManager
 from controller.propagation import WRITES_AT_ONCE, PropagationReconciler
 from controller.quota_manager import QuotaController
+from controller.rule_marks import MarkReconciler
 from controller.sources import SourceReconciler
 from shared.api import keys
 from shared.api.models import AnchorState
@@ -63,6 +64,7 @@ class Controller(Listener):
             self._quota_gap,
             self._wake_anchors,
         )
+        self._marks = MarkReconciler(feed, client, events, self._rules_changed)
         self._anchors = AnchorReconciler(
             feed,
             client,
@@ -85,6 +87,7 @@ class Controller(Listener):
                 tasks.create_task(self._events.run())
                 tasks.create_task(self._keep_config())
                 tasks.create_task(self._policies.run())
+                tasks.create_task(self._marks.queue.run(workers=2))
                 if self._quotas:
                     tasks.create_task(self._quotas.run())
                 tasks.create_task(self._sources.queue.run(_WORKERS))
@@ -104,6 +107,7 @@ class Controller(Listener):
         for kind in self._feed.kinds.tracked.values():
             self._report_sources(kind)
         self.own_crds_changed()
+        self._marks.check_all()
         self._config.check(within=0)
 
     def placement_changed(self, name: str, old_parent: str) -> None:
@@ -114,11 +118,13 @@ class Controller(Listener):
             self._policies.placement_changed(member, root)
         for parent in filter(None, {old_parent, self._forest.parent(name)}):
             self._hierarchy.queue.add(parent, urgent=is_newborn(self._forest, name))
+            self._policies.tree_changed(parent)
         if self._quotas:
             self._quotas.placement_changed(name, old_parent)
 
     def namespace_changed(self, name: str, *, relabelled: bool) -> None:
         self._hierarchy.queue.add(name, urgent=is_newborn(self._forest, name))
+        self._marks.namespace_changed(name)
         if relabelled:
             self._propagation.check(name)
         self._wake_anchors([name])
@@ -128,6 +134,7 @@ class Controller(Listener):
         if came_or_went:
             self._hierarchy.queue.add(parent)
             self._hierarchy.queue.add(name)
+            self._policies.tree_changed(parent)
 
     def anchor_vanished(self, anchor: Anchor) -> None:
         self._anchors.births.note_vanished(anchor)
@@ -168,9 +175,17 @@ class Controller(Listener):
 
     def policy_changed(self, origin: str, *, spec_changed: bool) -> None:
         self._policies.policy_changed(origin, spec_changed=spec_changed)
+        self._marks.check(origin)
 
     def baseline_changed(self, name: str, *, spec_changed: bool) -> None:
         self._policies.baseline_changed(name, spec_changed=spec_changed)
+
+    def _rules_changed(self, origin: str) -> None:
+        self._confirmation.forget_all()
+        for member in self._forest.subtree(origin) if origin else self._forest.namespaces:
+            self._hierarchy.queue.add(member)
+            self._propagation.check(member)
+            self._policies.check_status(member)
 
     def _quota_gap(self, name: str) -> Gap | None:
         return self._quotas.limits.gap(name) if self._quotas else None

@@ -7,7 +7,8 @@ from shared.api import keys
 from shared.api.resource import Json
 from shared.feed import Feed
 from shared.forest.baselines import Baseline
-from shared.forest.policies import CLUSTER, Policy, policy_status
+from shared.forest.policies import CLUSTER, Findings, Policy, policy_status
+from shared.forest.rule_reports import rules_status
 from shared.kube.client import Client, path_of
 from shared.kube.events import timestamp
 from shared.kube.informer import Informer
@@ -35,7 +36,9 @@ class PolicyReconciler:
         await policies.current.wait()
         if not (policy := policies.by_origin.get(origin)):
             return
-        status = policy_status(policy, policies.by_origin, forest, self._failure(), timestamp())
+        of_rules, remarks = rules_status(forest, origin)
+        found = Findings(remarks=tuple(remarks))
+        status = policy_status(policy, policies.by_origin, forest, self._failure(), timestamp(), found) | of_rules
         if origin == CLUSTER:
             await write_status(self._client, policies.of_cluster, "", keys.CLUSTER_POLICY_NAME, policy, status)
         elif origin not in forest.namespaces:

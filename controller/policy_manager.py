@@ -57,6 +57,16 @@ class PolicyManager:
         self._tokens.check(member, root)
         self._statuses.check(member)
 
+    def check_status(self, origin: str) -> None:
+        self._statuses.check(origin)
+
+    def tree_changed(self, parent: str) -> None:
+        """The namespaces below this one have changed, which the limits above it count."""
+        if parent and self._forest.tree_rules:
+            for rules in self._forest.rules_over(self._forest.lineage(parent).names):
+                if rules.limits:
+                    self._statuses.check(rules.origin)
+
     def limits_changed(self, namespace: str) -> None:
         self._baselines.check_namespace(namespace)
 

@@ -71,6 +71,7 @@ class PropagationReconciler:
 
     async def _reconcile(self, namespace: str) -> None:
         await self._feed.structure.current.wait()
+        await self._feed.policies.current.wait()
         unchecked = self._unchecked.pop(namespace, set())
         try:
             await self._converge(namespace, unchecked)

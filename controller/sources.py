@@ -12,6 +12,7 @@ from shared.feed import Feed
 from shared.feed.tracked import Tracked
 from shared.forest.content import content_of
 from shared.forest.sources import Source
+from shared.forest.tree_rules import ruling
 from shared.kube.client import Client
 from shared.kube.events import Recorder, Subject
 from shared.kube.queue import Stale, WorkQueue
@@ -41,13 +42,18 @@ class SourceReconciler:
         source = kind.sources.get(namespace, name)
         if not self._feed.forest.children(namespace):
             self._histories.pop(key, None)
-        elif source and source.reach.possible(kind.sources.mode):
+        elif source and self._may_spread(kind, namespace, source):
             if reach_changed and key in self._histories:
                 self._histories[key].announced = False
             self.queue.add(key)
         elif reach_changed:
             self._histories.pop(key, None)
             self._announce(*key)
+
+    def _may_spread(self, kind: Tracked, namespace: str, source: Source) -> bool:
+        forest = self._feed.forest
+        levels = forest.rules_over(forest.lineage(namespace).names) if forest.has_tree_rules else ()
+        return source.reach.possible(kind.sources.mode, ruling(levels, kind.resource, source.reach.labels))
 
     def forget(self, kind: Tracked) -> None:
         self._histories = {key: history for key, history in self._histories.items() if key[0] is not kind}

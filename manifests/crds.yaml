@@ -525,6 +525,41 @@ spec:
             type: object
           spec:
             properties:
+              inherit:
+                description: Which of a namespace's own metadata its descendants inherit.
+                properties:
+                  annotations:
+                    description: The keys of annotations that they inherit.
+                    items:
+                      maxLength: 320
+                      type: string
+                    maxItems: 64
+                    type: array
+                  labels:
+                    description: The keys of labels that descendants inherit.
+                    items:
+                      maxLength: 320
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
+              limits:
+                description: The names, depth and size of the subtree.
+                properties:
+                  maxDepth:
+                    description: How many levels there may be below this namespace.
+                    minimum: 0
+                    type: integer
+                  maxNamespaces:
+                    description: How many namespaces there may be below it.
+                    minimum: 0
+                    type: integer
+                  namePattern:
+                    description: An RE2 pattern for each subnamespace's whole name. ${parent} stands for the name of its parent,
+                      and ${namespace} for the one that sets the limit.
+                    maxLength: 256
+                    type: string
+                type: object
               mesh:
                 description: Which services Istio's proxies are told about.
                 properties:
@@ -568,6 +603,43 @@ spec:
                     type: string
                 required:
                 - mode
+                type: object
+              propagation:
+                description: Which objects propagate from here and from below.
+                properties:
+                  onlyListed:
+                    description: Stops every other kind, except Roles and RoleBindings.
+                    type: boolean
+                  resources:
+                    description: The rule for each kind.
+                    items:
+                      properties:
+                        group:
+                          description: Its API group. Empty matches the name in any group.
+                          maxLength: 253
+                          type: string
+                        none:
+                          description: No object of this kind propagates.
+                          type: boolean
+                        only:
+                          description: A label selector, such as `share=true`. Objects that it does not match stay where they
+                            are.
+                          maxLength: 1024
+                          type: string
+                        optIn:
+                          description: A label selector, or `*`. Under AllowPropagate, what it matches needs no annotation.
+                          maxLength: 1024
+                          type: string
+                        resource:
+                          description: The resource's plural name, such as `secrets`.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - resource
+                      type: object
+                    maxItems: 64
+                    type: array
                 type: object
               tokens:
                 description: Invalidation of static ServiceAccount tokens.
@@ -642,6 +714,19 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
+              depth:
+                description: How many levels there are below, while limits cap the size.
+                minimum: 0
+                type: integer
+              namespaces:
+                description: How many there are below, while limits cap the size.
+                minimum: 0
+                type: integer
+              rules:
+                description: The rules of the tree that apply here, the ancestors' included.
+                items:
+                  type: string
+                type: array
             type: object
         type: object
     served: true
@@ -699,6 +784,41 @@ spec:
               defaults:
                 description: Acts as a NamespacePolicy in the parent of every root.
                 properties:
+                  inherit:
+                    description: Which of a namespace's own metadata its descendants inherit.
+                    properties:
+                      annotations:
+                        description: The keys of annotations that they inherit.
+                        items:
+                          maxLength: 320
+                          type: string
+                        maxItems: 64
+                        type: array
+                      labels:
+                        description: The keys of labels that descendants inherit.
+                        items:
+                          maxLength: 320
+                          type: string
+                        maxItems: 64
+                        type: array
+                    type: object
+                  limits:
+                    description: The names, depth and size of the subtree.
+                    properties:
+                      maxDepth:
+                        description: How many levels there may be below this namespace.
+                        minimum: 0
+                        type: integer
+                      maxNamespaces:
+                        description: How many namespaces there may be below it.
+                        minimum: 0
+                        type: integer
+                      namePattern:
+                        description: An RE2 pattern for each subnamespace's whole name. ${parent} stands for the name of its
+                          parent, and ${namespace} for the one that sets the limit.
+                        maxLength: 256
+                        type: string
+                    type: object
                   mesh:
                     description: Which services Istio's proxies are told about.
                     properties:
@@ -743,6 +863,43 @@ spec:
                     required:
                     - mode
                     type: object
+                  propagation:
+                    description: Which objects propagate from here and from below.
+                    properties:
+                      onlyListed:
+                        description: Stops every other kind, except Roles and RoleBindings.
+                        type: boolean
+                      resources:
+                        description: The rule for each kind.
+                        items:
+                          properties:
+                            group:
+                              description: Its API group. Empty matches the name in any group.
+                              maxLength: 253
+                              type: string
+                            none:
+                              description: No object of this kind propagates.
+                              type: boolean
+                            only:
+                              description: A label selector, such as `share=true`. Objects that it does not match stay where
+                                they are.
+                              maxLength: 1024
+                              type: string
+                            optIn:
+                              description: A label selector, or `*`. Under AllowPropagate, what it matches needs no annotation.
+                              maxLength: 1024
+                              type: string
+                            resource:
+                              description: The resource's plural name, such as `secrets`.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - resource
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
                   tokens:
                     description: Invalidation of static ServiceAccount tokens.
                     properties:
@@ -772,6 +929,24 @@ spec:
                     required:
                     - mode
                     type: object
+                type: object
+              inheritable:
+                description: The keys that an inherit section may name.
+                properties:
+                  annotations:
+                    description: The same for annotations.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 64
+                    type: array
+                  labels:
+                    description: RE2 patterns, each for whole keys of labels.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 64
+                    type: array
                 type: object
               istio:
                 description: How Istio is installed, for the mesh sections.
@@ -878,6 +1053,19 @@ spec:
                   - message
                   - lastTransitionTime
                   type: object
+                type: array
+              depth:
+                description: How many levels there are below, while limits cap the size.
+                minimum: 0
+                type: integer
+              namespaces:
+                description: How many there are below, while limits cap the size.
+                minimum: 0
+                type: integer
+              rules:
+                description: The rules of the tree that apply here, the ancestors' included.
+                items:
+                  type: string
                 type: array
             type: object
         type: object

@@ -1,7 +1,7 @@
 """A small forest read live, for decisions that must see every write acknowledged before them."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from shared.api import keys
 from shared.api.names import is_dns_label
@@ -10,12 +10,15 @@ from shared.feed.tracked import SOURCES
 from shared.forest.baselines import is_baseline
 from shared.forest.content import content_of
 from shared.forest.kinds import Kind
+from shared.forest.limits import capped_above
 from shared.forest.moves import Intent
 from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.sources import Source, Sources
 from shared.forest.tree import Forest
+from shared.forest.tree_rules import CLUSTER
 from shared.kube.client import EVERYTHING, Client, Query, named
 from shared.ledger import MoveLedger
+from shared.rule_survey import read_all_rules
 
 _METADATA = Query(metadata_only=True)
 
@@ -31,6 +34,7 @@ class Survey:
         self._visited: set[str] = set()
         self._subtrees: set[str] = set()
         self._complete = False
+        self._has_rules = False
 
     async def read(self, *names: str) -> None:
         """Read these namespaces and all their ancestors."""
@@ -46,6 +50,31 @@ class Survey:
             else:
                 await asyncio.gather(*map(self._read_one, wanted))
             wanted = set(map(self.forest.last_known_parent, wanted))
+
+    async def read_rules(self) -> None:
+        """Read the rules of every tree, in two requests whatever the depth."""
+        if not self._has_rules:
+            for origin, rules in (await read_all_rules(self._client)).items():
+                self.forest.put_rules(origin, rules)
+            if mark := self._cached.rule_marks.get(CLUSTER):
+                self.forest.rule_marks[CLUSTER] = mark
+            self._has_rules = True
+
+    async def read_occupants(self, pending: Sequence[Intent], wanted: Sequence[Intent]) -> None:
+        """Read all that counts towards the limits on size which the wanted writes come under."""
+        intents, forest = [*pending, *wanted], self.forest
+        tops = {top for each in wanted if forest.caps_size for top, _ in capped_above(forest, each.parent, intents)}
+        if tops:
+            # An anchor brings a subtree only if orphans are waiting for its name.
+            bringing = (
+                each for each in intents if each.through != ANCHORS.plural or self._cached.children(each.namespace)
+            )
+            tops.update(each.namespace for each in bringing if not each.settled)
+            for top in tops:
+                await self.read_subtree(top)
+        holders = {member for top in tops for member in forest.subtree(top)}
+        holders.update(each.parent for each in pending if each.through == ANCHORS.plural)
+        await self.read_anchors_in(holders)
 
     async def read_children(self, name: str) -> None:
         """Read a namespace's children and its anchors."""

@@ -1,5 +1,6 @@
 """Rules for SubnamespaceAnchors."""
 
+import asyncio
 from http import HTTPStatus
 
 from shared.api import keys
@@ -11,6 +12,7 @@ from webhook.context import Context
 from webhook.orphans import check_orphaning, check_stopping_cascade
 from webhook.review import Denial, Request
 from webhook.structure import check_declared, check_name_is_free, check_overwrites
+from webhook.tree_limits import reserve_place, settle_places
 
 
 async def validate(context: Context, request: Request) -> None:
@@ -18,6 +20,7 @@ async def validate(context: Context, request: Request) -> None:
     if not request.new:
         if old:
             await _validate_deletion(context, request, old)
+            await settle_places(context, request)
         return
     new = _read(request, request.new)
     if old and keys.ANCHOR_FINALIZER in set(old.finalizers) - set(new.finalizers):
@@ -42,9 +45,14 @@ async def _validate_creation(context: Context, request: Request, anchor: Anchor)
     refused = f"cannot create subnamespace {quote(anchor.name)} in {quote(anchor.parent)}"
     context.require_managed(anchor.parent, refused)
     context.require_managed(anchor.name, refused)
-    if not (item := await context.client.find(NAMESPACES, anchor.name, metadata_only=True)):
+    survey = context.survey()
+    item, _ = await asyncio.gather(
+        context.client.find(NAMESPACES, anchor.name, metadata_only=True), survey.read_rules()
+    )
+    if not item:
         namespace = Namespace(anchor.name, {}, {keys.SUBNAMESPACE_OF: anchor.parent})
-        await check_name_is_free(context, request, context.survey(), namespace)
+        await check_name_is_free(context, request, survey, namespace)
+        await reserve_place(context, request, survey, anchor.name, anchor.parent)
     elif Namespace.read(item).owner != anchor.parent:
         why = f"namespace {quote(anchor.name)} already exists, and names are unique across the cluster; choose another"
         raise Denial(HTTPStatus.CONFLICT, f"{refused}: {why}")

@@ -35,7 +35,7 @@ async def validate(context: Context, request: Request) -> Approval | None:
         entry = entries[position]
         if tolerated[entry, problem]:
             tolerated[entry, problem] -= 1
-        elif problem.reason == NOT_FOUND and await _crd_could_supply(context, entry, catalogue):
+        elif problem.reason == NOT_FOUND and await crd_could_supply(context, entry, catalogue):
             warnings.append(f"{quote(entry.resource, 50)} is not served yet; it takes effect once its CRD is installed")
         else:
             causes.append((f"spec.resources[{position}]", problem.message))
@@ -53,7 +53,7 @@ async def validate(context: Context, request: Request) -> Approval | None:
     return Approval(warnings=warnings)
 
 
-async def _crd_could_supply(context: Context, entry: ResourceSpec, catalogue: Catalogue) -> bool:
+async def crd_could_supply(context: Context, entry: ResourceSpec, catalogue: Catalogue) -> bool:
     """A CRD's group has a dot, and is not one of Kubernetes' own. Anything else that is missing is a misspelling."""
     group, resource = entry.group.strip().lower(), entry.resource.strip().lower()
     if "." not in group or not all(map(is_dns_label, [resource, *group.split(".")])):
@@ -68,7 +68,8 @@ async def _crd_could_supply(context: Context, entry: ResourceSpec, catalogue: Ca
 async def _check_overwrites(context: Context, kind: Kind, before: Mode) -> None:
     survey = context.survey()
     sources = await survey.read_sources(kind)
-    suspects = sources.contested()
+    await survey.read_rules()
+    suspects = sources.contested(opted_in=survey.forest.has_tree_rules)
     await survey.read(*suspects)
     await refuse_new_clashes(
         survey,

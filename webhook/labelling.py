@@ -1,5 +1,6 @@
 """Gives a new namespace its labels at creation, so that it is never briefly outside its tree's policies."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -40,7 +41,8 @@ async def mutate(context: Context, request: Request) -> Approval | None:
 
 async def _wanted(context: Context, request: Request, namespace: Namespace) -> Metadata:
     survey = context.survey()
-    await survey.read(namespace.owner)
+    if namespace.owner:
+        await asyncio.gather(survey.read(namespace.owner), survey.read_rules())
     await survey.read_anchor(namespace.owner, namespace.name)
     trusted = replace(namespace, version="")
     if namespace.manager and not await context.is_external_manager(request.user_info, namespace.manager):

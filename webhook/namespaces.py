@@ -1,5 +1,6 @@
 """Rules for Namespaces."""
 
+import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
 from http import HTTPStatus
@@ -8,13 +9,16 @@ from shared.api import keys
 from shared.api.names import is_dns_label, quote, quote_all
 from shared.api.resource import ANCHORS, NAMESPACES
 from shared.forest.anchors import dependants
+from shared.forest.inheritance import handed_down
 from shared.forest.metadata import Metadata, birth_metadata, changes, is_structural, wanted_metadata
 from shared.forest.records import Namespace
 from webhook.context import Context
+from webhook.inherited import check_inherited, touches_inheritance
 from webhook.orphans import check_orphaning
 from webhook.review import Approval, Denial, Request
 from webhook.structure import check_move, check_name_is_free, check_overwrites, reserve_move
 from webhook.tokens import approve_move
+from webhook.tree_limits import settle_places
 
 
 async def validate(context: Context, request: Request) -> Approval | None:
@@ -24,6 +28,7 @@ async def validate(context: Context, request: Request) -> Approval | None:
     if not request.new:
         if old and not old.terminating and context.rules.manages(old.name):
             await _validate_deletion(context, request, old)
+            await settle_places(context, request)
         return None
     new = Namespace.read(request.new)
     labels = changes(old.labels if old else {}, new.labels)
@@ -58,6 +63,7 @@ async def _validate_creation(context: Context, request: Request, new: Namespace)
     computed = {key: value for key, value in wanted.labels.items() if is_structural(key)}
     _refuse_tree_labels(new.name, (key for key, value in new.labels.items() if computed.get(key) != value))
     _refuse_managed(new, wanted, _managed_keys(context, new.labels, new.annotations))
+    check_inherited(survey.forest, None, new)
     if new.owner:
         await reserve_move(context, request, survey, new.name, new.owner, NAMESPACES)
 
@@ -66,10 +72,11 @@ async def _validate_update(context: Context, request: Request, old: Namespace, n
     name = new.name
     labels, annotations = changes(old.labels, new.labels), changes(old.annotations, new.annotations)
     managed_keys = _managed_keys(context, labels, annotations)
-    if not (labels or managed_keys or old.owner != new.owner or old.manager != new.manager):
+    ruled = touches_inheritance(context.feed.forest, old, annotations)
+    if not (labels or managed_keys or ruled or old.owner != new.owner or old.manager != new.manager):
         return None
     survey = context.survey()
-    await survey.read(name)
+    await asyncio.gather(survey.read(name), survey.read_rules())
     forest = survey.forest
     if new.manager and (parent := forest.last_known_parent(name)):
         raise _forbidden(
@@ -83,6 +90,7 @@ async def _validate_update(context: Context, request: Request, old: Namespace, n
     _refuse_tree_labels(name, (key for key in labels if not (new.manager and keys.is_tree_label(key))))
     if managed_keys and not new.manager and forest.exists(name):
         _refuse_managed(new, wanted_metadata(forest, old, forest.lineage(name)), managed_keys)
+    check_inherited(forest, old, new)
 
     after = forest.copy()
     after.put_namespace(name, new)
@@ -96,6 +104,7 @@ async def _validate_update(context: Context, request: Request, old: Namespace, n
         # An anchor's managed labels replace a subnamespace's own, and descendants inherit them.
         await survey.read_anchor(new.owner, name)
         alone = not (moves or old.manager or new.manager or old.owner != new.owner)
+        alone = alone and handed_down(forest, old) == handed_down(forest, new)
         refused = f"cannot {'move' if moves else 'relabel'} {quote(name)}"
         await check_overwrites(
             context, survey, name, parent, lambda f: f.put_namespace(name, new), refused, alone=alone

@@ -1,5 +1,6 @@
 """Rules for copies and their sources."""
 
+import asyncio
 from http import HTTPStatus
 
 from shared.api import keys
@@ -10,6 +11,7 @@ from shared.forest import selectors
 from shared.forest.content import is_barred, same_copy
 from shared.forest.kinds import Kind
 from shared.forest.sources import Source, endangered
+from shared.forest.tree_rules import Ruling
 from webhook.baselines import check_binding_name
 from webhook.context import Context
 from webhook.review import Denial, Request
@@ -108,10 +110,15 @@ async def _check_descendants(context: Context, request: Request, item: Json, kin
     resource, origin, name = kind.resource, request.namespace, request.name
     new = Source.read(resource, item, context.rules)
     old = Source.read(resource, request.old, context.rules) if request.old else None
-    spreads = new.reach.possible(kind.mode) and not (old and old.reach == new.reach) and not new.terminating
+    # Whether a rule does opt it in is read live, and only if it could clash.
+    ruled = (
+        context.feed.forest.has_tree_rules or context.recent.has_config() or not context.feed.policies.current.is_set()
+    )
+    possible = new.reach.possible(kind.mode, Ruling.OPTED_IN if ruled else Ruling.AS_CONFIGURED)
+    spreads = possible and not (old and old.reach == new.reach) and not new.terminating
     if spreads and not is_barred(resource, item) and _may_clash(context, resource, origin, name):
         survey = context.survey()
-        sources = await survey.read_sources(kind, name=name)
+        sources, _ = await asyncio.gather(survey.read_sources(kind, name=name), survey.read_rules())
         await survey.read(*(holder for holder in sources.holders(name) if holder != origin))
         if victims := survey.living(endangered(survey.forest, sources, origin, name, old, new)):
             raise Denial(

@@ -8,10 +8,16 @@ from shared.forest.policies import Policy, describe_origin, lock_above
 from shared.policy_survey import read_policies
 from webhook import mesh
 from webhook.context import Context
-from webhook.review import Denial, Request
+from webhook.review import Approval, Denial, Request
+from webhook.tree_rules import check_rules
 
 
-async def validate(context: Context, request: Request) -> None:
+async def validate(context: Context, request: Request) -> Approval:
+    await _check_sections(context, request)
+    return Approval(warnings=await check_rules(context, request))
+
+
+async def _check_sections(context: Context, request: Request) -> None:
     if not request.new:
         return
     name, new = request.namespace, _read(request, request.new).levels

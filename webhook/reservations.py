@@ -1,4 +1,4 @@
-"""Keeps racing moves from forming a cycle, across any number of replicas."""
+"""Keeps racing writes from forming a cycle or passing a tree's limits, across any number of replicas."""
 
 import asyncio
 import time
@@ -7,7 +7,10 @@ from http import HTTPStatus
 
 from shared.api import keys
 from shared.api.names import quote
+from shared.api.resource import ANCHORS
+from shared.forest.limits import excess
 from shared.forest.moves import Intent, cycle, unsettled
+from shared.forest.tree import Forest
 from shared.ledger import MoveLedger, Page
 from shared.survey import Survey
 from webhook.clerk import Clerk
@@ -28,28 +31,52 @@ def cycle_denial(chain: list[str], *, racing: bool = False) -> Denial:
     return Denial(HTTPStatus.CONFLICT, f"{refused}: {why}")
 
 
+def _judge(forest: Forest, intent: Intent, pending: list[Intent]) -> Denial | None:
+    if intent.through != ANCHORS.plural and (chain := cycle(forest, intent.namespace, intent.parent, pending)):
+        return cycle_denial(chain, racing=True)
+    if forest.tree_rules and (why := excess(forest, intent, pending)):
+        return Denial(HTTPStatus.FORBIDDEN, f"cannot put {quote(intent.namespace)} below {quote(intent.parent)}: {why}")
+    return None
+
+
 class Reservations:
     def __init__(self, ledger: MoveLedger, new_survey: Callable[[], Survey]) -> None:
         self._ledger = ledger
         self._new_survey = new_survey
         self._clerk = Clerk(self._decide)
 
-    async def reserve(self, intent: Intent) -> None:
+    async def reserve(self, intent: Intent, *, dry_run: bool = False) -> None:
         """Record a move if it is safe whether or not each pending one is stored, and refuse it otherwise."""
-        if denial := await self._clerk.submit(intent):
+        if dry_run:
+            forest, pending = await self._survey(await self._ledger.read() or Page("", []), [intent])
+            denial = _judge(forest, intent, pending)
+        else:
+            denial = await self._clerk.submit(intent)
+        if denial:
             raise denial
+
+    async def settle(self) -> None:
+        """Drop the entries whose writes have been stored."""
+        if (page := await self._ledger.read()) and page.intents:
+            _, intents = await self._survey(page, [])
+            if intents != page.intents:
+                await self._ledger.write(Page(page.version, intents))
+
+    async def _survey(self, page: Page, wanted: list[Intent]) -> tuple[Forest, list[Intent]]:
+        survey = self._new_survey()
+        names = (name for intent in (*page.intents, *wanted) for name in (intent.namespace, intent.parent))
+        await asyncio.gather(survey.read(*names), survey.read_rules())
+        await survey.read_occupants(page.intents, wanted)
+        return survey.forest, unsettled(survey.forest, page.intents)
 
     async def _decide(self, wanted: list[Intent]) -> list[Denial | None]:
         # The ledger is read first: a move that is not in it is then either stored already, or has yet to reserve.
         page = await self._read_ledger()
-        survey = self._new_survey()
-        await survey.read(*(name for intent in (*page.intents, *wanted) for name in (intent.namespace, intent.parent)))
-        intents = unsettled(survey.forest, page.intents)
+        forest, intents = await self._survey(page, wanted)
         verdicts: list[Denial | None] = []
         for intent in wanted:
-            chain = cycle(survey.forest, intent.namespace, intent.parent, intents)
-            verdicts.append(cycle_denial(chain, racing=True) if chain else None)
-            if not chain:
+            verdicts.append(_judge(forest, intent, intents))
+            if not verdicts[-1]:
                 # One write may be reviewed several times.
                 intents = [other for other in intents if other._replace(at=0) != intent]
                 intents.append(intent._replace(at=time.time()))

@@ -18,6 +18,7 @@ from webhook.baselines import check_subnamespace_name
 from webhook.context import Context
 from webhook.reservations import cycle_denial
 from webhook.review import Denial, Request
+from webhook.tree_limits import check_names, check_new_name
 
 Change = Callable[[Forest], None]
 
@@ -60,14 +61,16 @@ async def check_move(context: Context, request: Request, survey: Survey, name: s
 async def reserve_move(
     context: Context, request: Request, survey: Survey, name: str, parent: str, kind: Resource
 ) -> None:
-    if request.dry_run or not parent:  # Becoming a root cannot close a cycle.
+    # Becoming a root can neither close a cycle nor pass a limit.
+    if not parent or (request.dry_run and not survey.forest.caps_size):
         return
     if request.old:
         base = f"{request.old['metadata'].get('uid', '')}/{request.old['metadata'].get('resourceVersion', '')}"
     else:
         base = base_of(survey.forest, name, kind.plural)
-    await context.reservations.reserve(Intent(name, parent, kind.plural, base))
-    context.recent.note_move(name, parent)
+    await context.reservations.reserve(Intent(name, parent, kind.plural, base), dry_run=bool(request.dry_run))
+    if not request.dry_run:
+        context.recent.note_move(name, parent)
 
 
 async def check_name_is_free(context: Context, request: Request, survey: Survey, namespace: Namespace) -> None:
@@ -75,6 +78,7 @@ async def check_name_is_free(context: Context, request: Request, survey: Survey,
     name, cached, forest = namespace.name, context.feed.forest, survey.forest
     if namespace.owner:
         await check_subnamespace_name(context, request, name)
+        await check_new_name(survey, name, namespace.owner)
     suspect = cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set()
     if not suspect and not await context.client.glance(NAMESPACES, keys.tree_label(name)):
         return
@@ -101,13 +105,15 @@ async def check_name_is_free(context: Context, request: Request, survey: Survey,
 async def check_overwrites(
     context: Context, survey: Survey, name: str, parent: str, change: Change, refused: str, *, alone: bool = False
 ) -> None:
-    """Refuse a change after which a source would overwrite somebody's own object.
+    """Refuse a change after which a source would overwrite somebody's own object, or a name break a rule.
 
     `parent` is the one that `name` will have. With `alone`, the change cannot affect its descendants.
     """
     before = survey.forest
-    in_force, _ = await asyncio.gather(
-        context.feed.kinds.read_live(context.client), survey.read() if alone else survey.read_subtree(name)
+    in_force, *_ = await asyncio.gather(
+        context.feed.kinds.read_live(context.client),
+        survey.read() if alone else survey.read_subtree(name),
+        survey.read_rules(),
     )
     affected = {name} if alone else set(before.subtree(name))
     involved = {*affected, *before.pedigree(name), *(before.pedigree(parent) if before.exists(parent) else ())}
@@ -116,6 +122,7 @@ async def check_overwrites(
     kinds = await asyncio.gather(*(survey.read_sources(k, involved) for k in in_force.values() if k.mode.propagates))
     after = before.copy()
     change(after)
+    check_names(before, after, name, refused)
     await refuse_new_clashes(survey, affected, Scene(before, kinds), Scene(after, kinds), refused)
 
 

@@ -4,6 +4,7 @@ from cli.plugin.output import report
 from cli.plugin.policies import PolicyView, if_allowed
 from cli.plugin.session import Session, attempting
 from cli.plugin.terminal import warn
+from cli.plugin.tree_rules import explain_rules, rules_document
 from shared.api.names import quote
 from shared.api.policies import SECTIONS, Section
 from shared.api.resource import NAMESPACES, ROLE_BINDINGS, Json
@@ -36,6 +37,8 @@ async def explain(session: Session, name: str, output: str) -> None:
         lines.append(f"Frozen: nothing that depends on ancestry changes while {cause}")
     for section in SECTIONS:
         lines += explain_section(section, view.policies, lineage.names, partial=bool(view.hidden))
+    tree_rules = rules_document(forest, view.policies, lineage.names, view.hidden)
+    lines += explain_rules(tree_rules)
     lines += explain_baselines(baselines, forest, name, bindings)
     document = {
         "namespace": name,
@@ -43,6 +46,7 @@ async def explain(session: Session, name: str, output: str) -> None:
         "ancestry": lineage.names[::-1],
         "frozen": forest.frozen(lineage),
         "policies": {section.key: _section_document(section, view.policies, lineage.names) for section in SECTIONS},
+        "tree": tree_rules,
         "baselines": _baseline_entries(baselines, forest, name, bindings),
         "hidden": [describe_origin(origin) for origin in view.hidden],
     }

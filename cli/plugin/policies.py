@@ -55,6 +55,10 @@ class PolicyView:
         for name, (namespace, hierarchy) in records:
             forest.put_namespace(name, namespace)
             forest.put_hierarchy(name, hierarchy)
+        for origin, policy in self.policies.items():
+            forest.put_rules(origin, policy.rules)
+        for origin in self.hidden:  # Its rules are out of sight, not lost.
+            forest.rule_marks.pop(origin, None)
         return forest
 
     def caveats(self) -> list[str]:

@@ -28,6 +28,17 @@ COLLECTORS = ("system:serviceaccount:kube-system:generic-garbage-collector", "sy
 CHANGES_SPEC = (
     "request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec"
 )
+_HAD_RULES = (
+    "has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) "
+    "|| has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) "
+    "&& (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))"
+)
+# Deleting a policy changes where objects go, and an owner would have the garbage collector delete it.
+CHANGES_POLICY = (
+    f"request.operation == 'DELETE' ? {_HAD_RULES} : ({CHANGES_SPEC} || (has(object.metadata.ownerReferences) && "
+    "(!has(oldObject.metadata.ownerReferences) "
+    "|| object.metadata.ownerReferences != oldObject.metadata.ownerReferences)))"
+)
 IS_TOKEN = f"has(object.type) && object.type == '{keys.TOKEN_TYPE}'"
 
 
@@ -131,7 +142,7 @@ def _touches_managed_namespace(rules: Rules) -> str:
     label = _any([_STRUCTURAL, _is_managed_key(rules.managed_labels, keys.NAMESPACE_NAME)])
     annotation = _any(
         [
-            f"k in {_literal([keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER])}",
+            f"k in {_literal([keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER, keys.INHERITED_METADATA, keys.HAS_RULES])}",
             _is_managed_key(rules.managed_annotations, keys.LAST_APPLIED),
         ]
     )
@@ -146,9 +157,10 @@ def _touches_managed_namespace(rules: Rules) -> str:
     is_subnamespace = _has("oldObject", "annotations", keys.SUBNAMESPACE_OF)
     is_child = _has_key("oldObject", "labels", f"k.endsWith('{keys.TREE_SUFFIX}') && k != {own_label}")
     relabels_member = f"({_changes('labels')} && {_any([is_parent, is_subnamespace, is_child])})"
+    annotates_heir = f"({_changes('annotations')} && {_has('oldObject', 'annotations', keys.INHERITED_METADATA)})"
     return _by_operation(
         _any([_has_key("object", "labels", f"{label} && !{ordinary}"), _has_key("object", "annotations", annotation)]),
-        _any([relabels_member, _changes_key("labels", label), _changes_key("annotations", annotation)]),
+        _any([relabels_member, annotates_heir, _changes_key("labels", label), _changes_key("annotations", annotation)]),
         _any([is_parent, is_subnamespace]),
     )
 

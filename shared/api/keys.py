@@ -13,6 +13,8 @@ HAS_CHILDREN = f"{GROUP}/has-children"
 SUBNAMESPACE_OF = f"{GROUP}/subnamespace-of"
 EXTERNAL_MANAGER = f"{GROUP}/managed-by"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
+INHERITED_METADATA = f"{GROUP}/inherited-metadata"
+HAS_RULES = f"{GROUP}/has-rules"
 
 # On copies.
 INHERITED_FROM = f"{GROUP}/inherited-from"
@@ -86,6 +88,10 @@ def tree_label(namespace: str) -> str:
 
 def is_tree_label(key: str) -> bool:
     return key.endswith(TREE_SUFFIX)
+
+
+def is_inheritable(key: str) -> bool:
+    return not is_hnc_key(key) and key not in (NAMESPACE_NAME, LAST_APPLIED)
 
 
 def is_hnc_key(key: str) -> bool:

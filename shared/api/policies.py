@@ -10,6 +10,7 @@ from shared.api.istio import MOST_LEARNED_HOSTS, is_dns_name, is_egress_host
 from shared.api.models import Condition, Model
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import RBAC_GROUP
+from shared.api.tree_rules import Inherit, Inheritable, Limits, Propagation
 from shared.api.trust import RegistryTrust
 
 M = TypeVar("M", bound=Model)
@@ -192,10 +193,16 @@ SECTIONS: tuple[type[Section], ...] = (
 class PolicySpec(Model):
     tokens: Tokens | None = Field(None, description="Invalidation of static ServiceAccount tokens.")
     mesh: Mesh | None = Field(None, description="Which services Istio's proxies are told about.")
+    propagation: Propagation | None = Field(None, description="Which objects propagate from here and from below.")
+    inherit: Inherit | None = Field(None, description="Which of a namespace's own metadata its descendants inherit.")
+    limits: Limits | None = Field(None, description="The names, depth and size of the subtree.")
 
 
 class PolicyStatus(Model):
     conditions: list[PolicyCondition] = Field([], description="Ready says whether the policy is in force, or why not.")
+    rules: list[str] = Field([], description="The rules of the tree that apply here, the ancestors' included.")
+    namespaces: int | None = Field(None, ge=0, description="How many there are below, while limits cap the size.")
+    depth: int | None = Field(None, ge=0, description="How many levels there are below, while limits cap the size.")
 
 
 class NamespacePolicy(Model):
@@ -207,6 +214,7 @@ class NamespacePolicy(Model):
 
 class ClusterPolicySpec(Model):
     defaults: PolicySpec | None = Field(None, description="Acts as a NamespacePolicy in the parent of every root.")
+    inheritable: Inheritable | None = Field(None, description="The keys that an inherit section may name.")
     registry_trust: RegistryTrust | None = Field(None, description="Lets CertInjections put CAs on nodes.")
     istio: Istio | None = Field(None, description="How Istio is installed, for the mesh sections.")
 

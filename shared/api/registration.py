@@ -175,14 +175,17 @@ def configurations(
         rules=[_rule("", ["namespaces"], _WRITES)],
         reinvocationPolicy="IfNeeded",
     )
+    changes_policy = not_teardown | {"changes-spec": cel.CHANGES_POLICY}
     policies = [
         *(
             webhook(
                 kind.name,
                 routes.BASELINES if kind is BASELINES else routes.POLICIES,
                 closed=True,
-                tests={"changes-spec": cel.CHANGES_SPEC},
-                rules=[_rule(kind.group, [kind.plural], _WRITES, kind.version)],
+                tests={"changes-spec": cel.CHANGES_SPEC} if kind is BASELINES else changes_policy,
+                rules=[
+                    _rule(kind.group, [kind.plural], _WRITES, kind.version) if kind is BASELINES else _own_rule(kind)
+                ],
             )
             for kind in (BASELINES, CLUSTER_POLICIES, NAMESPACE_POLICIES)
         ),

@@ -21,7 +21,7 @@ class Feed:
         self.kinds = KindFeed(client, rules, with_copies=with_copies)
         self.structure = StructureFeed(client, self.forest, on_crd_change=self.kinds.expect_new_catalogue)
         self.quotas = QuotaFeed(client, self.forest) if with_quotas else None
-        self.policies = PolicyFeed(client)
+        self.policies = PolicyFeed(client, self.forest)
         self.loaded = asyncio.Event()  # Until it is set, an absent object may only be one that is not listed yet.
 
     def listen(self, listener: Listener) -> None:

@@ -7,12 +7,14 @@ from shared.api.resource import BASELINES, CLUSTER_POLICIES, NAMESPACE_POLICIES
 from shared.feed.listener import Listener
 from shared.forest.baselines import Baseline
 from shared.forest.policies import Policy
+from shared.forest.tree import Forest
 from shared.kube.client import EVERYTHING, Client, Query, named
 from shared.kube.informer import Informer
 
 
 class PolicyFeed:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, forest: Forest) -> None:
+        self._forest = forest
         self.listener = Listener()
         self.current = asyncio.Event()  # Set while every watch here is following the cluster.
         self.by_origin: dict[str, Policy] = {}
@@ -50,6 +52,7 @@ class PolicyFeed:
             self.by_origin[origin] = new
         else:
             del self.by_origin[origin]
+        self._forest.put_rules(origin, new.rules if new else None)
         same = old and new and old.levels == new.levels
         same_istio = old and new and (old.istio, old.istio_faults) == (new.istio, new.istio_faults)
         self.listener.policy_changed(origin, spec_changed=not (same and same_istio))

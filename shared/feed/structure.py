@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from shared.api import keys
 from shared.api.resource import ANCHORS, CRDS, HIERARCHIES, NAMESPACES, Json, Resource
 from shared.feed.listener import Listener
+from shared.forest.inheritance import handed_down
 from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.tree import Forest
 from shared.kube.client import EVERYTHING, Client, Query
@@ -177,5 +178,5 @@ class StructureFeed:
         if not (namespace := forest.namespaces.get(name)):
             return None
         keeps_own = namespace.manager or forest.lacks_hierarchy(name)
-        own = (namespace.labels, namespace.annotations) if keeps_own else None
+        own = (namespace.labels, namespace.annotations) if keeps_own else handed_down(forest, namespace)
         return namespace.uid, namespace.terminating, forest.parent(name), forest.declared(namespace), own

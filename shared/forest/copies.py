@@ -98,7 +98,7 @@ def names_to_check(sources: Sources, copies: Mapping[str, Copy], destination: De
 def plan_copy(sources: Sources, destination: Destination, name: str, copy: Copy | None) -> Step | None:
     """Give the next step for one name in one namespace, or None if all is as it should be."""
     resource = sources.resource
-    winner = sources.winner(destination, name)
+    winner = sources.winner(destination, name, copy.origin if copy else "")
     if not winner:
         if copy and (copy.grants or not copy.terminating):
             return Step(Action.REVOKE if copy.terminating else Action.DELETE, resource, name, copy.origin, None, copy)

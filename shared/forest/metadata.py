@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from shared.api import keys
 from shared.api.names import is_label_value, is_qualified_name
+from shared.forest.inheritance import apply_inheritance
 from shared.forest.records import Declared, Namespace
 from shared.forest.rules import Rules
 from shared.forest.tree import Forest, Lineage
@@ -53,7 +54,9 @@ def wanted_metadata(forest: Forest, namespace: Namespace, lineage: Lineage) -> M
     labels |= managed.labels | _tree_labels(forest, namespace, lineage) | {keys.INCLUDED: "true"}
     if forest.is_parent(namespace.name):
         labels[keys.HAS_CHILDREN] = "true"
-    return Metadata(labels, _without(namespace.annotations, rules.manages_annotation) | managed.annotations)
+    annotations = _without(namespace.annotations, rules.manages_annotation) | managed.annotations
+    apply_inheritance(forest, namespace, lineage, labels, annotations)
+    return Metadata(labels, annotations)
 
 
 _ONLY_WHILE_MANAGED = (keys.INCLUDED, keys.HAS_CHILDREN)
@@ -61,8 +64,12 @@ _ONLY_WHILE_MANAGED = (keys.INCLUDED, keys.HAS_CHILDREN)
 
 def birth_metadata(forest: Forest, namespace: Namespace) -> Metadata:
     """Give the metadata for a namespace that is about to be created."""
+    return wanted_metadata(forest, namespace, birth_lineage(forest, namespace))
+
+
+def birth_lineage(forest: Forest, namespace: Namespace) -> Lineage:
     above = forest.lineage(namespace.owner) if forest.exists(namespace.owner) else Lineage([])
-    return wanted_metadata(forest, namespace, Lineage([namespace.name, *above.names], above.halt))
+    return Lineage([namespace.name, *above.names], above.halt)
 
 
 def overridden(forest: Forest, namespace: Namespace, wanted: Metadata) -> list[str]:

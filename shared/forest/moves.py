@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from shared.api.resource import NAMESPACES
+from shared.api.resource import ANCHORS, NAMESPACES
 from shared.forest.tree import Forest
 
 
@@ -40,7 +40,9 @@ def unsettled(forest: Forest, intents: Iterable[Intent]) -> list[Intent]:
     kept = []
     for intent in intents:
         name = intent.namespace
-        if not intent.settled and base_of(forest, name, intent.through) == intent.base:
+        if intent.through == ANCHORS.plural:  # It moves nothing, and only holds a place until the anchor does.
+            kept += [] if forest.anchor(intent.parent, name) else [intent]
+        elif not intent.settled and base_of(forest, name, intent.through) == intent.base:
             kept.append(intent)
         elif forest.exists(name) and forest.parent(name) == intent.parent != forest.namespaces[name].labelled_parent:
             kept.append(intent._replace(settled=True))
@@ -83,7 +85,7 @@ def cycle(forest: Forest, name: str, new_parent: str, intents: Iterable[Intent] 
     """Give a chain from `name` down to `new_parent` that exists, or would if some pending moves were stored."""
     possible: dict[str, list[str]] = {}
     for intent in intents:
-        if not intent.settled:
+        if not intent.settled and intent.through != ANCHORS.plural:
             possible.setdefault(intent.namespace, []).append(intent.parent)
     reached_from = {new_parent: ""}
     frontier = [new_parent]

@@ -10,10 +10,10 @@ from shared.api.policies import SECTIONS, Fault, Istio, Section, parse
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
 from shared.forest.conditions import ACTIVITIES_HALTED, Problem
 from shared.forest.tree import Forest, Lineage
+from shared.forest.tree_rules import CLUSTER as CLUSTER
+from shared.forest.tree_rules import TreeRules, read_rules
 
 S = TypeVar("S", bound=Section)
-
-CLUSTER = ""  # The origin of the cluster's defaults. Any other origin is a namespace.
 
 READY = "Ready"
 INVALID = "Invalid"
@@ -46,6 +46,7 @@ class Policy:
     status: Json
     istio: Istio | None = None  # The ClusterPolicy's, if it is stated and valid.
     istio_faults: tuple[Fault, ...] = ()
+    rules: TreeRules | None = None
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -59,7 +60,8 @@ class Policy:
                 levels[section] = Level(origin, settings, stated.get("locked") is True, faults)
         identity = metadata.get("uid", ""), metadata.get("resourceVersion", ""), metadata.get("generation", 0)
         istio = parse(Istio, spec["istio"], "spec.istio") if not origin and spec.get("istio") else (None, ())
-        return cls(origin, levels, *identity, item.get("status") or {}, istio=istio[0], istio_faults=istio[1])
+        status, rules = item.get("status") or {}, read_rules(item)
+        return cls(origin, levels, *identity, status, istio=istio[0], istio_faults=istio[1], rules=rules)
 
 
 Policies = Mapping[str, Policy]  # By origin.
@@ -130,7 +132,8 @@ def policy_status(
 ) -> Json:
     """Give a policy object's status. `failure` is what keeps the controller from acting on any policy."""
     problems = []
-    if faults := [fault for level in policy.levels.values() for fault in level.faults]:
+    faults = [fault for level in policy.levels.values() for fault in level.faults]
+    if faults := [*faults, *(policy.rules.faults if policy.rules else ())]:
         problems.append(invalidity(faults))
     elif policy.istio_faults:
         problems.append(invalidity(policy.istio_faults))

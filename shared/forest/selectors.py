@@ -25,6 +25,7 @@ _TERM = re.compile(
 class SelectorError(ValueError):
     def __init__(self, annotation: str, problem: str) -> None:
         super().__init__(f"annotation {quote(annotation)} {problem}")
+        self.problem = problem
 
 
 class Requirement(NamedTuple):

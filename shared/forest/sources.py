@@ -1,8 +1,11 @@
 """Sources, and the one answer to "does this source reach that namespace?"."""
 
 import copy
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 from shared.api import keys, unpropagated
@@ -15,6 +18,7 @@ from shared.forest.metadata import wanted_metadata
 from shared.forest.rules import Rules
 from shared.forest.selectors import Selection
 from shared.forest.tree import Forest, Lineage
+from shared.forest.tree_rules import Ruling, TreeRules, is_enforced, ruling
 
 
 class Reach(NamedTuple):
@@ -23,14 +27,22 @@ class Reach(NamedTuple):
     selection: Selection = Selection()
     finalizers: tuple[str, ...] = ()
     error: str = ""
+    labels: Mapping[str, str] = MappingProxyType({})  # What the rules of its tree select by.
 
-    def possible(self, mode: Mode) -> bool:
-        if self.selection.nowhere or self.finalizers or self.error:
+    def possible(self, mode: Mode, ruled: Ruling = Ruling.AS_CONFIGURED) -> bool:
+        if self.selection.nowhere or self.finalizers or self.error or ruled is Ruling.WITHHELD:
             return False
-        return mode is Mode.PROPAGATE or (mode is Mode.ALLOW_PROPAGATE and self.selection.opts_in)
+        opted_in = self.selection.opts_in or ruled is not Ruling.AS_CONFIGURED
+        return mode is Mode.PROPAGATE or (mode is Mode.ALLOW_PROPAGATE and opted_in)
 
 
 _EVERYWHERE = Reach()
+
+
+@lru_cache(maxsize=512)
+def _labelled(labels: tuple[tuple[str, str], ...]) -> Reach:
+    """Most sources have the same labels as many others, and can share one record."""
+    return Reach(labels={sys.intern(key): value for key, value in labels})
 
 
 def reach_of(resource: Resource, metadata: Json, rules: Rules) -> Reach:
@@ -47,8 +59,10 @@ def reach_of(resource: Resource, metadata: Json, rules: Rules) -> Reach:
         or not rules.nopropagation_labels.isdisjoint(labels.items())
     ):
         selection = Selection(nowhere=True)
-    reach = Reach(selection, finalizers)
-    return _EVERYWHERE if reach == _EVERYWHERE else reach
+    selectable = labels and not selection.nowhere and not is_enforced(resource)
+    plain = _labelled(tuple(labels.items())) if selectable else _EVERYWHERE
+    reach = plain._replace(selection=selection, finalizers=finalizers)
+    return plain if reach == plain else reach
 
 
 @dataclass(slots=True)
@@ -65,9 +79,9 @@ class Source:
         reach = reach_of(resource, metadata, rules)
         return cls(metadata.get("uid", ""), metadata.get("resourceVersion", ""), reach, "deletionTimestamp" in metadata)
 
-    def reaches(self, mode: Mode, labels: Mapping[str, str]) -> bool:
-        """Say whether this source goes to a descendant that has these labels."""
-        if not self.reach.possible(mode) or (self.content and self.content.barred):
+    def reaches(self, mode: Mode, labels: Mapping[str, str], ruled: Ruling = Ruling.AS_CONFIGURED) -> bool:
+        """Say whether this source goes to a descendant that has these labels, or could if the ruling is unknown."""
+        if not self.reach.possible(mode, ruled) or (self.content and self.content.barred):
             return False
         return all(requirement.met_by(labels) for requirement in self.reach.selection.requirements)
 
@@ -76,12 +90,22 @@ class Destination(NamedTuple):
     name: str
     ancestors: list[str]  # From the root down.
     labels: Mapping[str, str]
+    rules: Sequence[tuple[int, TreeRules]] = ()  # Each with the place of the first ancestor that it governs.
 
     @classmethod
     def of(cls, forest: Forest, lineage: Lineage) -> Self:
         """Judge a namespace by the labels that it should have, so that no copy waits or wavers while they are set."""
-        name = lineage.names[0]
-        return cls(name, lineage.names[:0:-1], wanted_metadata(forest, forest.namespaces[name], lineage).labels)
+        name, ancestors = lineage.names[0], lineage.names[:0:-1]
+        levels = forest.rules_over(lineage.names[1:])
+        rules = [(ancestors.index(level.origin) if level.origin else 0, level) for level in levels]
+        return cls(name, ancestors, wanted_metadata(forest, forest.namespaces[name], lineage).labels, rules)
+
+    def ruling(self, resource: Resource, origin: str, source: Source) -> Ruling:
+        """Give what the tree's rules make of a source in one of the ancestors."""
+        if not self.rules:
+            return Ruling.AS_CONFIGURED
+        place = self.ancestors.index(origin)
+        return ruling((level for first, level in self.rules if first <= place), resource, source.reach.labels)
 
 
 class Sources:
@@ -113,12 +137,14 @@ class Sources:
         """Give the namespaces that have a source of this name."""
         return self._holders[name]
 
-    def contested(self) -> set[str]:
+    def contested(self, *, opted_in: bool = False) -> set[str]:
         """Give the namespaces that share a source's name with another, where either could propagate."""
         found: set[str] = set()
+        ruled = Ruling.OPTED_IN if opted_in else Ruling.AS_CONFIGURED
         for name in self._holders:
             holders = self._holders[name]
-            if len(holders) > 1 and any(self.by_namespace[each][name].reach.possible(self.mode) for each in holders):
+            reaches = (self.by_namespace[each][name].reach for each in holders)
+            if len(holders) > 1 and any(reach.possible(self.mode, ruled) for reach in reaches):
                 found.update(holders)
         return found
 
@@ -128,12 +154,18 @@ class Sources:
         view.mode = mode
         return view
 
-    def winner(self, destination: Destination, name: str) -> tuple[str, Source] | None:
-        """Give the source, with its namespace, that a destination should hold a copy of: the highest to reach it."""
+    def winner(self, destination: Destination, name: str, held: str = "") -> tuple[str, Source] | None:
+        """Give the source, with its namespace, that a destination should hold a copy of: the highest to reach it.
+
+        `held` is the origin of the copy that it has.
+        """
         for ancestor in destination.ancestors:
-            source = self.get(ancestor, name)
-            if source and source.reaches(self.mode, destination.labels):
-                return ancestor, source
+            if source := self.get(ancestor, name):
+                ruled = destination.ruling(self.resource, ancestor, source)
+                if (ruled is not Ruling.UNKNOWN or ancestor == held) and source.reaches(
+                    self.mode, destination.labels, ruled
+                ):
+                    return ancestor, source
         return None
 
 
@@ -166,10 +198,30 @@ def endangered(forest: Forest, sources: Sources, origin: str, name: str, old: So
     for holder in sorted(sources.holders(name)):
         lineage, own = forest.lineage(holder), sources.by_namespace[holder][name]
         if origin in lineage.names[1:] and not _is_untouched_default(sources.resource, name, own):
-            labels = Destination.of(forest, lineage).labels
-            if new.reaches(sources.mode, labels) and not (old and old.reaches(sources.mode, labels)):
+            to = Destination.of(forest, lineage)
+            did, would = (
+                each and each.reaches(sources.mode, to.labels, to.ruling(sources.resource, origin, each))
+                for each in (old, new)
+            )
+            if would and not did:
                 victims.append(holder)
     return victims
+
+
+def rerouted(before: Forest, after: Forest, sources: Sources, namespaces: Iterable[str]) -> set[str]:
+    """Name the homes of the sources that would gain or lose a copy in these namespaces, if only the rules changed."""
+    homes: set[str] = set()
+    for namespace in namespaces:
+        old, new = (Destination.of(forest, forest.lineage(namespace)) for forest in (before, after))
+        for home in set(old.ancestors) - homes:
+            for source in sources.by_namespace.get(home, {}).values():
+                did, would = (
+                    source.reaches(sources.mode, to.labels, to.ruling(sources.resource, home, source))
+                    for to in (old, new)
+                )
+                if did != would:
+                    homes.add(home)
+    return homes
 
 
 def is_default_account(resource: Resource, name: str) -> bool:

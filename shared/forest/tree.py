@@ -1,6 +1,6 @@
 """Who is whose parent. Every walk here survives cycles, missing parents and any depth."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from shared.api import keys
 from shared.forest.index import Index
 from shared.forest.records import Anchor, Declared, Hierarchy, Namespace
 from shared.forest.rules import Rules
+from shared.forest.tree_rules import CLUSTER, Mark, TreeRules
 
 
 class Halt(StrEnum):
@@ -39,6 +40,8 @@ class Forest:
         self.hierarchies_since = ""  # When that CRD was installed.
         # Namespaces known to have no HierarchyConfiguration on purpose, whatever their labels still say.
         self.released: set[str] = set()
+        self.tree_rules: dict[str, TreeRules] = {}  # By origin, as are the marks.
+        self.rule_marks: dict[str, Mark] = {}
         self._parents: dict[str, str] = {}
         self._children = Index()
         self._labelled_children = Index()
@@ -56,6 +59,7 @@ class Forest:
                 twin.put_anchor(parent, name, anchor)
         twin.hierarchies_served, twin.hierarchies_since = self.hierarchies_served, self.hierarchies_since
         twin.released = set(self.released)
+        twin.tree_rules, twin.rule_marks = dict(self.tree_rules), dict(self.rule_marks)
         return twin
 
     def put_namespace(self, name: str, namespace: Namespace | None) -> None:
@@ -73,7 +77,35 @@ class Forest:
                 self._labelled_children.add(parent, name)
         if name in self.released and not (namespace and self.shows_hierarchy(namespace)):
             self.released.remove(name)
+        origin = CLUSTER if name == self.rules.home else name
+        self.rule_marks.pop(origin, None)
+        if namespace and keys.HAS_RULES in namespace.annotations:
+            self.rule_marks[origin] = Mark.read(namespace.annotations[keys.HAS_RULES])
         self._link(name)
+
+    def put_rules(self, origin: str, rules: TreeRules | None) -> None:
+        if rules and (origin == CLUSTER or self.rules.governs(origin)):
+            self.tree_rules[origin] = rules
+        else:
+            self.tree_rules.pop(origin, None)
+
+    @property
+    def has_tree_rules(self) -> bool:
+        return bool(self.tree_rules or self.rule_marks)
+
+    @property
+    def caps_size(self) -> bool:
+        return any(rules.caps_size for rules in self.tree_rules.values())
+
+    def rules_at(self, origin: str) -> TreeRules | None:
+        """Give one policy's rules. Where only their mark is left, nobody is known to have removed them."""
+        if origin in self.rule_marks and origin not in self.tree_rules:
+            return TreeRules(origin, {}, frozenset(self.rule_marks[origin].sections))
+        return self.tree_rules.get(origin)
+
+    def rules_over(self, lineage: Sequence[str]) -> list[TreeRules]:
+        """Give the rules for a namespace, which is given with its ancestors, from the cluster's down."""
+        return list(filter(None, map(self.rules_at, (CLUSTER, *reversed(lineage))))) if self.has_tree_rules else []
 
     def put_hierarchy(self, name: str, hierarchy: Hierarchy | None) -> None:
         if hierarchy:

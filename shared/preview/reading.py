@@ -9,8 +9,10 @@ from shared.api.models import Mode
 from shared.api.resource import (
     ANCHORS,
     BASELINES,
+    CLUSTER_POLICIES,
     CONFIGS,
     HIERARCHIES,
+    NAMESPACE_POLICIES,
     NAMESPACES,
     QUOTAS,
     RESOURCE_QUOTAS,
@@ -88,10 +90,11 @@ class _Reader:
             Discovery(self._client).read(),
             self._keep(CONFIGS, "", self._one(CONFIGS, keys.CONFIG_NAME)),
             self.list_in(BASELINES, ""),
+            self._keep(CLUSTER_POLICIES, "", self._one(CLUSTER_POLICIES, keys.CLUSTER_POLICY_NAME)),
         )
         snapshot = Snapshot(catalogue, self._objects, self._unread)
         tracked = (kind.resource for kind in snapshot.resolution.kinds.values() if kind.mode is not Mode.IGNORE)
-        kinds = {QUOTAS, RESOURCE_QUOTAS, *tracked, *also}
+        kinds = {NAMESPACE_POLICIES, QUOTAS, RESOURCE_QUOTAS, *tracked, *also}
         await asyncio.gather(*(self.list_in(kind, namespace) for kind in kinds for namespace in namespaces))
         return snapshot
 

@@ -7,11 +7,21 @@ from typing import Self
 
 from shared.api import keys
 from shared.api.catalogue import Catalogue
-from shared.api.resource import ANCHORS, CONFIGS, HIERARCHIES, NAMESPACES, Json, Resource
+from shared.api.resource import (
+    ANCHORS,
+    CLUSTER_POLICIES,
+    CONFIGS,
+    HIERARCHIES,
+    NAMESPACE_POLICIES,
+    NAMESPACES,
+    Json,
+    Resource,
+)
 from shared.forest.kinds import Resolution, resolve
 from shared.forest.records import Anchor, Config, Hierarchy, Namespace
 from shared.forest.rules import Rules
 from shared.forest.tree import Forest
+from shared.forest.tree_rules import CLUSTER, INHERIT, Mark, read_rules
 
 Place = tuple[str, str]  # A namespace, which is empty for a cluster-wide object, and a name.
 
@@ -30,6 +40,7 @@ class Snapshot:
     released: frozenset[str] = frozenset()  # Their HierarchyConfigurations were deleted, rather than lost.
     hierarchies_served: bool = True
     hierarchies_since: str = ""
+    repealed: frozenset[str] = frozenset()  # The origins whose policies were deleted, rather than lost.
 
     def items(self, resource: Resource) -> Iterable[Json]:
         return self.objects.get(resource.name, {}).values()
@@ -56,7 +67,8 @@ class Snapshot:
             return self.with_object(resource, item | {"metadata": item["metadata"] | {"deletionTimestamp": "now"}})
         held = {place: other for place, other in self.objects[resource.name].items() if other is not item}
         released = self.released | {namespace} if resource == HIERARCHIES else self.released
-        return replace(self, objects={**self.objects, resource.name: held}, released=released)
+        repealed = self.repealed | {namespace} if resource in (NAMESPACE_POLICIES, CLUSTER_POLICIES) else self.repealed
+        return replace(self, objects={**self.objects, resource.name: held}, released=released, repealed=repealed)
 
     @cached_property
     def config(self) -> Config | None:
@@ -79,4 +91,16 @@ class Snapshot:
         for anchor in map(Anchor.read, self.items(ANCHORS)):
             forest.put_anchor(anchor.parent, anchor.name, anchor)
         forest.released = set(self.released)
+        self._put_rules(forest)
         return forest
+
+    def _put_rules(self, forest: Forest) -> None:
+        """A policy that could not be read leaves its mark, so that what depends on it is held as it is."""
+        policies = {
+            place_of(item)[0]: item for kind in (NAMESPACE_POLICIES, CLUSTER_POLICIES) for item in self.items(kind)
+        }
+        for origin in (*policies, *self.repealed):
+            forest.rule_marks.pop(origin, None)
+            forest.put_rules(origin, read_rules(policies[origin]) if origin in policies else None)
+        if (CLUSTER_POLICIES.name, "") in self.unread:  # Without its allow-list, inherited keys would seem to go.
+            forest.rule_marks.setdefault(CLUSTER, Mark((INHERIT,), ""))
