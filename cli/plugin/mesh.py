@@ -1,0 +1,62 @@
+"""`mesh`: what the Services of a subtree were seen to call."""
+
+import json
+from typing import NamedTuple
+
+import yaml
+
+from cli.plugin.drawing import FORMATS, Edge, draw
+from cli.plugin.forest import read_nodes
+from cli.plugin.layout import table
+from cli.plugin.session import Session, attempting
+from cli.plugin.terminal import say
+from cli.plugin.tree import members
+from shared.api.names import quote
+from shared.api.resource import LEARNED_EGRESSES
+from shared.forest.mesh_records import Learned
+from shared.kube.client import Query
+
+
+class Dependency(NamedTuple):
+    namespace: str
+    service: str
+    host_namespace: str
+    host: str
+
+    @property
+    def called_service(self) -> str:
+        """Name the destination if it is a Service, rather than a host of a ServiceEntry."""
+        name, _, rest = self.host.partition(".")
+        return name if rest.startswith(f"{self.host_namespace}.svc.") else ""
+
+
+async def show(session: Session, top: str, output: str) -> None:
+    found: list[Dependency] = []
+    for name in members(await read_nodes(session.client, [top]), [top]):
+        with attempting(f"list the {LEARNED_EGRESSES.plural} in {quote(name)}"):
+            items = await session.client.list(LEARNED_EGRESSES, Query(name))
+        for item in items:
+            hosts = (host.partition("/") for host in Learned.read(item).hosts)
+            found += [Dependency(name, item["metadata"]["name"], home, host) for home, _, host in hosts]
+    say(*render(sorted(found), top, output))
+
+
+def render(found: list[Dependency], top: str, output: str) -> list[str]:
+    if output in FORMATS:
+        edges = [
+            Edge(
+                f"{each.namespace}/{each.service}",
+                f"{each.host_namespace}/{each.called_service or each.host}",
+                dashed=not each.called_service,
+            )
+            for each in found
+        ]
+        return draw(output, {}, edges, sideways=True)
+    if output:
+        fields = ("namespace", "service", "hostNamespace", "host")
+        document = {"dependencies": [dict(zip(fields, each, strict=True)) for each in found]}
+        text = json.dumps(document, indent=2) if output == "json" else yaml.safe_dump(document, sort_keys=False)
+        return text.splitlines()
+    if not found:
+        return [f"No dependencies are recorded in {top} or its descendants; mesh modes Observe and Learn record them"]
+    return table([["NAMESPACE", "SERVICE", "CALLS", "IN"], *([*each[:2], each.host, each[2]] for each in found)])
