@@ -36,7 +36,7 @@ $(BIN)/pip:
 
 .venv/.runtime: pyproject.toml | $(BIN)/pip
 	@echo "Installing Hedgerow and its dependencies into .venv"
-	@$(BIN)/pip install --quiet --editable .
+	@$(BIN)/pip install --quiet --editable '.[mesh]'
 	@touch $@
 
 .venv/.tools: pyproject.toml | $(BIN)/pip

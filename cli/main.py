@@ -18,6 +18,12 @@ def _dev(arguments: list[str]) -> int:
     return dev(arguments)
 
 
+def _mesh_receiver(arguments: list[str]) -> int:
+    from cli.mesh_receiver import main as receive
+
+    return receive(arguments)
+
+
 def _server(name: str, summary: str, *implied: str) -> _Command:
     def run(arguments: list[str]) -> int:
         from cli import flags
@@ -45,12 +51,13 @@ _COMMANDS = {
     "run": _server("run", "Serve admission and reconcile, in one process."),
     "webhook": _server("webhook", "Serve admission only.", "--webhooks-only"),
     "controller": _server("controller", "Reconcile only, under a Lease.", "--no-webhooks", "--enable-leader-election"),
+    "mesh-receiver": _Command("Learn what Services call, from Envoy's access logs.", _mesh_receiver),
     "version": _Command("Print the version.", _version),
 }
 
 
 def _usage() -> str:
-    commands = "".join(f"  {name:<12}{command.summary}\n" for name, command in _COMMANDS.items())
+    commands = "".join(f"  {name:<15}{command.summary}\n" for name, command in _COMMANDS.items())
     return (
         "Hedgerow gives Kubernetes namespaces a hierarchy.\n\n"
         f"usage: hedgerow COMMAND [flags]\n\n{commands}\n"

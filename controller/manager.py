@@ -116,6 +116,7 @@ class Controller(Listener):
             self._hierarchy.queue.add(member, urgent=is_newborn(self._forest, member), group=root)
             self._propagation.check(member, group=root)
             self._policies.placement_changed(member, root)
+        self._policies.mesh.tree_changed(name, old_parent)
         for parent in filter(None, {old_parent, self._forest.parent(name)}):
             self._hierarchy.queue.add(parent, urgent=is_newborn(self._forest, name))
             self._policies.tree_changed(parent)
@@ -127,6 +128,7 @@ class Controller(Listener):
         self._marks.namespace_changed(name)
         if relabelled:
             self._propagation.check(name)
+            self._policies.mesh.check_subtree(name)
         self._wake_anchors([name])
 
     def anchor_changed(self, parent: str, name: str, *, came_or_went: bool) -> None:

@@ -16,11 +16,14 @@ from shared.kube.queue import Stale, WorkQueue
 
 
 class PolicyReconciler:
-    def __init__(self, feed: Feed, client: Client, failure: Callable[[], str]) -> None:
+    def __init__(
+        self, feed: Feed, client: Client, failure: Callable[[], str], findings: Callable[[str], Findings]
+    ) -> None:
         self.queue: WorkQueue[str] = WorkQueue("policy of", self._reconcile, feed.forest.root)
         self._feed = feed
         self._client = client
         self._failure = failure
+        self._findings = findings
 
     def check(self, origin: str) -> None:
         if origin in self._feed.policies.by_origin:
@@ -37,7 +40,8 @@ class PolicyReconciler:
         if not (policy := policies.by_origin.get(origin)):
             return
         of_rules, remarks = rules_status(forest, origin)
-        found = Findings(remarks=tuple(remarks))
+        of_mesh = self._findings(origin)
+        found = Findings(of_mesh.obstacles, (*remarks, *of_mesh.remarks))
         status = policy_status(policy, policies.by_origin, forest, self._failure(), timestamp(), found) | of_rules
         if origin == CLUSTER:
             await write_status(self._client, policies.of_cluster, "", keys.CLUSTER_POLICY_NAME, policy, status)

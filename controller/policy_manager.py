@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from controller.baselines import BaselineReconciler
+from controller.mesh import MeshReconciler
 from controller.policies import PolicyReconciler
 from controller.tokens import TokenReconciler
 from shared.api.resource import ROLE_BINDINGS
@@ -30,7 +31,10 @@ class PolicyManager:
         self._forest = feed.forest
         self._check_copy = check_copy
         self._wake_anchors = wake_anchors
-        self._statuses = PolicyReconciler(feed, client, lambda: self._tokens.failure)
+        self.mesh: MeshReconciler = MeshReconciler(
+            feed, client, events, new_survey, lambda at: self._statuses.check(at)
+        )
+        self._statuses = PolicyReconciler(feed, client, lambda: self._tokens.failure, self.mesh.findings)
         self._tokens: TokenReconciler = TokenReconciler(feed, client, events, new_survey, self._statuses.check_all)
         self._baselines = BaselineReconciler(
             feed,
@@ -46,6 +50,7 @@ class PolicyManager:
             tasks.create_task(self._statuses.queue.run(workers=2))
             tasks.create_task(self._baselines.run())
             tasks.create_task(self._tokens.run())
+            tasks.create_task(self.mesh.run())
 
     def check_all(self) -> None:
         self.policy_changed(CLUSTER, spec_changed=True)
@@ -74,6 +79,7 @@ class PolicyManager:
         self._statuses.check(origin)
         if spec_changed:
             self._tokens.follow_policies()
+            self.mesh.policy_changed(origin)
             for member in self._forest.namespaces if origin == CLUSTER else self._forest.subtree(origin):
                 self._tokens.check(member)
                 self._statuses.check(member)

@@ -14,7 +14,7 @@ _ERRORS = Counter("hedgerow_policy_errors", "Reconciliations that failed, other 
 _DURATION = Histogram("hedgerow_policy_reconcile_duration_seconds", "Time taken by a reconciliation", ["policy"])
 _IN_FLIGHT = Gauge("hedgerow_policy_reconciles_in_flight", "Reconciliations under way", ["policy"])
 _LAST_SUCCESS = Gauge("hedgerow_policy_last_success_timestamp_seconds", "When one last succeeded", ["policy"])
-_MANAGED = Gauge("hedgerow_policy_managed_objects", "Bindings in place, or tokens that are invalidated", ["policy"])
+_MANAGED = Gauge("hedgerow_policy_managed_objects", "Objects that the policy keeps as they are", ["policy"])
 
 
 class PolicyMetrics:

@@ -23,18 +23,21 @@ log = logging.getLogger(__name__)
 class Identity:
     """A kubeconfig for the admin's cluster with a token file that is kept fresh, as a kubelet would keep it."""
 
-    def __init__(self, admin: Client, cluster: Entry, namespace: str, folder: Path) -> None:
+    def __init__(self, admin: Client, cluster: Entry, namespace: str, folder: Path, account: str = ACCOUNT) -> None:
         self._admin = admin
         self._namespace = namespace
-        self._token_file = folder / "hedgerow.token"
+        self._token_file = folder / f"{account}.token"
+        self._account = account
         self._due = 0.0
         # A path in the admin's kubeconfig may be relative to it, so the certificate is carried over by value.
         fields = {key: value for key, value in cluster.fields.items() if key != "certificate-authority"}
         fields["certificate-authority-data"] = b64encode(cluster.read("certificate-authority")).decode()
-        self.kubeconfig = write_kubeconfig(folder / "hedgerow.kubeconfig", fields, {"tokenFile": str(self._token_file)})
+        self.kubeconfig = write_kubeconfig(
+            folder / f"{account}.kubeconfig", fields, {"tokenFile": str(self._token_file)}
+        )
 
     async def renew(self) -> None:
-        path = path_of(SERVICE_ACCOUNTS, self._namespace, ACCOUNT, "token")
+        path = path_of(SERVICE_ACCOUNTS, self._namespace, self._account, "token")
         granted = await self._admin.request("POST", path, body={"spec": {"expirationSeconds": _LIFE_SECONDS}})
         draft = self._token_file.with_suffix(".new")
         draft.write_text(granted["status"]["token"])

@@ -25,6 +25,13 @@ async def install(admin: Client, namespace: str) -> None:
         await wait_until(partial(_has_rights, admin, user), f"the API server does not let {user} list namespaces")
 
 
+async def install_account(admin: Client, objects: list[Json], namespace: str, name: str) -> None:
+    """Install the account of a process that starts later. It must be one that may list namespaces."""
+    if any([await apply(admin, _KINDS[item["kind"]], item) for item in objects]):
+        user = f"system:serviceaccount:{namespace}:{name}"
+        await wait_until(partial(_has_rights, admin, user), f"the API server does not let {user} list namespaces")
+
+
 async def replace_deleted_crds(admin: Client) -> None:
     """A CRD that was being deleted can go only once the controller has released its objects."""
     await _await_crds(admin, leaving_counts=False)

@@ -22,6 +22,7 @@ _SHIPPED = [
 _MOST_REPLICAS = 16
 # Our own flags, and those that say which processes there are.
 _NOT_FOR_REPLICAS = (
+    "--access-log-address",
     "--empty",
     "--hrq-failure-policy",
     "--no-webhooks",
@@ -38,6 +39,7 @@ class Options(NamedTuple):
     quota_failure_policy: Literal["Fail", "Ignore"] | None  # None while quotas are off.
     replicas: int  # With none, everything runs in this process.
     replica_flags: list[str]
+    access_log_address: Address | None = None  # None leaves the choice of port to us.
 
 
 def parse_options(arguments: list[str]) -> Options:
@@ -69,6 +71,12 @@ def parse_options(arguments: list[str]) -> Options:
         choices=("Fail", "Ignore"),
         default="Fail",
         help="while no webhook answers, Fail refuses what a quota counts and Ignore lets it by (default: Fail)",
+    )
+    own.add_argument(
+        "--access-log-address",
+        metavar="ADDRESS",
+        type=go_syntax.address,
+        help="where Envoy's access logs are received while a mesh policy needs them",
     )
     parser.set_defaults(
         webhook_server_port=0,  # Chosen once we know which port an earlier run used.
@@ -108,7 +116,8 @@ def parse_options(arguments: list[str]) -> Options:
         "--enable-internal-cert-management",
     ]
     policy = parsed.hrq_failure_policy if given.enable_hrq else None
-    return Options(settings, parsed.webhook_host, parsed.empty, policy, parsed.replicas, replica_flags)
+    logs = _on_loopback(parsed.access_log_address)
+    return Options(settings, parsed.webhook_host, parsed.empty, policy, parsed.replicas, replica_flags, logs)
 
 
 def _replicas(text: str) -> int:

@@ -10,6 +10,7 @@ from cli.dev.control_plane import ControlPlane
 from cli.dev.errors import DevError
 from cli.dev.identity import Identity
 from cli.dev.installation import install, replace_deleted_crds
+from cli.dev.mesh import Receiver
 from cli.dev.options import Options
 from cli.dev.ports import free_port, is_free
 from cli.dev.topology import Topology
@@ -73,6 +74,8 @@ class Session:
             asyncio.create_task(self._finish_starting(admin, settings, ready)),
             asyncio.create_task(self._keep_alive(identity)),
         ]
+        if settings.reconcile:
+            chores.append(asyncio.create_task(self._receive_logs(admin, settings)))
         # A replica that only serves admission issues nothing, and a separate controller does not know our host name.
         if self._options.replicas or not settings.reconcile:
             chores.append(asyncio.create_task(issuer.run()))
@@ -87,6 +90,12 @@ class Session:
             await asyncio.wait(chores)
             stop.set()
             await serving
+
+    async def _receive_logs(self, admin: Client, settings: Settings) -> None:
+        await self._installed.wait()
+        cluster = load_profile(self._kubeconfig, NO_OVERRIDES, prefer_in_cluster=False).cluster
+        address, echo = self._options.access_log_address, self._options.empty
+        await Receiver(admin, cluster, settings, address, self._folder, self._say, echo=echo).run()
 
     async def _keep_alive(self, identity: Identity) -> None:
         while True:

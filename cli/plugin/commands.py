@@ -208,6 +208,17 @@ def tokens(name: str, output: str) -> None:
     _connected(tokens.show, name, output)
 
 
+@hns.command()
+@click.argument("name", metavar="NAMESPACE", type=_NAME)
+@click.option("-o", "--output", type=click.Choice(["json", "yaml", "dot", "mermaid"]), help="Print data or a drawing.")
+def mesh(name: str, output: str | None) -> None:
+    """List what the Services of a subtree were seen to call."""
+    with _importing():
+        from cli.plugin import mesh
+
+    _connected(mesh.show, name, output or "")
+
+
 @hns.group("config")
 def config_group() -> None:
     """View and change which kinds of object propagate."""

@@ -1,12 +1,13 @@
 """`explain`: what the controller's own functions make of one namespace."""
 
+from cli.plugin.explain_mesh import explain_mesh
 from cli.plugin.output import report
 from cli.plugin.policies import PolicyView, if_allowed
 from cli.plugin.session import Session, attempting
 from cli.plugin.terminal import warn
 from cli.plugin.tree_rules import explain_rules, rules_document
 from shared.api.names import quote
-from shared.api.policies import SECTIONS, Section
+from shared.api.policies import SECTIONS, Mesh, Section
 from shared.api.resource import NAMESPACES, ROLE_BINDINGS, Json
 from shared.forest.baselines import Action, Baseline, Binding, coverage, grant_of, plan_binding
 from shared.forest.policies import OVERRIDDEN, Policies, describe_origin, inherit
@@ -36,7 +37,8 @@ async def explain(session: Session, name: str, output: str) -> None:
         cause = f"{lineage.top} is halted ({lineage.halt})" if lineage.halt else "it, or an ancestor, is being deleted"
         lines.append(f"Frozen: nothing that depends on ancestry changes while {cause}")
     for section in SECTIONS:
-        lines += explain_section(section, view.policies, lineage.names, partial=bool(view.hidden))
+        own = explain_mesh(view.policies, forest, name) if section is Mesh else []
+        lines += own or explain_section(section, view.policies, lineage.names, partial=bool(view.hidden))
     tree_rules = rules_document(forest, view.policies, lineage.names, view.hidden)
     lines += explain_rules(tree_rules)
     lines += explain_baselines(baselines, forest, name, bindings)

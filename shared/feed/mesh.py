@@ -117,7 +117,13 @@ class Workloads:
         ]
         watches.start(*self._plain)
         self._entries = IstioKind(
-            client, watches, istio.SERVICE_ENTRIES, EVERYTHING, ServiceEntry.read, storing(directory.put_entry), on_state
+            client,
+            watches,
+            istio.SERVICE_ENTRIES,
+            EVERYTHING,
+            ServiceEntry.read,
+            storing(directory.put_entry),
+            on_state,
         )
 
     @property

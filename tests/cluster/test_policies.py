@@ -144,13 +144,13 @@ def test_nothing_is_watched_until_a_policy_needs_it_and_a_restart_writes_nothing
     c, auditing = cluster.subnamespace("c", p), cluster.subnamespace("auditing", p)
     for namespace in (c, auditing):
         static_token(cluster, "robot", namespace)
-    on_demand = "/(pods|serviceaccounts|clusterroles)[?]|service-account-token|rolebindings.*fieldSelector"
+    on_demand = "/(pods|services|learnedegresses|serviceaccounts|clusterroles)[?]|service-account-token|rolebindings.*fieldSelector"
     hedgerow.restart(through=proxy)
     assert cluster.patch(SECRET, "robot", c, labels={CONSIDER: "true"})["data"]["token"] != PLACEHOLDER
     stays(lambda: proxy.count(f"WATCH .*({on_demand})"), equals=0, seconds=1)
     names = ["reconciles_total", "errors_total", "reconciles_in_flight", "last_success_timestamp_seconds"]
     names += ["reconcile_duration_seconds_count", "reconcile_duration_seconds_sum", "managed_objects"]
-    assert metrics(hedgerow) == {(policy, name): 0 for policy in ("baseline", "tokens") for name in names}
+    assert metrics(hedgerow) == {(policy, name): 0 for policy in ("baseline", "mesh", "tokens") for name in names}
 
     set_tokens(cluster, auditing, "Audit")
     spec = {"clusterRole": "view", "subjects": [{"kind": "User", "name": name}], "subtrees": [p]}
