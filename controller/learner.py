@@ -106,7 +106,7 @@ class Learner(Listener):
         self.changed = asyncio.Event()  # Set when `directory` or `why_unready` may have changed.
         self._forest = Forest(rules)
         self._structure = StructureFeed(watching, self._forest, on_crd_change=lambda: None)
-        self._policies = PolicyFeed(watching)
+        self._policies = PolicyFeed(watching, self._forest)
         self._policies.listener = self
         self._sources = (self._policies.of_namespaces, self._policies.of_cluster)
         self._watching = watching

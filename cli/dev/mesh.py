@@ -16,6 +16,7 @@ from shared.api.istio import RECEIVER
 from shared.feed.listener import Listener
 from shared.feed.policies import PolicyFeed
 from shared.forest.mesh import records_anywhere
+from shared.forest.tree import Forest
 from shared.kube.client import Client
 from shared.kube.errors import KubeError
 from shared.kube.kubeconfig import Entry
@@ -44,7 +45,7 @@ class Receiver(Listener):
         self._folder = folder
         self._say = say
         self._echo = echo
-        self._policies = PolicyFeed(admin)
+        self._policies = PolicyFeed(admin, Forest(settings.rules))
         self._policies.listener = self
         self._needed = asyncio.Event()
 

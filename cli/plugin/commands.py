@@ -209,14 +209,14 @@ def tokens(name: str, output: str) -> None:
 
 
 @hns.command()
-@click.argument("name", metavar="NAMESPACE", type=_NAME)
-@click.option("-o", "--output", type=click.Choice(["json", "yaml", "dot", "mermaid"]), help="Print data or a drawing.")
-def mesh(name: str, output: str | None) -> None:
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@output_option("dot", "mermaid")
+def mesh(name: str, output: str) -> None:
     """List what the Services of a subtree were seen to call."""
     with _importing():
         from cli.plugin import mesh
 
-    _connected(mesh.show, name, output or "")
+    _connected(mesh.show, name, output)
 
 
 @hns.group("config")

@@ -1,6 +1,6 @@
 """`explain`: what the controller's own functions make of one namespace."""
 
-from cli.plugin.explain_mesh import explain_mesh
+from cli.plugin.explain_mesh import explain_mesh, mesh_document
 from cli.plugin.output import report
 from cli.plugin.policies import PolicyView, if_allowed
 from cli.plugin.session import Session, attempting
@@ -36,13 +36,14 @@ async def explain(session: Session, name: str, output: str) -> None:
     if forest.frozen(lineage):
         cause = f"{lineage.top} is halted ({lineage.halt})" if lineage.halt else "it, or an ancestor, is being deleted"
         lines.append(f"Frozen: nothing that depends on ancestry changes while {cause}")
+    mesh = mesh_document(view.policies, forest, name)
     for section in SECTIONS:
-        own = explain_mesh(view.policies, forest, name) if section is Mesh else []
+        own = explain_mesh(mesh) if mesh and section is Mesh else []
         lines += own or explain_section(section, view.policies, lineage.names, partial=bool(view.hidden))
     tree_rules = rules_document(forest, view.policies, lineage.names, view.hidden)
     lines += explain_rules(tree_rules)
     lines += explain_baselines(baselines, forest, name, bindings)
-    document = {
+    document: Json = {
         "namespace": name,
         "managed": True,
         "ancestry": lineage.names[::-1],
@@ -52,6 +53,8 @@ async def explain(session: Session, name: str, output: str) -> None:
         "baselines": _baseline_entries(baselines, forest, name, bindings),
         "hidden": [describe_origin(origin) for origin in view.hidden],
     }
+    if mesh:
+        document["policies"][Mesh.key] = mesh
     report(output, document, [f"Policies for namespace {name}", *(f"  {line}" for line in lines)])
     for caveat in view.caveats():
         warn(caveat)

@@ -1,20 +1,19 @@
 """`mesh`: what the Services of a subtree were seen to call."""
 
-import json
 from typing import NamedTuple
-
-import yaml
 
 from cli.plugin.drawing import FORMATS, Edge, draw
 from cli.plugin.forest import read_nodes
 from cli.plugin.layout import table
+from cli.plugin.output import report
 from cli.plugin.session import Session, attempting
-from cli.plugin.terminal import say
 from cli.plugin.tree import members
 from shared.api.names import quote
 from shared.api.resource import LEARNED_EGRESSES
 from shared.forest.mesh_records import Learned
 from shared.kube.client import Query
+
+_FIELDS = ("namespace", "service", "hostNamespace", "host")
 
 
 class Dependency(NamedTuple):
@@ -38,7 +37,9 @@ async def show(session: Session, top: str, output: str) -> None:
         for item in items:
             hosts = (host.partition("/") for host in Learned.read(item).hosts)
             found += [Dependency(name, item["metadata"]["name"], home, host) for home, _, host in hosts]
-    say(*render(sorted(found), top, output))
+    found.sort()
+    document = {"dependencies": [dict(zip(_FIELDS, each, strict=True)) for each in found]}
+    report(output, document, render(found, top, output))
 
 
 def render(found: list[Dependency], top: str, output: str) -> list[str]:
@@ -52,11 +53,6 @@ def render(found: list[Dependency], top: str, output: str) -> list[str]:
             for each in found
         ]
         return draw(output, {}, edges, sideways=True)
-    if output:
-        fields = ("namespace", "service", "hostNamespace", "host")
-        document = {"dependencies": [dict(zip(fields, each, strict=True)) for each in found]}
-        text = json.dumps(document, indent=2) if output == "json" else yaml.safe_dump(document, sort_keys=False)
-        return text.splitlines()
     if not found:
         return [f"No dependencies are recorded in {top} or its descendants; mesh modes Observe and Learn record them"]
     return table([["NAMESPACE", "SERVICE", "CALLS", "IN"], *([*each[:2], each.host, each[2]] for each in found)])

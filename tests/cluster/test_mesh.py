@@ -1,5 +1,6 @@
 """Mesh scoping on a real control plane, with Istio's CRDs written by hand and, for learning, a real Envoy."""
 
+import json
 import re
 from contextlib import suppress
 
@@ -241,6 +242,8 @@ def test_learning_from_a_real_envoy(cluster, hedgerow):
         [shop, "web", f"cart.{shop}.svc.cluster.local", shop],
     ]
     assert f'"{far}/pay"' in cluster.hns("mesh", shop, "-o", "dot").stdout
+    listed = json.loads(cluster.hns("mesh", shop, "-o", "json").stdout)["dependencies"]
+    assert listed[1] == {"namespace": shop, "service": "web", "hostNamespace": p, "host": "api.bank.test"}
     assert "private-path" not in hedgerow.log
 
     cluster.delete(POD, "web-0.a", shop)

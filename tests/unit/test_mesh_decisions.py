@@ -410,12 +410,10 @@ def test_peer_addresses(peer, address):
 @pytest.mark.parametrize(
     ("output", "line"),
     [
-        ("json", '      "hostNamespace": "x",'),
-        ("yaml", "  host: '*.cdn.test'"),
         ("dot", "  n0 -> n2 [style=dashed]"),
         ("mermaid", '  n1["x/pay"]'),
     ],
 )
-def test_the_plugins_formats(output, line):
+def test_the_plugins_drawings(output, line):
     found = [Dependency("a", "web", "x", "pay.x.svc.cluster.local"), Dependency("a", "web", "p", "*.cdn.test")]
     assert line in render(found, "a", output)
