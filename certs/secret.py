@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from certs import rotation
+from certs import metrics, rotation
 from certs.errors import CertificateError
 from certs.material import Material, canonical_host, read_certificates
 from certs.serving import ServingCertificate
@@ -100,6 +100,8 @@ class Issuer:
                 log.info("published the CA bundle in %s", configuration["metadata"]["name"])
         if not settling or wanted.bundle != held.bundle:
             self._bundle, self._bundle_since = wanted.bundle, time.monotonic()
+        if wanted.authority:
+            metrics.EXPIRY.labels("ca").set(wanted.authority.certificate.not_valid_after_utc.timestamp())
         self.published.set()
         return rotation.SETTLE.total_seconds() if wanted.outgoing else _RECHECK_SECONDS
 

@@ -14,6 +14,7 @@ from shared.settings import Address, Settings
 
 _IGNORED = ("--cert-restart-on-secret-refresh", "--enable-stackdriver", "--enable-test-log")
 _POD_SHUTDOWN_DELAY = 5.0
+_LEAST_STALL_TIMEOUT = 3
 
 
 class _Parser(argparse.ArgumentParser):
@@ -72,6 +73,7 @@ def manager_parser(prog: str) -> argparse.ArgumentParser:
         "how long admission is still served after a stop signal (default: 5s in a Pod, else 0)",
         go_syntax.duration,
     )
+    value("--stall-timeout", "DURATION", "how long work may stand still; 0 for ever", go_syntax.duration, "2m")
 
     group = parser.add_argument_group("listeners and certificates")
     value("--webhook-bind-address", "HOST", "where admission is served (default: every interface)", default="")
@@ -86,6 +88,8 @@ def manager_parser(prog: str) -> argparse.ArgumentParser:
     )
     switch("--enable-internal-cert-management", "issue and renew the certificate, and publish its CA")
     value("--cert-dir", "DIR", "otherwise, where tls.crt and tls.key are read", Path, defaults.certificate_dir)
+    value("--webhook-client-ca-file", "FILE", "answer only callers with a certificate from one of these CAs")
+    repeated("--webhook-client-name", "NAME", "and only those whose certificate has this name")
 
     group = parser.add_argument_group("logs and metrics")
     switch("--debug-logs", "log at debug level")
@@ -109,6 +113,12 @@ def settings_from(flags: argparse.Namespace) -> Settings:
         _refuse(f"--namespace: {quote(flags.namespace)} cannot be the name of a namespace")
     if not all(map(is_dns_label, flags.leader_election_id.split("."))):
         _refuse(f"--leader-election-id: {quote(flags.leader_election_id)} cannot be the name of a Lease")
+    if flags.webhook_client_name and not flags.webhook_client_ca_file:
+        _refuse("--webhook-client-name needs --webhook-client-ca-file, since anyone can put a name in a certificate")
+    if 0 < flags.stall_timeout < _LEAST_STALL_TIMEOUT:
+        _refuse(
+            f"--stall-timeout: less than {_LEAST_STALL_TIMEOUT}s cannot be told from a pause; 0 turns the check off"
+        )
     # Only a Pod has a Service in front of it that goes on sending requests after the signal.
     usual_delay = _POD_SHUTDOWN_DELAY if "KUBERNETES_SERVICE_HOST" in os.environ else 0
     return Settings(
@@ -130,6 +140,9 @@ def settings_from(flags: argparse.Namespace) -> Settings:
         shutdown_delay_seconds=usual_delay if flags.shutdown_delay is None else flags.shutdown_delay,
         manage_certificates=flags.enable_internal_cert_management,
         certificate_dir=flags.cert_dir,
+        client_ca_file=Path(flags.webhook_client_ca_file) if flags.webhook_client_ca_file else None,
+        client_names=frozenset(name.strip() for name in flags.webhook_client_name),
+        stall_seconds=flags.stall_timeout,
         suppress_object_tags=flags.suppress_object_tags,
         debug_logs=flags.debug_logs,
     )

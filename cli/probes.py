@@ -18,14 +18,11 @@ class _Page(NamedTuple):
 _OK = _Page(HTTPStatus.OK, b"ok")
 
 
-def health_app(why_unready: Callable[[], str]) -> App:
-    """Liveness asks only that the event loop answers, as a restart would not bring back an absent API server."""
+def health_app(why_unready: Callable[[], str], why_dead: Callable[[], str] = lambda: "") -> App:
+    def page(state: str, reason: str) -> _Page:
+        return _Page(HTTPStatus.SERVICE_UNAVAILABLE, f"not {state}: {reason}\n".encode()) if reason else _OK
 
-    def readiness() -> _Page:
-        reason = why_unready()
-        return _Page(HTTPStatus.SERVICE_UNAVAILABLE, f"not ready: {reason}\n".encode()) if reason else _OK
-
-    return _app({"/healthz": lambda: _OK, "/readyz": readiness})
+    return _app({"/healthz": lambda: page("healthy", why_dead()), "/readyz": lambda: page("ready", why_unready())})
 
 
 def metrics_app() -> App:

@@ -11,10 +11,13 @@ from http import HTTPStatus
 from typing import Any
 
 import uvloop
+from prometheus_client import REGISTRY, disable_created_metrics
 
 from certs.errors import CertificateError
-from certs.serving import MountedCertificate, ServingCertificate
+from certs.serving import ClientAuthorities, MountedCertificate, ServingCertificate
 from cli import probes
+from cli.metrics import ProcessMetrics
+from cli.watchdog import Watchdog
 from shared import logs
 from shared.api.resource import SELF_REVIEWS
 from shared.feed import Feed
@@ -110,6 +113,8 @@ class _Process:
         self._ready = ready
         self._stop = stop
         self._why_unready = "starting"
+        self._watchdog = Watchdog(settings.stall_seconds)
+        self._metrics = ProcessMetrics()
         self._parts: list[asyncio.Task[None]] = []
         self._controller: asyncio.Task[None] | None = None
         self._webhook: asyncio.Task[None] | None = None
@@ -133,6 +138,8 @@ class _Process:
         certificate = ServingCertificate()
         if settings.serve_webhooks and not settings.manage_certificates:
             self._spawn("the certificate reloader", MountedCertificate(settings.certificate_dir, certificate).run())
+        if settings.serve_webhooks and settings.client_ca_file:
+            self._spawn("the client CA reloader", ClientAuthorities(settings.client_ca_file, certificate).run())
         admission = None
         if settings.serve_webhooks:
             admission = self._resources.enter_context(Listener("admission", settings.webhook_address))
@@ -151,6 +158,7 @@ class _Process:
             await self._start_controller(connection, feed)
         if admission:
             from webhook.app import create_app
+            from webhook.callers import screening
 
             client = await self._open(Client(connection, timeout=8, pool=64, retries=1))
             app = create_app(feed, client, namespace=settings.namespace, own_users=settings.controller_users | {user})
@@ -162,10 +170,15 @@ class _Process:
         for stage, event in awaited.items():
             self._why_unready = stage
             await event.wait()
+        if settings.reconcile:
+            self._watchdog.follows_trees = feed.structure.current.is_set
         if admission:
             # Until now connections were refused, so open webhooks have let other people's writes by without a wait.
             delay = settings.shutdown_delay_seconds
-            serving = admission.serve(app, tls=certificate.context, stop=self._stop, drain_seconds=delay)
+            protocol = screening(settings.client_names)
+            serving = admission.serve(
+                app, tls=certificate.context, stop=self._stop, drain_seconds=delay, protocol=protocol
+            )
             self._webhook = self._spawn("the webhook", serving)
             await admission.listening.wait()
             log.info("serving admission on %s", admission.address)
@@ -177,14 +190,26 @@ class _Process:
         log.info("ready")
 
     def _serve_probes(self) -> None:
-        for purpose, address, app in (
-            ("health probes", self._settings.health_address, probes.health_app(lambda: self._why_unready)),
-            ("metrics", self._settings.metrics_address, probes.metrics_app()),
+        self._spawn("the watchdog", self._watchdog.run())
+        self._metrics.flag("hedgerow_ready", "Whether the readiness probe succeeds", lambda: not self._readiness())
+        self._metrics.flag("hedgerow_stalled", "Whether work stands still", lambda: self._watchdog.stall)
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        REGISTRY.register(self._metrics)
+        self._resources.callback(REGISTRY.unregister, self._metrics)
+        health = probes.health_app(self._readiness, self._watchdog.why_dead)
+        # A kubelet waits one second, which a busy event loop under a CPU limit can miss.
+        for purpose, address, app, serve_on in (
+            ("health probes", self._settings.health_address, health, Listener.serve_apart),
+            ("metrics", self._settings.metrics_address, probes.metrics_app(), Listener.serve),
         ):
             if address:
                 listener = self._resources.enter_context(Listener(purpose, address))
-                self._spawn(f"the server of {purpose}", listener.serve(app))
+                self._spawn(f"the server of {purpose}", serve_on(listener, app))
                 log.info("serving %s on %s", purpose, listener.address)
+
+    def _readiness(self) -> str:
+        # Admission reads live when it must, so taking it out of its Service would only turn a stall into an outage.
+        return self._why_unready or ("" if self._settings.serve_webhooks else self._watchdog.stall)
 
     def _manage_certificates(self, client: Client, certificate: ServingCertificate) -> dict[str, asyncio.Event]:
         from certs.secret import Issuer, SecretCertificate
@@ -204,16 +229,21 @@ class _Process:
         from controller.manager import Controller
 
         settings = self._settings
-        writes = await self._open(Client(connection, pool=128, qps=settings.apiserver_qps))
+        lease = None
+        if settings.leader_election:
+            renewals = await self._open(Client(connection, timeout=4, retries=0))
+            lease = Lease(renewals, settings.namespace, settings.leader_election_id)
+        fence = lease.fence if lease else None
+        writes = await self._open(Client(connection, pool=128, qps=settings.apiserver_qps, fence=fence))
         controller = Controller(feed, writes, settings)
-        if not settings.leader_election:
+        self._metrics.flag("hedgerow_leader", "Whether this process reconciles", lambda: not lease or lease.is_held)
+        if not lease:
             self._controller = self._spawn("the controller", controller.run())
             return
-        renewals = await self._open(Client(connection, timeout=4, retries=0))
 
         async def run_when_elected() -> None:
             await feed.loaded.wait()  # A replica that cannot load must not keep the Lease from one that can.
-            await Lease(renewals, settings.namespace, settings.leader_election_id).lead(controller.run)
+            await lease.lead(controller.run)
 
         self._controller = self._spawn("the controller", run_when_elected())
 

@@ -26,6 +26,9 @@ class CopyReports:
     def __init__(self, events: Recorder, *, label_by_kind: bool) -> None:
         self._events = events
         self._label_by_kind = label_by_kind
+        if not label_by_kind:  # The one series of each is then there from the start.
+            for gauge in (metrics.OBJECT_RECONCILES, metrics.OBJECT_WRITES, metrics.OBJECT_OVERWRITES):
+                gauge.labels("")
 
     def checked(self, resource: Resource) -> None:
         metrics.OBJECT_RECONCILES.labels(self._label(resource)).inc()

@@ -86,7 +86,8 @@ class HierarchyReconciler:
             await self._feed.structure.current.wait()
             metrics.HIERARCHY_RECONCILES.inc()
             try:
-                await self._converge(name)
+                with metrics.HIERARCHY_PEAK:
+                    await self._converge(name)
             except KubeError as error:
                 if not is_passing(error):
                     self.failures.setdefault(name, Failure()).repeat(f"Could not update {quote(name)}: {error}")

@@ -32,7 +32,7 @@ class InstallationReconciler:
         self._feed = feed
         self._client = client
         self._ledger = ledger
-        self._queue: WorkQueue[str] = WorkQueue("keeping the", self._reconcile, lambda _: "")
+        self._queue: WorkQueue[str] = WorkQueue("installation of", self._reconcile, lambda _: "")
         configuration = Query(fields=named(keys.VALIDATING_CONFIGURATION))
         self._configurations = Informer(client, VALIDATING_WEBHOOKS, configuration, _Stored.read, self._on_change)
         only_ledger = Query(ledger.namespace, fields=named(keys.MOVES_LEDGER), metadata_only=True)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable
 from itertools import groupby
 
+from controller import metrics
 from controller.confirmation import Confirmation
 from controller.copy_reports import CopyReports
 from controller.copy_writer import CopyWriter
@@ -74,7 +75,8 @@ class PropagationReconciler:
         await self._feed.policies.current.wait()
         unchecked = self._unchecked.pop(namespace, set())
         try:
-            await self._converge(namespace, unchecked)
+            with metrics.OBJECT_PEAK:
+                await self._converge(namespace, unchecked)
         except Exception:
             self._unchecked[namespace] = None
             raise

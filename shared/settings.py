@@ -38,12 +38,15 @@ class Settings(BaseModel):
     metrics_address: Address | None = Address("", 8080)
     health_address: Address | None = Address("", 8081)
     shutdown_delay_seconds: float = 0
+    stall_seconds: float = 120
 
     manage_certificates: bool = False
     certificate_dir: Path = Field(
         default_factory=lambda: Path(tempfile.gettempdir(), "k8s-webhook-server", "serving-certs")
     )
     extra_certificate_hosts: tuple[str, ...] = ()
+    client_ca_file: Path | None = None
+    client_names: frozenset[str] = frozenset()
 
     suppress_object_tags: bool = True
     debug_logs: bool = False

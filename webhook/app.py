@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -29,7 +30,9 @@ from webhook import (
     quotas,
     tokens,
 )
+from webhook.capacity import Capacity, Seat
 from webhook.context import Context
+from webhook.metrics import RouteMetrics
 from webhook.review import Approval, Denial, Request, Review, reply
 
 log = logging.getLogger(__name__)
@@ -62,38 +65,48 @@ def create_app(feed: Feed, client: Client, *, namespace: str, own_users: frozens
     context = Context(feed, client, namespace)
     app = fastapi.FastAPI(title="Hedgerow admission", openapi_url=None, redirect_slashes=False)
 
-    def endpoint(rule: Rule) -> Callable[[fastapi.Request], Awaitable[fastapi.Response]]:
+    capacity = Capacity()
+
+    def endpoint(rule: Rule, metrics: RouteMetrics) -> Callable[[fastapi.Request], Awaitable[fastapi.Response]]:
         async def admit(call: fastapi.Request) -> fastapi.Response:
-            body = await _read_body(call)
+            started, body = time.monotonic(), bytearray()
             verdict: Approval | Denial
-            try:
-                request = _decode(body, int(call.headers.get("content-length", 0)))
-            except Denial as denial:
-                uid, verdict = _salvage_uid(body), denial
-            else:
-                is_own = request.user_info.username in own_users
-                uid, verdict = request.uid, Approval() if is_own else await _decide(rule, context, request)
+            with capacity.seat(call.client.host if call.client else "") as seat:
+                try:
+                    await _read_body(call, body, seat)
+                    request = _decode(body, int(call.headers.get("content-length", 0)))
+                except Denial as denial:
+                    uid, verdict = _salvage_uid(body, denial), denial
+                else:
+                    is_own = request.user_info.username in own_users
+                    uid, verdict = request.uid, Approval() if is_own else await _decide(rule, context, request)
+            metrics.record(verdict, time.monotonic() - started)
+            if isinstance(verdict, Denial):
+                # These hold this frame, and so the review, until the collector comes round.
+                verdict.__traceback__ = verdict.__context__ = None
             return fastapi.Response(reply(uid, verdict), media_type="application/json")
 
         return admit
 
     for path, rule in _RULES.items():
-        app.add_api_route(path, endpoint(rule), methods=["POST"])
+        app.add_api_route(path, endpoint(rule, RouteMetrics(path)), methods=["POST"])
     return app
 
 
-async def _read_body(call: fastapi.Request) -> bytearray:
-    """Read a review, or as little as it takes to see that it is too large."""
+async def _read_body(call: fastapi.Request, body: bytearray, seat: Seat) -> None:
+    """Read a review, or as little as it takes to see that it is too large or that there is no room for it."""
     announced = int(call.headers.get("content-length", 0))
-    body = bytearray()
     try:
-        async for chunk in call.stream():
-            body += chunk
-            if body and max(announced, len(body)) > LARGEST_REVIEW:
-                break
+        async with asyncio.timeout(_DEADLINE_SECONDS):
+            async for chunk in call.stream():
+                body += chunk
+                if body and max(announced, len(body)) > LARGEST_REVIEW:
+                    break
+                seat.take(chunk)
     except ClientDisconnect:
         body.clear()
-    return body
+    except TimeoutError:
+        raise Denial(HTTPStatus.SERVICE_UNAVAILABLE, "the review did not arrive in time; try again") from None
 
 
 def _decode(body: bytearray, announced: int) -> Request:
@@ -108,10 +121,11 @@ def _decode(body: bytearray, announced: int) -> Request:
         raise Denial(HTTPStatus.BAD_REQUEST, f"cannot read the AdmissionReview as JSON: {error}") from None
 
 
-def _salvage_uid(body: bytearray) -> str:
+def _salvage_uid(body: bytearray, denial: Denial) -> str:
     """Find the uid of a review that cannot be read. Without it, the API server would see a failed call."""
     with suppress(ValueError, LookupError, TypeError):
-        if len(body) <= LARGEST_REVIEW and isinstance(uid := loads(body)["request"]["uid"], str):
+        worth_decoding = denial.status["code"] == HTTPStatus.BAD_REQUEST
+        if worth_decoding and isinstance(uid := loads(body)["request"]["uid"], str):
             return uid
     found = _UID.search(body, 0, 4096)  # The API server writes it first.
     return found[1].decode() if found else ""

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.quantity import Amounts, amounts, show_all
-from shared.api.resource import QUOTAS
+from shared.api.resource import QUOTAS, RESOURCE_QUOTAS
 from shared.feed.quotas import QuotaFeed
 from shared.forest.bookings import Charge, Excess, may_be_merged, may_fit_apart
 from shared.forest.quotas import Generated, Quota
@@ -32,6 +32,7 @@ async def validate(context: Context, request: Request) -> None:
         return
     try:
         async with asyncio.timeout(_DEADLINE_SECONDS):
+            charge = await _without_invented_resources(context, feed, charge)
             verdict = await _judge(context, feed, bookings, Claim(charge, bool(request.dry_run)))
     except TimeoutError:
         verdict = Undecided("Hedgerow is waiting for the API server")
@@ -45,6 +46,17 @@ async def validate(context: Context, request: Request) -> None:
     if verdict:
         # This is the code that Kubernetes gives when a ResourceQuota is contended, so clients know to try again.
         raise Denial(HTTPStatus.CONFLICT, f"could not charge this request to its quota: {verdict.why}; try again")
+
+
+async def _without_invented_resources(context: Context, feed: QuotaFeed, charge: Charge) -> Charge:
+    """Keep to what the ResourceQuota really counts, so that a made-up review cannot swell its row in the ledger."""
+    cached = feed.model.generated.get(charge.namespace, {}).get(charge.name)
+    if cached and charge.used.keys() <= cached.hard.keys():
+        return charge
+    item = await context.client.find(RESOURCE_QUOTAS, charge.name, charge.namespace)
+    live = Generated.read(item) if item else None
+    counted = live.hard.keys() | live.used.keys() if live else set()
+    return charge._replace(used={resource: amount for resource, amount in charge.used.items() if resource in counted})
 
 
 async def _judge(context: Context, feed: QuotaFeed, bookings: Bookings, claim: Claim) -> Verdict:

@@ -8,13 +8,16 @@ from shared.forest.tree import Forest
 from shared.ledger import INTENT_SECONDS
 
 _REMEMBERED = 4096
+_HOLDERS = 16 * _REMEMBERED
 
 
 class Recent:
     """Only ever a reason to read live, so forgetting or over-remembering decides nothing by itself."""
 
     def __init__(self) -> None:
-        self._sources: OrderedDict[tuple[str, str], tuple[set[str], float]] = OrderedDict()
+        # By hash, since a name can be as long as a review.
+        self._sources: OrderedDict[int, tuple[set[str], float]] = OrderedDict()
+        self._holders = 0
         self._moves: OrderedDict[str, tuple[str, float]] = OrderedDict()
         self._config_until = 0.0
 
@@ -25,17 +28,21 @@ class Recent:
         return time.monotonic() < self._config_until
 
     def note_source(self, kind: str, name: str, namespace: str) -> None:
-        holders = self._sources.pop((kind, name), (set(), 0))[0]
+        holders = self._sources.pop(hash((kind, name)), (set(), 0))[0]
+        self._holders -= len(holders)
         if len(holders) >= _REMEMBERED:
             holders.clear()
         holders.add(namespace)
+        self._holders += len(holders)
         now = time.monotonic()
-        self._sources[kind, name] = holders, now + INTENT_SECONDS
-        while len(self._sources) > _REMEMBERED or next(iter(self._sources.values()))[1] < now:
-            self._sources.popitem(last=False)
+        self._sources[hash((kind, name))] = holders, now + INTENT_SECONDS
+        while (
+            len(self._sources) > _REMEMBERED or self._holders > _HOLDERS or next(iter(self._sources.values()))[1] < now
+        ):
+            self._holders -= len(self._sources.popitem(last=False)[1][0])
 
     def holders(self, kind: str, name: str) -> Collection[str]:
-        holders, until = self._sources.get((kind, name), (set(), 0))
+        holders, until = self._sources.get(hash((kind, name)), (set(), 0))
         return holders if time.monotonic() < until else ()
 
     def note_move(self, name: str, parent: str) -> None:

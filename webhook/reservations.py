@@ -6,10 +6,10 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from shared.api import keys
-from shared.api.names import quote
+from shared.api.names import is_dns_label, quote
 from shared.api.resource import ANCHORS
 from shared.forest.limits import excess
-from shared.forest.moves import Intent, cycle, unsettled
+from shared.forest.moves import Intent, crowding, cycle, unsettled
 from shared.forest.tree import Forest
 from shared.ledger import MoveLedger, Page
 from shared.survey import Survey
@@ -39,6 +39,11 @@ def _judge(forest: Forest, intent: Intent, pending: list[Intent]) -> Denial | No
     return None
 
 
+def _lack_of_room(intent: Intent, others: list[Intent]) -> Denial | None:
+    why = crowding(intent, others)
+    return Denial.overloaded(f"cannot give {quote(intent.namespace)} a parent now, as {why}") if why else None
+
+
 class Reservations:
     def __init__(self, ledger: MoveLedger, new_survey: Callable[[], Survey]) -> None:
         self._ledger = ledger
@@ -47,6 +52,8 @@ class Reservations:
 
     async def reserve(self, intent: Intent, *, dry_run: bool = False) -> None:
         """Record a move if it is safe whether or not each pending one is stored, and refuse it otherwise."""
+        if not is_dns_label(intent.namespace):
+            raise Denial(HTTPStatus.BAD_REQUEST, f"{quote(intent.namespace, 80)} cannot be the name of a namespace")
         if dry_run:
             forest, pending = await self._survey(await self._ledger.read() or Page("", []), [intent])
             denial = _judge(forest, intent, pending)
@@ -75,11 +82,11 @@ class Reservations:
         forest, intents = await self._survey(page, wanted)
         verdicts: list[Denial | None] = []
         for intent in wanted:
-            verdicts.append(_judge(forest, intent, intents))
+            # One write may be reviewed several times.
+            others = [other for other in intents if other._replace(at=0) != intent]
+            verdicts.append(_judge(forest, intent, intents) or _lack_of_room(intent, others))
             if not verdicts[-1]:
-                # One write may be reviewed several times.
-                intents = [other for other in intents if other._replace(at=0) != intent]
-                intents.append(intent._replace(at=time.time()))
+                intents = [*others, intent._replace(at=time.time())]
         if intents != page.intents:
             await self._ledger.write(Page(page.version, intents))
         return verdicts

@@ -18,9 +18,12 @@ _REASONS = {
     HTTPStatus.CONFLICT: "Conflict",
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: "RequestEntityTooLarge",
     HTTPStatus.UNPROCESSABLE_ENTITY: "Invalid",
+    HTTPStatus.TOO_MANY_REQUESTS: "TooManyRequests",
     HTTPStatus.INTERNAL_SERVER_ERROR: "InternalError",
     HTTPStatus.SERVICE_UNAVAILABLE: "ServiceUnavailable",
 }
+# A stored object's UID and version go into ledgers. Real ones have at most 36 characters.
+_LONGEST_IDENTITY = 64
 
 
 class User(Model):
@@ -72,6 +75,9 @@ class Request(Model):
         # For a Namespace this is its own name, which the API server checks only after the mutating webhooks.
         if self.namespace and not is_dns_label(self.namespace) and self.resource.resource != NAMESPACES.plural:
             raise ValueError(f"{quote(self.namespace, 80)} cannot be the name of a namespace")
+        stored = self.old["metadata"] if self.old else {}
+        if any(len(str(stored.get(field, ""))) > _LONGEST_IDENTITY for field in ("uid", "resourceVersion")):
+            raise ValueError("the oldObject has a uid or resourceVersion that no stored object can have")
         # The rules tell the operation by which objects there are.
         for field, item, absent_on in (("object", self.new, "DELETE"), ("oldObject", self.old, "CREATE")):
             if (item is None) != (self.operation == absent_on):
@@ -109,6 +115,11 @@ class Denial(Exception):  # noqa: N818
         summary = "; ".join(f"{field}: {message}" for field, message in causes)
         details = {"kind": kind, "name": name, "causes": listed}
         return cls(HTTPStatus.UNPROCESSABLE_ENTITY, f"this {kind} is invalid: {summary}", details=details)
+
+    @classmethod
+    def overloaded(cls, message: str) -> Self:
+        """Refuse for now. The API server turns the delay into a Retry-After, which kubectl and client-go obey."""
+        return cls(HTTPStatus.TOO_MANY_REQUESTS, f"{message}; try again shortly", details={"retryAfterSeconds": 1})
 
     @classmethod
     def undecodable(cls, what: str, error: ValidationError) -> Self:

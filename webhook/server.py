@@ -4,11 +4,13 @@ import asyncio
 import math
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from ssl import SSLContext
 from typing import Self
 
 import uvicorn
+import uvloop
 
 from shared.settings import Address
 
@@ -56,7 +58,13 @@ class Listener:
         self._socket.close()
 
     async def serve(
-        self, app: App, *, tls: SSLContext | None = None, stop: asyncio.Event | None = None, drain_seconds: float = 0
+        self,
+        app: App,
+        *,
+        tls: SSLContext | None = None,
+        stop: asyncio.Event | None = None,
+        drain_seconds: float = 0,
+        protocol: type[asyncio.Protocol] | None = None,
     ) -> None:
         """Serve until `stop`, then for `drain_seconds` more with `Connection: close`. Cancelling ends it at once."""
         try:
@@ -65,7 +73,7 @@ class Listener:
             raise self._failure(error) from None
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=protocol or "httptools",
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -87,6 +95,23 @@ class Listener:
                 accepting.close()
             for connection in list(server.server_state.connections):
                 connection.transport.abort()
+
+    async def serve_apart(self, app: App) -> None:
+        """Serve on a thread of its own, and so answer even while the caller's event loop is busy."""
+        loop = uvloop.new_event_loop()
+        serving = loop.create_task(self.serve(app))
+
+        def run() -> None:
+            with suppress(asyncio.CancelledError):
+                loop.run_until_complete(serving)
+
+        with ThreadPoolExecutor(1) as thread, closing(loop):
+            finished = thread.submit(run)
+            try:
+                await asyncio.wrap_future(finished)
+            finally:
+                loop.call_soon_threadsafe(serving.cancel)
+                thread.shutdown()
 
     def _failure(self, error: Exception) -> ListenError:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)

@@ -73,7 +73,7 @@ class ControlPlane:
         process.kill()
         process.wait()
 
-    def start_api_server(self) -> None:
+    def start_api_server(self, *flags: str) -> None:
         """Start it, or start it again with the same address and data."""
         audit = ["--audit-policy-file=audit.json", f"--audit-log-path={self.audit_log}", "--audit-log-maxsize=10000"]
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
@@ -98,6 +98,7 @@ class ControlPlane:
             "--service-account-signing-key-file=accounts.key",
             "--profiling=false",
             *(audit if self._audit else []),
+            *flags,
         )
         self._wait_for(self.binaries.api_server, lambda: self._get("/readyz") is not None)
 

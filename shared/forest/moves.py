@@ -6,6 +6,12 @@ from typing import NamedTuple
 from shared.api.resource import ANCHORS, NAMESPACES
 from shared.forest.tree import Forest
 
+# A real move is pending for milliseconds, and a made-up one until it expires. Names that do not exist yet are
+# endless, so they get only a part of the room.
+MOST_PENDING = 512
+MOST_PENDING_BIRTHS = 256
+MOST_PENDING_PER_NAMESPACE = 8
+
 
 class Consent(NamedTuple):
     namespace: str
@@ -47,6 +53,16 @@ def unsettled(forest: Forest, intents: Iterable[Intent]) -> list[Intent]:
         elif forest.exists(name) and forest.parent(name) == intent.parent != forest.namespaces[name].labelled_parent:
             kept.append(intent._replace(settled=True))
     return kept
+
+
+def crowding(intent: Intent, intents: Iterable[Intent]) -> str:
+    """Say why there is no room for one more pending move, or nothing."""
+    pending = [other for other in intents if not other.settled]
+    if sum(other.namespace == intent.namespace for other in pending) >= MOST_PENDING_PER_NAMESPACE:
+        return f"{MOST_PENDING_PER_NAMESPACE} other moves of it are under way"
+    if not intent.base and sum(not other.base for other in pending) >= MOST_PENDING_BIRTHS:
+        return f"{MOST_PENDING_BIRTHS} other namespaces are being created with a parent"
+    return f"{MOST_PENDING} other moves are under way" if len(pending) >= MOST_PENDING else ""
 
 
 def consents(forest: Forest, name: str, new_parent: str) -> list[Consent]:

@@ -13,6 +13,7 @@ import orjson
 from yarl import URL
 
 from shared.api.resource import Json, Resource
+from shared.kube import vitals
 from shared.kube.connection import Connection
 from shared.kube.decoding import loads
 from shared.kube.errors import ApiError, Unreachable
@@ -93,6 +94,17 @@ def _decode(body: bytes | bytearray) -> Json:
     return decoded
 
 
+def _fenced(fence: Callable[[], None]) -> type[aiohttp.ClientRequest]:
+    class Fenced(aiohttp.ClientRequest):
+        # This comes after every wait: for the throttle, credentials, the pool and the handshake.
+        async def send(self, conn: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
+            if self.method != "GET":
+                fence()
+            return await super().send(conn)
+
+    return Fenced
+
+
 class Client:
     """A pool of connections. Watches, admission and bulk writes each use their own, so that none waits for another."""
 
@@ -105,7 +117,9 @@ class Client:
         qps: float | None = None,
         retries: int = 10,
         on_warning: Callable[[str], None] | None = None,
+        fence: Callable[[], None] | None = None,
     ) -> None:
+        """`fence` is called just before each write is sent, and stops it by raising."""
         self._connection = connection
         self._timeout = aiohttp.ClientTimeout(total=timeout)
         self._retries = retries
@@ -116,6 +130,7 @@ class Client:
             connector=aiohttp.TCPConnector(limit=pool, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "hedgerow", "Accept-Encoding": "identity"},
+            request_class=_fenced(fence) if fence else aiohttp.ClientRequest,
         )
 
     async def __aenter__(self) -> Self:
@@ -273,6 +288,7 @@ class Client:
         connection = self._connection
         url = URL(connection.server + path + (f"?{urlencode(params)}" if params else ""), encoded=True)
         all_headers = [*await connection.headers(), *headers.items()]
+        code = vitals.NO_ANSWER
         try:
             async with self._session.request(
                 method,
@@ -285,6 +301,9 @@ class Client:
                 proxy=connection.proxy,
                 allow_redirects=False,
             ) as response:
+                code = response.status
+                vitals.calls[method, code] += 1
+                vitals.beat()
                 if response.status == 401:
                     connection.invalidate()
                 if self._on_warning:
@@ -292,6 +311,8 @@ class Client:
                         self._on_warning(re.sub(r"\\(.)", r"\1", warning.partition('"')[2].removesuffix('"')))
                 yield response
         except (aiohttp.ClientError, OSError) as error:
+            vitals.calls[method, vitals.NO_ANSWER] += code == vitals.NO_ANSWER
+            vitals.beat()
             cause = "it timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
             raise Unreachable(f"no answer from the API server at {connection.server}: {cause}") from error
 
@@ -299,9 +320,10 @@ class Client:
         """Keep to `qps`, after a burst of one and a half seconds' worth."""
         if self._qps:
             now = time.monotonic()
-            self._booked_until = max(self._booked_until, now - 1.5) + 1 / self._qps
-            if self._booked_until > now:
-                await asyncio.sleep(self._booked_until - now)
+            turn = self._booked_until = max(self._booked_until, now - 1.5) + 1 / self._qps
+            while (left := turn - time.monotonic()) > 0:
+                vitals.beat()  # Waiting as told is no stall.
+                await asyncio.sleep(min(left, 1))
 
 
 async def _events(stream: aiohttp.StreamReader) -> AsyncGenerator[Json]:

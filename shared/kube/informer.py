@@ -6,9 +6,10 @@ import random
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from shared.api.resource import Json, Resource
+from shared.kube import vitals
 from shared.kube.client import Client, Query
 from shared.kube.errors import ApiError, KubeError
 
@@ -68,8 +69,17 @@ class Informer(Generic[T]):
         self._optional = optional
         self._version = ""
         self._lists = 0
+        self._heard_at = self._current_at = time.monotonic()
         self._echoes: dict[tuple[str, str], _Echo] = {}
         self._seen_during_write: dict[tuple[str, str], set[str]] = {}
+
+    @property
+    def silent_for(self) -> float:
+        return time.monotonic() - self._heard_at
+
+    @property
+    def behind_for(self) -> float:
+        return 0 if self.current else time.monotonic() - self._current_at
 
     def get(self, namespace: str, name: str) -> T | None:
         names = self.items.get(namespace)
@@ -99,6 +109,11 @@ class Informer(Generic[T]):
         return written
 
     async def run(self) -> None:
+        self._heard_at = self._current_at = time.monotonic()
+        with vitals.enrolled(running_informers, self):
+            await self._follow()
+
+    async def _follow(self) -> None:
         pause = 0.0
         while True:
             started = time.monotonic()
@@ -147,6 +162,7 @@ class Informer(Generic[T]):
 
     def _apply(self, change: str, item: Json) -> None:
         uid, self._version = _identity(item)
+        self._heard_at = time.monotonic()
         if change == "BOOKMARK":
             return
         key = _key(item)
@@ -176,6 +192,10 @@ class Informer(Generic[T]):
         self._set_state(current=False, failure="" if routine else str(error))
 
     def _set_state(self, *, current: bool, failure: str = "") -> None:
+        if current:
+            self._heard_at = time.monotonic()
+        elif self.current:
+            self._current_at = time.monotonic()
         self.current, self.failure = current, failure
         self._on_state()
 
@@ -198,6 +218,9 @@ class Informer(Generic[T]):
         else:
             self.items.setdefault(namespace, {})[name] = record
         self._on_change(namespace, name, old, record)
+
+
+running_informers: set[Informer[Any]] = set()
 
 
 def _key(item: Json) -> tuple[str, str]:

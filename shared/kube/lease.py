@@ -1,10 +1,12 @@
 """Leader election on a Lease, with client-go's record and timings.
 
-A Lease does not fence: a paused leader may write once more before it notices, so its writes must be conditional.
+A Lease does not fence by itself: a paused leader wakes with its work in hand. So its client asks `fence` before each
+write, and writes stay conditional for the sake of any that were already on their way.
 """
 
 import asyncio
 import logging
+import math
 import random
 import socket
 import time
@@ -56,8 +58,18 @@ class Lease:
         self._timing = timing or Timing()
         self._seen: Json = {}
         self._seen_since = 0.0
-        self._renewed = 0.0
+        self._renewed = -math.inf
         self._failure = ""
+
+    @property
+    def is_held(self) -> bool:
+        """Say whether this process may act as the leader now, by the clock alone."""
+        in_time = time.monotonic() - self._renewed < self._timing.renew_deadline
+        return in_time and self._seen.get("holderIdentity") == self.identity
+
+    def fence(self) -> None:
+        if not self.is_held:
+            raise LeaseLostError(f"a write was held back, as {self._title} may have passed to another replica")
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Win the Lease, then do `work` while holding it. However this ends, `work` stops before the Lease is freed.
@@ -127,6 +139,7 @@ class Lease:
         return True
 
     async def _release(self) -> None:
+        self._renewed = -math.inf
         try:
             async with asyncio.timeout(_RELEASE_SECONDS):
                 # Read live: a claim that was cancelled in flight may have landed.

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import re
+import time
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from shared.kube import vitals
 from shared.kube.errors import ApiError, KubeError
 
 log = logging.getLogger(__name__)
@@ -20,6 +23,13 @@ class Stale(Exception):  # noqa: N818
 def backoff(failures: int) -> float:
     """Say how long to wait after so many failures in a row: from a quarter of a second up to ten."""
     return min(10.0, 0.25 * 2.0 ** min(failures - 1, 6))
+
+
+class QueueState(NamedTuple):
+    waiting: int
+    running: int
+    retrying: int
+    age: float
 
 
 class _Lane(Generic[K]):
@@ -49,12 +59,16 @@ class WorkQueue(Generic[K]):
     """
 
     def __init__(self, name: str, work: Callable[[K], Awaitable[None]], group_of: Callable[[K], str]) -> None:
+        # The name leads up to a key in the log, as in "copies in".
+        self.label = re.sub(r" (in|of|for|below)$", "", name).replace(" ", "_")
+        self.pulse = vitals.Pulse()
         self._name = name
         self._work = work
         self._group_of = group_of
         self._lanes: dict[bool, _Lane[K]] = {False: _Lane(), True: _Lane()}
         self._waiting: dict[K, bool] = {}
-        self._running: set[K] = set()
+        self._added_at: dict[K, float] = {}
+        self._running: dict[K, float] = {}
         self._failures: dict[K, int] = {}
         self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
 
@@ -65,10 +79,16 @@ class WorkQueue(Generic[K]):
         """Say whether a key is waiting, running or due for a retry."""
         return key in self._waiting or key in self._running or key in self._failures
 
+    def state(self) -> QueueState:
+        now = time.monotonic()
+        oldest = min([*self._added_at.values(), *self._running.values()], default=now)
+        return QueueState(len(self._waiting), len(self._running), len(self._failures), now - oldest)
+
     def add(self, key: K, *, urgent: bool = False, group: str | None = None) -> None:
         if key in self._waiting and self._waiting[key] >= urgent:
             return
         self._waiting[key] = urgent
+        self._added_at.setdefault(key, time.monotonic())
         if key not in self._running:
             self._lanes[urgent].put(key, self._group_of(key) if group is None else group)
 
@@ -84,9 +104,10 @@ class WorkQueue(Generic[K]):
 
     async def run(self, workers: int, urgent_workers: int = 0) -> None:
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for urgent in [False] * workers + [True] * urgent_workers:
-                    tasks.create_task(self._serve(urgent))
+            with vitals.enrolled(running_queues, self):
+                async with asyncio.TaskGroup() as tasks:
+                    for urgent in [False] * workers + [True] * urgent_workers:
+                        tasks.create_task(self._serve(urgent))
         finally:
             for _, timer in self._timers.values():
                 timer.cancel()
@@ -96,15 +117,17 @@ class WorkQueue(Generic[K]):
         self.add(key)
 
     async def _serve(self, urgent: bool) -> None:
+        vitals.pulse.set(self.pulse)
         while True:
             key = await self._lanes[urgent].take()
             # A key that was made urgent while it waited has left an entry behind in the other lane.
             if self._waiting.get(key) != urgent or key in self._running:
                 continue
             del self._waiting[key]
-            self._running.add(key)
+            self._running[key] = self._added_at.pop(key)
             await self._attempt(key)
-            self._running.remove(key)
+            del self._running[key]
+            self.pulse.beats += 1
             if key in self._waiting:
                 self._lanes[self._waiting[key]].put(key, self._group_of(key))
             # Work that needed no I/O never yielded, and admission shares this event loop.
@@ -124,3 +147,6 @@ class WorkQueue(Generic[K]):
             self.add_after(key, backoff(failures))
         else:
             self._failures.pop(key, None)
+
+
+running_queues: set[WorkQueue[Any]] = set()

@@ -1,0 +1,78 @@
+"""How many reviews a replica holds at once, and how much memory they may take.
+
+Whoever can reach the port can send reviews, so no one address may take it all. What does not fit is denied rather
+than dropped, since a failed call is admitted wherever a webhook fails open.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import NamedTuple
+
+from webhook.review import Denial
+
+
+class Limit(NamedTuple):
+    reviews: int
+    memory: int
+
+
+PER_ADDRESS = Limit(reviews=400, memory=64 << 20)
+IN_ALL = Limit(reviews=800, memory=96 << 20)
+
+
+def weight(text: bytes) -> int:
+    """Estimate the memory that a piece of JSON takes once it is decoded. A `[],` costs far more than its bytes."""
+    return 3 * len(text) + 64 * (text.count(b"{") + text.count(b"[")) + 16 * text.count(b",")
+
+
+@dataclass(slots=True)
+class _Load:
+    reviews: int = 0
+    memory: int = 0
+
+    def exceeds(self, limit: Limit) -> bool:
+        return self.reviews > limit.reviews or self.memory > limit.memory
+
+
+class Seat:
+    """One review's part of the capacity."""
+
+    def __init__(self, address: _Load, everyone: _Load) -> None:
+        self.memory = 0
+        self._address = address
+        self._everyone = everyone
+
+    def take(self, chunk: bytes) -> None:
+        """Account for a piece of the review's body, and raise if there is no room for it."""
+        self.add(0, weight(chunk))
+        if self.memory > PER_ADDRESS.memory:
+            message = "cannot review an object with so many fields and items; make it smaller"
+            raise Denial(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+        if self._address.exceeds(PER_ADDRESS) or self._everyone.exceeds(IN_ALL):
+            raise Denial.overloaded("could not check this request, as Hedgerow has too many others in hand")
+
+    def add(self, reviews: int, memory: int) -> None:
+        self.memory += memory
+        for load in (self._address, self._everyone):
+            load.reviews += reviews
+            load.memory += memory
+
+
+class Capacity:
+    def __init__(self) -> None:
+        self._everyone = _Load()
+        self._addresses: dict[str, _Load] = {}
+
+    @contextmanager
+    def seat(self, address: str) -> Iterator[Seat]:
+        load = self._addresses.setdefault(address, _Load())
+        seat = Seat(load, self._everyone)
+        seat.add(1, 0)
+        try:
+            yield seat
+        finally:
+            seat.add(-1, -seat.memory)
+            if not load.reviews:
+                del self._addresses[address]
