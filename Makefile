@@ -3,10 +3,12 @@
 PYTHON ?= python3
 # Each job has a control plane of its own. Tests mostly wait, so two fit on two cores.
 JOBS ?= 2
+SEEDS ?= 1 2 3
+ROUNDS ?= 5
 BIN := .venv/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help run test check generate bench
+.PHONY: help run test check generate bench chaos
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
@@ -29,6 +31,9 @@ generate: .venv/.runtime ## Rewrite the generated files
 
 bench: .venv/.tools ## Measure speed and memory on a local control plane
 	$(BIN)/python -m bench $(ARGS)
+
+chaos: .venv/.tools ## Run the chaos test at length. SEEDS and ROUNDS say how long.
+	CHAOS_SEEDS="$(SEEDS)" CHAOS_ROUNDS="$(ROUNDS)" $(BIN)/pytest --timeout 0 tests/cluster/test_chaos.py $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Hedgerow needs Python 3.11 or later. Name one with `make PYTHON=...`.")'

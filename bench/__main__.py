@@ -6,7 +6,7 @@ import sys
 
 import uvloop
 
-from bench import baseline, mesh, quotas
+from bench import baseline, failover, mesh, quotas
 from bench.fanout import SOURCES, Figures, by_bare_client, by_hedgerow
 from cli.dev.binaries import find_binaries
 from cli.dev.control_plane import ControlPlane
@@ -17,7 +17,8 @@ MOST_MEGABYTES = 120
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("scenario", nargs="?", choices=("fan-out", "quotas", "baseline", "mesh"), default="fan-out")
+    scenarios = ("fan-out", "quotas", "baseline", "mesh", "failover")
+    parser.add_argument("scenario", nargs="?", choices=scenarios, default="fan-out")
     parser.add_argument("--namespaces", type=int, default=500, help="descendants of the root (default: 500)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each side (default: 3)")
     parser.add_argument("--services", type=int, default=1000, help="for mesh, at least 100 (default: 1000)")
@@ -33,6 +34,8 @@ def main() -> int:
         return baseline.compare(binaries, options.namespaces, options.rounds)
     if options.scenario == "mesh":
         return mesh.measure(binaries, max(100, options.services))
+    if options.scenario == "failover":
+        return failover.measure(binaries, options.namespaces, options.rounds)
     bare: list[Figures] = []
     ours: list[Figures] = []
     for number in range(1, options.rounds + 1):

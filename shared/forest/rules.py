@@ -9,6 +9,8 @@ import re2
 from shared.api import keys
 from shared.api.names import quote
 
+_LONGEST_KEY = 317
+
 
 class Patterns:
     """RE2 patterns, each of which must match a whole string. RE2 is what the API server's CEL uses too."""
@@ -24,9 +26,13 @@ class Patterns:
             except re2.error as error:
                 cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
                 raise ValueError(f"{quote(text)} is not an RE2 pattern: {cause}") from None
-        self.match: Callable[[str], bool] = lru_cache(maxsize=16384)(
-            lambda text: any(pattern.fullmatch(text) for pattern in compiled)
-        )
+
+        def match(text: str) -> bool:
+            return any(pattern.fullmatch(text) for pattern in compiled)
+
+        remembered = lru_cache(maxsize=16384)(match)
+        # Only a made-up review holds anything longer than a key can be, and the cache would keep it.
+        self.match: Callable[[str], bool] = lambda text: (remembered if len(text) <= _LONGEST_KEY else match)(text)
 
     def __bool__(self) -> bool:
         return bool(self.texts)

@@ -1,54 +1,9 @@
 """Self-managed certificates, judged as an API server judges them: by a handshake under the published bundle."""
 
-import socket
-import ssl
-from base64 import b64decode
-from datetime import UTC, datetime, timedelta
-
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-
-from certs.material import Material, Pair, is_issued_by
-from tests.support.kinds import SECRET, VALIDATING, WEBHOOK_CONFIGURATIONS
+from tests.support.certificates import WHERE, bundles, expiring, held, presented, wait_for_another_ca
+from tests.support.kinds import ANCHOR, HNC, SECRET, VALIDATING, WEBHOOK_CONFIGURATIONS
 from tests.support.replicas import Replicas, registered_port
 from tests.support.waiting import eventually, stays
-
-WHERE = ("hnc-webhook-server-cert", "hnc-system")
-
-
-def held(cluster):
-    return Material.from_data(cluster.get(SECRET, *WHERE).get("data", {}))
-
-
-def bundles(cluster):
-    configurations = [cluster.get(kind, name) for kind, name in WEBHOOK_CONFIGURATIONS.items()]
-    return {hook["clientConfig"].get("caBundle") for each in configurations for hook in each["webhooks"]}
-
-
-def presented(cluster):
-    """An untrusted certificate raises SSLError, which `eventually` does not forgive."""
-    port, certificate = registered_port(cluster), None
-    for bundle in bundles(cluster):
-        trust = ssl.create_default_context(cadata=b64decode(bundle).decode())
-        with trust.wrap_socket(socket.socket(), server_hostname="hnc-webhook-service.hnc-system.svc") as connection:
-            connection.connect(("127.0.0.1", port))
-            certificate = x509.load_der_x509_certificate(connection.getpeercert(binary_form=True))
-    return certificate
-
-
-def expiring(pair, signer):
-    """The same certificate and key, with two minutes left."""
-    old, now = pair.certificate, datetime.now(UTC)
-    draft = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), x509.random_serial_number())
-    for extension in old.extensions:
-        draft = draft.add_extension(extension.value, extension.critical)
-    draft = draft.not_valid_before(now - timedelta(hours=1)).not_valid_after(now + timedelta(minutes=2))
-    return Pair(draft.sign(signer.key, hashes.SHA256()), pair.key)
-
-
-def wait_for_another_ca(cluster, old):
-    eventually(lambda: not is_issued_by(presented(cluster), old.certificate))
-    eventually(lambda: presented(cluster) == held(cluster).serving.certificate)
 
 
 def test_a_blanked_bundle_is_repaired_and_a_deleted_configuration_is_not(cluster):
@@ -58,6 +13,18 @@ def test_a_blanked_bundle_is_repaired_and_a_deleted_configuration_is_not(cluster
         del webhooks[-1]["clientConfig"]["caBundle"]
         cluster.patch(kind, name, webhooks=webhooks)
     eventually(lambda: bundles(cluster), equals=before)
+
+    # Replacing the manifests takes away all that Hedgerow maintains in them.
+    guarded, parent = cluster.guarded(), cluster.namespace("p")
+    for kind, name in WEBHOOK_CONFIGURATIONS.items():
+        webhooks = cluster.get(kind, name)["webhooks"]
+        for webhook in webhooks:
+            del webhook["clientConfig"]["caBundle"]
+            if webhook["name"] == f"objects.{HNC}":
+                del webhook["rules"]
+        cluster.patch(kind, name, webhooks=webhooks)
+    eventually(lambda: (bundles(cluster), cluster.guarded()), equals=(before, guarded))
+    eventually(lambda: cluster.create(ANCHOR, cluster.name("c"), parent))
     with cluster.webhooks_off():
         stays(lambda: cluster.find(VALIDATING, WEBHOOK_CONFIGURATIONS[VALIDATING]), equals=None)
 

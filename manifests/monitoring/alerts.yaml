@@ -1,0 +1,75 @@
+# Prometheus alert rules. docs/operate.md says what to do about each.
+groups:
+  - name: hedgerow
+    rules:
+      - alert: HedgerowAdmissionDown
+        expr: absent(hedgerow_ready == 1 and on (job, instance) hedgerow_admission_reviews_total)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No webhook replica is ready, so writes that a tree depends on are refused.
+      - alert: HedgerowNoLeader
+        expr: absent(hedgerow_leader == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller is reconciling, so nothing is copied or revoked.
+      - alert: HedgerowStalled
+        expr: hedgerow_stalled == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Work stands still in {{ $labels.instance }}."
+      - alert: HedgerowAdmissionFailing
+        expr: >-
+          sum by (webhook) (rate(hedgerow_admission_reviews_total{verdict="error"}[5m]))
+          / sum by (webhook) (rate(hedgerow_admission_reviews_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 5% of the reviews at {{ $labels.webhook }} cannot be decided."
+      - alert: HedgerowAdmissionOverloaded
+        expr: sum by (webhook) (rate(hedgerow_admission_reviews_total{verdict="overloaded"}[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Reviews at {{ $labels.webhook }} are being turned away for lack of room."
+      - alert: HedgerowAdmissionSlow
+        expr: >-
+          histogram_quantile(0.99, sum by (webhook, le) (rate(hedgerow_admission_duration_seconds_bucket[5m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of the reviews at {{ $labels.webhook }} take more than a second."
+      - alert: HedgerowQueueBehind
+        expr: max by (queue) (hedgerow_queue_age_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Work in the queue {{ $labels.queue }} has waited for over five minutes."
+      - alert: HedgerowWatchStale
+        expr: max by (resource) (hedgerow_watch_age_seconds) > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing has been heard of {{ $labels.resource }} for over five minutes."
+      - alert: HedgerowApiErrors
+        expr: >-
+          sum(rate(hedgerow_api_requests_total{code=~"none|401|403|429|5.."}[5m]))
+          / sum(rate(hedgerow_api_requests_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 10% of Hedgerow's calls to the API server fail.
+      - alert: HedgerowCertificateExpiring
+        expr: min by (certificate) (hedgerow_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.certificate }} certificate has less than a week left."
+      - alert: HedgerowNamespacesHalted
+        expr: max by (Reason) (hnc_namespace_conditions{Condition="ActivitiesHalted"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Namespaces are halted: {{ $labels.Reason }}."
