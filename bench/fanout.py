@@ -94,7 +94,7 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
     with Hedgerow(plane.kubeconfig) as hedgerow:
         hedgerow.start()
         async with bare_client(plane) as bare:
-            await _grow_tree(bare, size)
+            await grow_tree(bare, size)
 
             async def new_subnamespace(name: str) -> float:
                 path, body = anchor(name, f"n{size}")
@@ -124,7 +124,7 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
             return figures
 
 
-async def _grow_tree(bare: Bare, size: int) -> None:
+async def grow_tree(bare: Bare, size: int) -> None:
     await bare.call("PATCH", f"{HNC}/hncconfigurations/config", {"spec": {"resources": [{"resource": "configmaps"}]}})
     await bare.create_all([namespace("n0")])
     first = 1

@@ -1,10 +1,13 @@
 """No request fails while replicas restart and certificates change, and a hung Hedgerow holds up no system work."""
 
 import os
+import re
 import signal
+import subprocess
 from base64 import b64decode
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 
 from certs.material import Material, new_serving
 from tests.support.certificates import WHERE, bundles, expiring, held, presented, wait_for_another_ca
@@ -100,3 +103,20 @@ def test_a_frozen_hedgerow_is_not_even_called_for_the_systems_own_writes(cluster
                 cluster.delete(kind, name, namespace)
             create_pod(cluster, "kube-system", dry_run=True)
         assert calls_that_waited() - before < 5
+
+
+def test_the_runbooks_emergency_switch_and_the_way_back(cluster, hedgerow, tmp_path):
+    runbook = (Path(__file__).parents[2] / "docs" / "operate.md").read_text()
+    switch = re.search(r"### The emergency switch\s+```sh\n(.*?)```", runbook, re.DOTALL)[1]
+    way_back = re.search(r"`(kubectl create -f \S+)`", runbook)[1]
+    path = f"{cluster.plane.binaries.kubectl.parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {"PATH": path, "HOME": str(tmp_path), "KUBECONFIG": str(cluster.plane.kubeconfig)}
+    parent = cluster.namespace("p")
+
+    with hedgerow.frozen():
+        subprocess.run(["sh", "-ec", switch], env=environment, cwd=tmp_path, check=True)
+        eventually(lambda: cluster.create(ANCHOR, cluster.name("c"), parent))
+    eventually(lambda: cluster.anchor_state(cluster.name("c"), parent), equals="Ok")
+    assert not cluster.webhooks_in_force()
+    subprocess.run(["sh", "-ec", way_back], env=environment, cwd=tmp_path, check=True)
+    eventually(lambda: cluster.webhooks_in_force())

@@ -1,5 +1,6 @@
 """What the probes and the metrics say of a controller that is busy, cut off, stuck or deposed."""
 
+import itertools
 import re
 import signal
 
@@ -33,7 +34,7 @@ def test_a_stuck_controller_is_unhealthy_and_one_without_an_api_server_only_unre
         def is_alive():
             assert replica.get("/healthz") == (200, "ok")
 
-        with steadily(is_alive, pause=0.05), proxy.failing("", 500):
+        with steadily(is_alive), proxy.failing("", 500):
             proxy.cut_watches()
             eventually(lambda: "have not been followed" in replica.get("/readyz")[1])
             stays(is_alive, seconds=2)
@@ -79,8 +80,11 @@ def test_a_start_amid_anchors_coming_and_going_ends_ready_and_exports_what_is_qu
         cluster.unchecked.create(HRQ, "budget", root, spec={"hard": {"pods": "10"}})
         members = [cluster.unchecked.subnamespace(f"m{number}", root, wait=False) for number in range(20)]
 
+        numbers = itertools.count()
+
         def churn():
-            cluster.unchecked.delete(ANCHOR, cluster.unchecked.subnamespace("brief", root, wait=False), root)
+            brief = cluster.unchecked.subnamespace(f"brief{next(numbers)}", root, wait=False)
+            cluster.unchecked.delete(ANCHOR, brief, root)
 
         port = f"--webhook-server-port={registered_port(cluster)}"
         with steadily(churn, pause=0.1):

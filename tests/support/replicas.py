@@ -1,5 +1,6 @@
 """`hedgerow run`, `webhook` and `controller` as subprocesses, under the shipped account and on loopback."""
 
+import ssl
 from urllib.parse import urlsplit
 
 import httpx
@@ -12,6 +13,7 @@ from tests.support.kinds import VALIDATING, WEBHOOK_CONFIGURATIONS
 from tests.support.process import SCRIPTS
 from tests.support.waiting import eventually
 
+_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Or httpx would load the system's CAs for each plain request.
 _SHIPPED = [f"--excluded-namespace={name}" for name in ("kube-system", "kube-public", "hnc-system", "kube-node-lease")]
 
 
@@ -42,7 +44,7 @@ class Replica:
         """Give the status and text of a probe or of the metrics. The status is None if nothing listens."""
         port = self.metrics if path == "/metrics" else self.health
         try:
-            reply = httpx.get(f"http://{LOOPBACK}:{port}{path}", trust_env=False, timeout=30)
+            reply = httpx.get(f"http://{LOOPBACK}:{port}{path}", trust_env=False, timeout=30, verify=_NO_TLS)
         except httpx.TransportError:
             return None, ""
         return reply.status_code, reply.text
@@ -59,7 +61,8 @@ class Replica:
 class Replicas:
     """Starts replicas in place of the cluster's usual Hedgerow, which it kills."""
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, *, quiet=False):
+        self._quiet = quiet
         cluster.hedgerow.kill()
         self._children = Children()
         self._started = []
@@ -73,7 +76,8 @@ class Replicas:
     def __exit__(self, *_):
         logs = "\n".join(replica.log for replica in self._started)
         self._children.close()
-        print(f"The replicas' output:\n{logs}")
+        if not self._quiet:
+            print(f"The replicas' output:\n{logs}")
         assert "Traceback" not in logs
 
     def start(self, command, *flags, through=None):

@@ -79,6 +79,11 @@ def test_defaults():
         ("--webhooks-only", {"reconcile": False}),
         ("--controller-user=a --controller-user=b", {"controller_users": {"a", "b"}}),
         ("--enable-internal-cert-management", {"manage_certificates": True}),
+        ("--stall-timeout=0", {"stall_seconds": 0}),
+        (
+            "--webhook-client-ca-file=/ca.crt --webhook-client-name=a --webhook-client-name=b",
+            {"client_ca_file": Path("/ca.crt"), "client_names": {"a", "b"}},
+        ),
         ("--cert-dir=/certs", {"certificate_dir": Path("/certs")}),
         ("--enable-leader-election", {"leader_election": True}),
         ("--leader-election-id=lock.example.com", {"leader_election_id": "lock.example.com"}),
@@ -169,6 +174,8 @@ def test_unreadable_flag_exits_2(line, message, capsys):
     ("line", "message"),
     [
         ("--webhooks-only --no-webhooks", "nothing to run"),
+        ("--webhook-client-name=a", "needs --webhook-client-ca-file"),
+        ("--stall-timeout=1s", "cannot be told from a pause"),
         ("--managed-namespace-label=.*", "--managed-namespace-label: .* is too broad"),
         ("--managed-namespace-annotation=hnc.*", "--managed-namespace-annotation: .* is too broad"),
         ("--managed-namespace-label=(", "--managed-namespace-label: .* is not an RE2 pattern"),

@@ -13,7 +13,7 @@ from cryptography import x509
 
 from certs.errors import CertificateError
 from certs.material import Material, new_authority, new_serving
-from certs.serving import MountedCertificate, ServingCertificate
+from certs.serving import ClientAuthorities, MountedCertificate, ServingCertificate
 from cli.probes import health_app
 from shared.settings import Address
 from webhook.server import Listener, ListenError
@@ -125,3 +125,13 @@ def test_a_port_is_refused_until_served_and_then_busy():
                 Listener("metrics", address)
 
     uvloop.run(scenario())
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(None, "cannot read ca.crt"), (b"", "no certificate"), (b"?", "no cert")]
+)
+def test_an_unusable_client_ca_file_stops_the_start(tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "ca.crt").write_bytes(content)
+    with pytest.raises(CertificateError, match=f"--webhook-client-ca-file: .*{cause}"):
+        ClientAuthorities(tmp_path / "ca.crt", ServingCertificate())
