@@ -39,6 +39,15 @@ def _server(name: str, summary: str, *implied: str) -> _Command:
     return _Command(summary, run)
 
 
+def _installer(name: str, summary: str) -> _Command:
+    def run(arguments: list[str]) -> int:
+        from cli.install import command
+
+        return int(getattr(command, name)(arguments))
+
+    return _Command(summary, run)
+
+
 def _version(_: list[str]) -> int:
     from importlib.metadata import version
 
@@ -52,6 +61,9 @@ _COMMANDS = {
     "webhook": _server("webhook", "Serve admission only.", "--webhooks-only"),
     "controller": _server("controller", "Reconcile only, under a Lease.", "--no-webhooks", "--enable-leader-election"),
     "mesh-receiver": _Command("Learn what Services call, from Envoy's access logs.", _mesh_receiver),
+    "manifests": _installer("manifests", "Print the installation as plain YAML."),
+    "install": _installer("install", "Install or upgrade Hedgerow in a cluster, and wait until it works."),
+    "uninstall": _installer("uninstall", "Remove Hedgerow, and keep every namespace and copy."),
     "version": _Command("Print the version.", _version),
 }
 

@@ -3,16 +3,22 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: hierarchyconfigurations.hnc.x-k8s.io
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: hnc.x-k8s.io
+  scope: Namespaced
   names:
     kind: HierarchyConfiguration
     listKind: HierarchyConfigurationList
     plural: hierarchyconfigurations
     singular: hierarchyconfiguration
-  scope: Namespaced
   versions:
   - name: v1alpha2
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: A namespace's place in the hierarchy. Each namespace has at most one, named `hierarchy`.
@@ -22,32 +28,20 @@ spec:
           kind:
             type: string
           metadata:
+            type: object
             properties:
               name:
+                type: string
                 enum:
                 - hierarchy
-                type: string
-            type: object
           spec:
             properties:
+              parent:
+                description: The parent namespace. Absent or empty makes this namespace a root.
+                type: string
               allowCascadingDeletion:
                 description: Lets this namespace and its descendants be deleted along with their subnamespaces.
                 type: boolean
-              annotations:
-                description: Managed annotations for this namespace and its descendants.
-                items:
-                  properties:
-                    key:
-                      description: Must match one of the patterns that the operator has declared managed.
-                      type: string
-                    value:
-                      description: Set on the namespace and on all its descendants.
-                      type: string
-                  required:
-                  - key
-                  - value
-                  type: object
-                type: array
               labels:
                 description: Managed labels for this namespace and its descendants.
                 items:
@@ -63,106 +57,8 @@ spec:
                   - value
                   type: object
                 type: array
-              parent:
-                description: The parent namespace. Absent or empty makes this namespace a root.
-                type: string
-            type: object
-          status:
-            properties:
-              children:
-                description: The direct children, in alphabetical order.
-                items:
-                  type: string
-                type: array
-              conditions:
-                description: Present problems. A problem that has gone is removed.
-                items:
-                  properties:
-                    lastTransitionTime:
-                      description: When it last changed.
-                      format: date-time
-                      type: string
-                    message:
-                      description: The cause, and what to do about it, for people.
-                      maxLength: 32768
-                      type: string
-                    observedGeneration:
-                      description: Not set by Hedgerow.
-                      format: int64
-                      minimum: 0
-                      type: integer
-                    reason:
-                      description: The cause, as one word for programs.
-                      maxLength: 1024
-                      minLength: 1
-                      type: string
-                    status:
-                      description: Whether it holds.
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    type:
-                      description: What the condition is about.
-                      maxLength: 316
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  - message
-                  - lastTransitionTime
-                  type: object
-                type: array
-            type: object
-        type: object
-    served: true
-    storage: true
----
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: subnamespaceanchors.hnc.x-k8s.io
-spec:
-  group: hnc.x-k8s.io
-  names:
-    kind: SubnamespaceAnchor
-    listKind: SubnamespaceAnchorList
-    plural: subnamespaceanchors
-    shortNames:
-    - subns
-    singular: subnamespaceanchor
-  scope: Namespaced
-  versions:
-  - additionalPrinterColumns:
-    - jsonPath: .status.status
-      name: Status
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].status
-      name: Ready
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
-      name: Reason
-      type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    name: v1alpha2
-    schema:
-      openAPIV3Schema:
-        description: Asks for a child namespace of the same name, which lives as long as the anchor does.
-        properties:
-          apiVersion:
-            type: string
-          kind:
-            type: string
-          metadata:
-            type: object
-          spec:
-            properties:
               annotations:
-                description: Managed annotations for the subnamespace and its descendants.
+                description: Managed annotations for this namespace and its descendants.
                 items:
                   properties:
                     key:
@@ -176,6 +72,92 @@ spec:
                   - value
                   type: object
                 type: array
+            type: object
+          status:
+            properties:
+              children:
+                description: The direct children, in alphabetical order.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: Present problems. A problem that has gone is removed.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: Not set by Hedgerow.
+                      format: int64
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+            type: object
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: subnamespaceanchors.hnc.x-k8s.io
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: hnc.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: SubnamespaceAnchor
+    listKind: SubnamespaceAnchorList
+    plural: subnamespaceanchors
+    singular: subnamespaceanchor
+    shortNames:
+    - subns
+  versions:
+  - name: v1alpha2
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Asks for a child namespace of the same name, which lives as long as the anchor does.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
               labels:
                 description: Managed labels for the subnamespace and its descendants.
                 items:
@@ -191,30 +173,35 @@ spec:
                   - value
                   type: object
                 type: array
+              annotations:
+                description: Managed annotations for the subnamespace and its descendants.
+                items:
+                  properties:
+                    key:
+                      description: Must match one of the patterns that the operator has declared managed.
+                      type: string
+                    value:
+                      description: Set on the namespace and on all its descendants.
+                      type: string
+                  required:
+                  - key
+                  - value
+                  type: object
+                type: array
             type: object
           status:
             properties:
+              status:
+                description: Ok once the subnamespace has its labels and inherited objects, and Missing until then. Conflict
+                  if another namespace has the name. Forbidden if the name is not managed.
+                type: string
               conditions:
                 description: Ready says whether the subnamespace is complete, or why not.
                 items:
                   properties:
-                    lastTransitionTime:
-                      description: When it last changed.
-                      format: date-time
-                      type: string
-                    message:
-                      description: The cause, and what to do about it, for people.
-                      maxLength: 32768
-                      type: string
-                    observedGeneration:
-                      description: Not set by Hedgerow.
-                      format: int64
-                      minimum: 0
-                      type: integer
-                    reason:
-                      description: The cause, as one word for programs.
-                      maxLength: 1024
-                      minLength: 1
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
                       type: string
                     status:
                       description: Whether it holds.
@@ -223,10 +210,24 @@ spec:
                       - 'False'
                       - Unknown
                       type: string
-                    type:
-                      description: What the condition is about.
-                      maxLength: 316
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
                       type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: Not set by Hedgerow.
+                      format: int64
                   required:
                   - type
                   - status
@@ -235,29 +236,42 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-              status:
-                description: Ok once the subnamespace has its labels and inherited objects, and Missing until then. Conflict
-                  if another namespace has the name. Forbidden if the name is not managed.
-                type: string
             type: object
         type: object
-    served: true
-    storage: true
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: ".status.status"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: hncconfigurations.hnc.x-k8s.io
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: hnc.x-k8s.io
+  scope: Cluster
   names:
     kind: HNCConfiguration
     listKind: HNCConfigurationList
     plural: hncconfigurations
     singular: hncconfiguration
-  scope: Cluster
   versions:
   - name: v1alpha2
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: Says which kinds flow down the trees. The cluster has one, named `config`.
@@ -267,18 +281,21 @@ spec:
           kind:
             type: string
           metadata:
+            type: object
             properties:
               name:
+                type: string
                 enum:
                 - config
-                type: string
-            type: object
           spec:
             properties:
               resources:
                 description: The kinds to propagate, besides Roles and RoleBindings, which always are.
                 items:
                   properties:
+                    resource:
+                      description: The resource's plural name, such as `secrets`.
+                      type: string
                     group:
                       description: Its API group. Empty means the core group.
                       type: string
@@ -291,9 +308,6 @@ spec:
                       - Remove
                       - AllowPropagate
                       type: string
-                    resource:
-                      description: The resource's plural name, such as `secrets`.
-                      type: string
                   required:
                   - resource
                   type: object
@@ -301,27 +315,43 @@ spec:
             type: object
           status:
             properties:
+              resources:
+                description: Each kind in force, with its counts.
+                items:
+                  properties:
+                    group:
+                      description: The API group, as spelled in the spec.
+                      type: string
+                    version:
+                      description: The version at which objects are read and written.
+                      type: string
+                    resource:
+                      description: The resource, as spelled in the spec.
+                      type: string
+                    mode:
+                      description: The mode in force.
+                      type: string
+                    numPropagatedObjects:
+                      minimum: 0
+                      type: integer
+                      description: How many copies exist.
+                    numSourceObjects:
+                      minimum: 0
+                      type: integer
+                      description: How many other objects exist.
+                  required:
+                  - group
+                  - version
+                  - resource
+                  type: object
+                type: array
               conditions:
                 description: Problems with this configuration or with any namespace.
                 items:
                   properties:
-                    lastTransitionTime:
-                      description: When it last changed.
-                      format: date-time
-                      type: string
-                    message:
-                      description: The cause, and what to do about it, for people.
-                      maxLength: 32768
-                      type: string
-                    observedGeneration:
-                      description: Not set by Hedgerow.
-                      format: int64
-                      minimum: 0
-                      type: integer
-                    reason:
-                      description: The cause, as one word for programs.
-                      maxLength: 1024
-                      minLength: 1
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
                       type: string
                     status:
                       description: Whether it holds.
@@ -330,10 +360,24 @@ spec:
                       - 'False'
                       - Unknown
                       type: string
-                    type:
-                      description: What the condition is about.
-                      maxLength: 316
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
                       type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: Not set by Hedgerow.
+                      format: int64
                   required:
                   - type
                   - status
@@ -342,64 +386,31 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-              resources:
-                description: Each kind in force, with its counts.
-                items:
-                  properties:
-                    group:
-                      description: The API group, as spelled in the spec.
-                      type: string
-                    mode:
-                      description: The mode in force.
-                      type: string
-                    numPropagatedObjects:
-                      description: How many copies exist.
-                      minimum: 0
-                      type: integer
-                    numSourceObjects:
-                      description: How many other objects exist.
-                      minimum: 0
-                      type: integer
-                    resource:
-                      description: The resource, as spelled in the spec.
-                      type: string
-                    version:
-                      description: The version at which objects are read and written.
-                      type: string
-                  required:
-                  - group
-                  - version
-                  - resource
-                  type: object
-                type: array
             type: object
         type: object
-    served: true
-    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: hierarchicalresourcequotas.hnc.x-k8s.io
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: hnc.x-k8s.io
+  scope: Namespaced
   names:
     kind: HierarchicalResourceQuota
     listKind: HierarchicalResourceQuotaList
     plural: hierarchicalresourcequotas
+    singular: hierarchicalresourcequota
     shortNames:
     - hrq
-    singular: hierarchicalresourcequota
-  scope: Namespaced
   versions:
-  - additionalPrinterColumns:
-    - jsonPath: .status.requestsSummary
-      name: Request
-      type: string
-    - jsonPath: .status.limitsSummary
-      name: Limit
-      type: string
-    name: v1alpha2
+  - name: v1alpha2
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: Limits what a namespace and all its descendants may use together.
@@ -422,17 +433,16 @@ spec:
                 description: The limit on each resource, summed over the subtree.
                 type: object
               scopeSelector:
-                description: Limits only matching objects.
                 properties:
                   matchExpressions:
                     description: Requirements that must all hold.
                     items:
                       properties:
-                        operator:
-                          description: In, NotIn, Exists or DoesNotExist.
-                          type: string
                         scopeName:
                           description: A ResourceQuota scope, such as `PriorityClass`.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
                           type: string
                         values:
                           description: The values for In and NotIn.
@@ -446,6 +456,7 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-map-type: atomic
+                description: Limits only matching objects.
             type: object
           status:
             properties:
@@ -458,12 +469,6 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: The limits in force.
                 type: object
-              limitsSummary:
-                description: Usage against limits, for the `limits.` resources.
-                type: string
-              requestsSummary:
-                description: Usage against limits, for all but the `limits.` resources.
-                type: string
               used:
                 additionalProperties:
                   anyOf:
@@ -473,41 +478,42 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: The subtree's usage.
                 type: object
+              requestsSummary:
+                description: Usage against limits, for all but the `limits.` resources.
+                type: string
+              limitsSummary:
+                description: Usage against limits, for the `limits.` resources.
+                type: string
             type: object
         type: object
-    served: true
-    storage: true
+    additionalPrinterColumns:
+    - name: Request
+      type: string
+      jsonPath: ".status.requestsSummary"
+    - name: Limit
+      type: string
+      jsonPath: ".status.limitsSummary"
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: namespacepolicies.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: policy.hedgerow.dev
+  scope: Namespaced
   names:
     kind: NamespacePolicy
     listKind: NamespacePolicyList
     plural: namespacepolicies
     singular: namespacepolicy
-  scope: Namespaced
   versions:
-  - additionalPrinterColumns:
-    - jsonPath: .spec.tokens.mode
-      name: Tokens
-      type: string
-    - jsonPath: .spec.mesh.mode
-      name: Mesh
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].status
-      name: Ready
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
-      name: Reason
-      type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    name: v1alpha1
+  - name: v1alpha1
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: Sets policies for a namespace and its descendants. Each namespace has at most one, named `policy`.
@@ -517,52 +523,65 @@ spec:
           kind:
             type: string
           metadata:
+            type: object
             properties:
               name:
+                type: string
                 enum:
                 - policy
-                type: string
-            type: object
           spec:
             properties:
-              inherit:
-                description: Which of a namespace's own metadata its descendants inherit.
+              tokens:
                 properties:
-                  annotations:
-                    description: The keys of annotations that they inherit.
-                    items:
-                      maxLength: 320
-                      type: string
-                    maxItems: 64
-                    type: array
-                  labels:
-                    description: The keys of labels that descendants inherit.
-                    items:
-                      maxLength: 320
-                      type: string
-                    maxItems: 64
-                    type: array
-                type: object
-              limits:
-                description: The names, depth and size of the subtree.
-                properties:
-                  maxDepth:
-                    description: How many levels there may be below this namespace.
-                    minimum: 0
-                    type: integer
-                  maxNamespaces:
-                    description: How many namespaces there may be below it.
-                    minimum: 0
-                    type: integer
-                  namePattern:
-                    description: An RE2 pattern for each subnamespace's whole name. ${parent} stands for the name of its parent,
-                      and ${namespace} for the one that sets the limit.
-                    maxLength: 256
+                  locked:
+                    description: Keeps descendants from having a section of their own.
+                    type: boolean
+                  mode:
+                    enum:
+                    - Disabled
+                    - Audit
+                    - Invalidate
                     type: string
+                    description: Invalidate switches unused static tokens off, and Audit only reports them.
+                  select:
+                    enum:
+                    - AutomountDisabled
+                    - All
+                    type: string
+                    description: 'Whose tokens count: by default, ServiceAccounts with automountServiceAccountToken: false.'
+                  unusedFor:
+                    description: 'How long a token must have gone unused: 720h by default. 0s ignores age and last use.'
+                    maxLength: 64
+                    type: string
+                  allowSkip:
+                    description: Whether the skip label exempts a ServiceAccount. By default it does.
+                    type: boolean
+                required:
+                - mode
                 type: object
+                description: Invalidation of static ServiceAccount tokens.
               mesh:
-                description: Which services Istio's proxies are told about.
                 properties:
+                  locked:
+                    description: Keeps descendants from having a section of their own.
+                    type: boolean
+                  mode:
+                    enum:
+                    - Disabled
+                    - Static
+                    - Observe
+                    - Learn
+                    type: string
+                    description: Static scopes proxies by the tree, Observe records what they call, and Learn scopes them
+                      to that.
+                  reach:
+                    enum:
+                    - None
+                    - Namespace
+                    - Lineage
+                    - Tree
+                    type: string
+                    description: 'The namespaces that are always imported: by default Lineage for Static, and else None.'
                   extraHosts:
                     description: Further hosts, as namespace/dnsName. Those of the sections above are added.
                     items:
@@ -570,106 +589,93 @@ spec:
                     maxItems: 500
                     type: array
                   learnWithin:
-                    description: With Tree, destinations in other trees are not learned.
                     enum:
                     - Cluster
                     - Tree
                     type: string
-                  locked:
-                    description: Keeps descendants from having a section of their own.
-                    type: boolean
-                  mode:
-                    description: Static scopes proxies by the tree, Observe records what they call, and Learn scopes them
-                      to that.
-                    enum:
-                    - Disabled
-                    - Static
-                    - Observe
-                    - Learn
-                    type: string
+                    description: With Tree, destinations in other trees are not learned.
                   outboundTrafficPolicy:
-                    description: By default, that of the default Sidecar in Istio's root namespace.
                     enum:
                     - ALLOW_ANY
                     - REGISTRY_ONLY
                     type: string
-                  reach:
-                    description: 'The namespaces that are always imported: by default Lineage for Static, and else None.'
-                    enum:
-                    - None
-                    - Namespace
-                    - Lineage
-                    - Tree
-                    type: string
+                    description: By default, that of the default Sidecar in Istio's root namespace.
                 required:
                 - mode
                 type: object
+                description: Which services Istio's proxies are told about.
               propagation:
-                description: Which objects propagate from here and from below.
                 properties:
-                  onlyListed:
-                    description: Stops every other kind, except Roles and RoleBindings.
-                    type: boolean
                   resources:
                     description: The rule for each kind.
                     items:
                       properties:
-                        group:
-                          description: Its API group. Empty matches the name in any group.
-                          maxLength: 253
-                          type: string
-                        none:
-                          description: No object of this kind propagates.
-                          type: boolean
-                        only:
-                          description: A label selector, such as `share=true`. Objects that it does not match stay where they
-                            are.
-                          maxLength: 1024
-                          type: string
-                        optIn:
-                          description: A label selector, or `*`. Under AllowPropagate, what it matches needs no annotation.
-                          maxLength: 1024
-                          type: string
                         resource:
                           description: The resource's plural name, such as `secrets`.
                           maxLength: 253
                           minLength: 1
                           type: string
+                        group:
+                          description: Its API group. Empty matches the name in any group.
+                          maxLength: 253
+                          type: string
+                        only:
+                          maxLength: 1024
+                          type: string
+                          description: A label selector, such as `share=true`. Objects that it does not match stay where they
+                            are.
+                        optIn:
+                          maxLength: 1024
+                          type: string
+                          description: A label selector, or `*`. Under AllowPropagate, what it matches needs no annotation.
+                        none:
+                          description: No object of this kind propagates.
+                          type: boolean
                       required:
                       - resource
                       type: object
                     maxItems: 64
                     type: array
+                  onlyListed:
+                    description: Stops every other kind, except Roles and RoleBindings.
+                    type: boolean
                 type: object
-              tokens:
-                description: Invalidation of static ServiceAccount tokens.
+                description: Which objects propagate from here and from below.
+              inherit:
                 properties:
-                  allowSkip:
-                    description: Whether the skip label exempts a ServiceAccount. By default it does.
-                    type: boolean
-                  locked:
-                    description: Keeps descendants from having a section of their own.
-                    type: boolean
-                  mode:
-                    description: Invalidate switches unused static tokens off, and Audit only reports them.
-                    enum:
-                    - Disabled
-                    - Audit
-                    - Invalidate
-                    type: string
-                  select:
-                    description: 'Whose tokens count: by default, ServiceAccounts with automountServiceAccountToken: false.'
-                    enum:
-                    - AutomountDisabled
-                    - All
-                    type: string
-                  unusedFor:
-                    description: 'How long a token must have gone unused: 720h by default. 0s ignores age and last use.'
-                    maxLength: 64
-                    type: string
-                required:
-                - mode
+                  labels:
+                    description: The keys of labels that descendants inherit.
+                    items:
+                      maxLength: 320
+                      type: string
+                    maxItems: 64
+                    type: array
+                  annotations:
+                    description: The keys of annotations that they inherit.
+                    items:
+                      maxLength: 320
+                      type: string
+                    maxItems: 64
+                    type: array
                 type: object
+                description: Which of a namespace's own metadata its descendants inherit.
+              limits:
+                properties:
+                  namePattern:
+                    maxLength: 256
+                    type: string
+                    description: An RE2 pattern for each subnamespace's whole name. ${parent} stands for the name of its parent,
+                      and ${namespace} for the one that sets the limit.
+                  maxDepth:
+                    minimum: 0
+                    type: integer
+                    description: How many levels there may be below this namespace.
+                  maxNamespaces:
+                    minimum: 0
+                    type: integer
+                    description: How many namespaces there may be below it.
+                type: object
+                description: The names, depth and size of the subtree.
             type: object
           status:
             properties:
@@ -677,23 +683,9 @@ spec:
                 description: Ready says whether the policy is in force, or why not.
                 items:
                   properties:
-                    lastTransitionTime:
-                      description: When it last changed.
-                      format: date-time
-                      type: string
-                    message:
-                      description: The cause, and what to do about it, for people.
-                      maxLength: 32768
-                      type: string
-                    observedGeneration:
-                      description: The generation of the spec that it describes.
-                      format: int64
-                      minimum: 0
-                      type: integer
-                    reason:
-                      description: The cause, as one word for programs.
-                      maxLength: 1024
-                      minLength: 1
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
                       type: string
                     status:
                       description: Whether it holds.
@@ -702,10 +694,24 @@ spec:
                       - 'False'
                       - Unknown
                       type: string
-                    type:
-                      description: What the condition is about.
-                      maxLength: 316
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
                       type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: The generation of the spec that it describes.
+                      format: int64
                   required:
                   - type
                   - status
@@ -714,56 +720,60 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-              depth:
-                description: How many levels there are below, while limits cap the size.
-                minimum: 0
-                type: integer
-              namespaces:
-                description: How many there are below, while limits cap the size.
-                minimum: 0
-                type: integer
               rules:
                 description: The rules of the tree that apply here, the ancestors' included.
                 items:
                   type: string
                 type: array
+              namespaces:
+                minimum: 0
+                type: integer
+                description: How many there are below, while limits cap the size.
+              depth:
+                minimum: 0
+                type: integer
+                description: How many levels there are below, while limits cap the size.
             type: object
         type: object
-    served: true
-    storage: true
     subresources:
       status: {}
+    additionalPrinterColumns:
+    - name: Tokens
+      type: string
+      jsonPath: ".spec.tokens.mode"
+    - name: Mesh
+      type: string
+      jsonPath: ".spec.mesh.mode"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: clusterpolicies.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: policy.hedgerow.dev
+  scope: Cluster
   names:
     kind: ClusterPolicy
     listKind: ClusterPolicyList
     plural: clusterpolicies
     singular: clusterpolicy
-  scope: Cluster
   versions:
-  - additionalPrinterColumns:
-    - jsonPath: .spec.defaults.tokens.mode
-      name: Tokens
-      type: string
-    - jsonPath: .spec.defaults.mesh.mode
-      name: Mesh
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].status
-      name: Ready
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
-      name: Reason
-      type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    name: v1alpha1
+  - name: v1alpha1
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: Sets policies for every tree. The cluster has at most one, named `cluster`.
@@ -773,55 +783,67 @@ spec:
           kind:
             type: string
           metadata:
+            type: object
             properties:
               name:
+                type: string
                 enum:
                 - cluster
-                type: string
-            type: object
           spec:
             properties:
               defaults:
-                description: Acts as a NamespacePolicy in the parent of every root.
                 properties:
-                  inherit:
-                    description: Which of a namespace's own metadata its descendants inherit.
+                  tokens:
                     properties:
-                      annotations:
-                        description: The keys of annotations that they inherit.
-                        items:
-                          maxLength: 320
-                          type: string
-                        maxItems: 64
-                        type: array
-                      labels:
-                        description: The keys of labels that descendants inherit.
-                        items:
-                          maxLength: 320
-                          type: string
-                        maxItems: 64
-                        type: array
-                    type: object
-                  limits:
-                    description: The names, depth and size of the subtree.
-                    properties:
-                      maxDepth:
-                        description: How many levels there may be below this namespace.
-                        minimum: 0
-                        type: integer
-                      maxNamespaces:
-                        description: How many namespaces there may be below it.
-                        minimum: 0
-                        type: integer
-                      namePattern:
-                        description: An RE2 pattern for each subnamespace's whole name. ${parent} stands for the name of its
-                          parent, and ${namespace} for the one that sets the limit.
-                        maxLength: 256
+                      locked:
+                        description: Keeps descendants from having a section of their own.
+                        type: boolean
+                      mode:
+                        enum:
+                        - Disabled
+                        - Audit
+                        - Invalidate
                         type: string
+                        description: Invalidate switches unused static tokens off, and Audit only reports them.
+                      select:
+                        enum:
+                        - AutomountDisabled
+                        - All
+                        type: string
+                        description: 'Whose tokens count: by default, ServiceAccounts with automountServiceAccountToken: false.'
+                      unusedFor:
+                        description: 'How long a token must have gone unused: 720h by default. 0s ignores age and last use.'
+                        maxLength: 64
+                        type: string
+                      allowSkip:
+                        description: Whether the skip label exempts a ServiceAccount. By default it does.
+                        type: boolean
+                    required:
+                    - mode
                     type: object
+                    description: Invalidation of static ServiceAccount tokens.
                   mesh:
-                    description: Which services Istio's proxies are told about.
                     properties:
+                      locked:
+                        description: Keeps descendants from having a section of their own.
+                        type: boolean
+                      mode:
+                        enum:
+                        - Disabled
+                        - Static
+                        - Observe
+                        - Learn
+                        type: string
+                        description: Static scopes proxies by the tree, Observe records what they call, and Learn scopes them
+                          to that.
+                      reach:
+                        enum:
+                        - None
+                        - Namespace
+                        - Lineage
+                        - Tree
+                        type: string
+                        description: 'The namespaces that are always imported: by default Lineage for Static, and else None.'
                       extraHosts:
                         description: Further hosts, as namespace/dnsName. Those of the sections above are added.
                         items:
@@ -829,117 +851,97 @@ spec:
                         maxItems: 500
                         type: array
                       learnWithin:
-                        description: With Tree, destinations in other trees are not learned.
                         enum:
                         - Cluster
                         - Tree
                         type: string
-                      locked:
-                        description: Keeps descendants from having a section of their own.
-                        type: boolean
-                      mode:
-                        description: Static scopes proxies by the tree, Observe records what they call, and Learn scopes them
-                          to that.
-                        enum:
-                        - Disabled
-                        - Static
-                        - Observe
-                        - Learn
-                        type: string
+                        description: With Tree, destinations in other trees are not learned.
                       outboundTrafficPolicy:
-                        description: By default, that of the default Sidecar in Istio's root namespace.
                         enum:
                         - ALLOW_ANY
                         - REGISTRY_ONLY
                         type: string
-                      reach:
-                        description: 'The namespaces that are always imported: by default Lineage for Static, and else None.'
-                        enum:
-                        - None
-                        - Namespace
-                        - Lineage
-                        - Tree
-                        type: string
+                        description: By default, that of the default Sidecar in Istio's root namespace.
                     required:
                     - mode
                     type: object
+                    description: Which services Istio's proxies are told about.
                   propagation:
-                    description: Which objects propagate from here and from below.
                     properties:
-                      onlyListed:
-                        description: Stops every other kind, except Roles and RoleBindings.
-                        type: boolean
                       resources:
                         description: The rule for each kind.
                         items:
                           properties:
-                            group:
-                              description: Its API group. Empty matches the name in any group.
-                              maxLength: 253
-                              type: string
-                            none:
-                              description: No object of this kind propagates.
-                              type: boolean
-                            only:
-                              description: A label selector, such as `share=true`. Objects that it does not match stay where
-                                they are.
-                              maxLength: 1024
-                              type: string
-                            optIn:
-                              description: A label selector, or `*`. Under AllowPropagate, what it matches needs no annotation.
-                              maxLength: 1024
-                              type: string
                             resource:
                               description: The resource's plural name, such as `secrets`.
                               maxLength: 253
                               minLength: 1
                               type: string
+                            group:
+                              description: Its API group. Empty matches the name in any group.
+                              maxLength: 253
+                              type: string
+                            only:
+                              maxLength: 1024
+                              type: string
+                              description: A label selector, such as `share=true`. Objects that it does not match stay where
+                                they are.
+                            optIn:
+                              maxLength: 1024
+                              type: string
+                              description: A label selector, or `*`. Under AllowPropagate, what it matches needs no annotation.
+                            none:
+                              description: No object of this kind propagates.
+                              type: boolean
                           required:
                           - resource
                           type: object
                         maxItems: 64
                         type: array
+                      onlyListed:
+                        description: Stops every other kind, except Roles and RoleBindings.
+                        type: boolean
                     type: object
-                  tokens:
-                    description: Invalidation of static ServiceAccount tokens.
+                    description: Which objects propagate from here and from below.
+                  inherit:
                     properties:
-                      allowSkip:
-                        description: Whether the skip label exempts a ServiceAccount. By default it does.
-                        type: boolean
-                      locked:
-                        description: Keeps descendants from having a section of their own.
-                        type: boolean
-                      mode:
-                        description: Invalidate switches unused static tokens off, and Audit only reports them.
-                        enum:
-                        - Disabled
-                        - Audit
-                        - Invalidate
-                        type: string
-                      select:
-                        description: 'Whose tokens count: by default, ServiceAccounts with automountServiceAccountToken: false.'
-                        enum:
-                        - AutomountDisabled
-                        - All
-                        type: string
-                      unusedFor:
-                        description: 'How long a token must have gone unused: 720h by default. 0s ignores age and last use.'
-                        maxLength: 64
-                        type: string
-                    required:
-                    - mode
+                      labels:
+                        description: The keys of labels that descendants inherit.
+                        items:
+                          maxLength: 320
+                          type: string
+                        maxItems: 64
+                        type: array
+                      annotations:
+                        description: The keys of annotations that they inherit.
+                        items:
+                          maxLength: 320
+                          type: string
+                        maxItems: 64
+                        type: array
                     type: object
+                    description: Which of a namespace's own metadata its descendants inherit.
+                  limits:
+                    properties:
+                      namePattern:
+                        maxLength: 256
+                        type: string
+                        description: An RE2 pattern for each subnamespace's whole name. ${parent} stands for the name of its
+                          parent, and ${namespace} for the one that sets the limit.
+                      maxDepth:
+                        minimum: 0
+                        type: integer
+                        description: How many levels there may be below this namespace.
+                      maxNamespaces:
+                        minimum: 0
+                        type: integer
+                        description: How many namespaces there may be below it.
+                    type: object
+                    description: The names, depth and size of the subtree.
                 type: object
+                description: Acts as a NamespacePolicy in the parent of every root.
               inheritable:
-                description: The keys that an inherit section may name.
                 properties:
-                  annotations:
-                    description: The same for annotations.
-                    items:
-                      maxLength: 256
-                      type: string
-                    maxItems: 64
-                    type: array
                   labels:
                     description: RE2 patterns, each for whole keys of labels.
                     items:
@@ -947,10 +949,66 @@ spec:
                       type: string
                     maxItems: 64
                     type: array
+                  annotations:
+                    description: The same for annotations.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 64
+                    type: array
                 type: object
-              istio:
-                description: How Istio is installed, for the mesh sections.
+                description: The keys that an inherit section may name.
+              registryTrust:
                 properties:
+                  grants:
+                    description: Who may vouch for which registry, to every node.
+                    items:
+                      properties:
+                        subtree:
+                          description: This namespace and its descendants. A lone * stands for every managed namespace.
+                          type: string
+                        hosts:
+                          description: 'What they may vouch for: host[:port], *.suffix[:port] or a lone *.'
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                      required:
+                      - subtree
+                      - hosts
+                      type: object
+                    type: array
+                  directories:
+                    properties:
+                      containerd:
+                        description: By default /etc/containerd/certs.d.
+                        maxLength: 1024
+                        type: string
+                      docker:
+                        description: By default /etc/docker/certs.d.
+                        maxLength: 1024
+                        type: string
+                      crio:
+                        description: By default /etc/containers/certs.d.
+                        maxLength: 1024
+                        type: string
+                    type: object
+                    description: Where each runtime looks for a registry's CA. An empty one is skipped.
+                  overrideDefaultHost:
+                    description: Makes a host's directory for containerd even where that hides _default/hosts.toml.
+                    type: boolean
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Limits the node agent to the Linux nodes with these labels.
+                    type: object
+                type: object
+                description: Lets CertInjections put CAs on nodes.
+              istio:
+                properties:
+                  rootNamespace:
+                    description: 'Istio''s root namespace: istio-system by default.'
+                    type: string
                   clusterDomain:
                     description: 'The cluster''s DNS domain: cluster.local by default.'
                     type: string
@@ -960,56 +1018,8 @@ spec:
                   fenceNamespace:
                     description: 'Where Fence''s relay runs: fence by default.'
                     type: string
-                  rootNamespace:
-                    description: 'Istio''s root namespace: istio-system by default.'
-                    type: string
                 type: object
-              registryTrust:
-                description: Lets CertInjections put CAs on nodes.
-                properties:
-                  directories:
-                    description: Where each runtime looks for a registry's CA. An empty one is skipped.
-                    properties:
-                      containerd:
-                        description: By default /etc/containerd/certs.d.
-                        maxLength: 1024
-                        type: string
-                      crio:
-                        description: By default /etc/containers/certs.d.
-                        maxLength: 1024
-                        type: string
-                      docker:
-                        description: By default /etc/docker/certs.d.
-                        maxLength: 1024
-                        type: string
-                    type: object
-                  grants:
-                    description: Who may vouch for which registry, to every node.
-                    items:
-                      properties:
-                        hosts:
-                          description: 'What they may vouch for: host[:port], *.suffix[:port] or a lone *.'
-                          items:
-                            type: string
-                          minItems: 1
-                          type: array
-                        subtree:
-                          description: This namespace and its descendants. A lone * stands for every managed namespace.
-                          type: string
-                      required:
-                      - subtree
-                      - hosts
-                      type: object
-                    type: array
-                  nodeSelector:
-                    additionalProperties:
-                      type: string
-                    description: Limits the node agent to the Linux nodes with these labels.
-                    type: object
-                  overrideDefaultHost:
-                    description: Makes a host's directory for containerd even where that hides _default/hosts.toml.
-                    type: boolean
-                type: object
+                description: How Istio is installed, for the mesh sections.
             type: object
           status:
             properties:
@@ -1017,23 +1027,9 @@ spec:
                 description: Ready says whether the policy is in force, or why not.
                 items:
                   properties:
-                    lastTransitionTime:
-                      description: When it last changed.
-                      format: date-time
-                      type: string
-                    message:
-                      description: The cause, and what to do about it, for people.
-                      maxLength: 32768
-                      type: string
-                    observedGeneration:
-                      description: The generation of the spec that it describes.
-                      format: int64
-                      minimum: 0
-                      type: integer
-                    reason:
-                      description: The cause, as one word for programs.
-                      maxLength: 1024
-                      minLength: 1
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
                       type: string
                     status:
                       description: Whether it holds.
@@ -1042,10 +1038,24 @@ spec:
                       - 'False'
                       - Unknown
                       type: string
-                    type:
-                      description: What the condition is about.
-                      maxLength: 316
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
                       type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: The generation of the spec that it describes.
+                      format: int64
                   required:
                   - type
                   - status
@@ -1054,40 +1064,60 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-              depth:
-                description: How many levels there are below, while limits cap the size.
-                minimum: 0
-                type: integer
-              namespaces:
-                description: How many there are below, while limits cap the size.
-                minimum: 0
-                type: integer
               rules:
                 description: The rules of the tree that apply here, the ancestors' included.
                 items:
                   type: string
                 type: array
+              namespaces:
+                minimum: 0
+                type: integer
+                description: How many there are below, while limits cap the size.
+              depth:
+                minimum: 0
+                type: integer
+                description: How many levels there are below, while limits cap the size.
             type: object
         type: object
-    served: true
-    storage: true
     subresources:
       status: {}
+    additionalPrinterColumns:
+    - name: Tokens
+      type: string
+      jsonPath: ".spec.defaults.tokens.mode"
+    - name: Mesh
+      type: string
+      jsonPath: ".spec.defaults.mesh.mode"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: learnedegresses.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: policy.hedgerow.dev
+  scope: Namespaced
   names:
     kind: LearnedEgress
     listKind: LearnedEgressList
     plural: learnedegresses
     singular: learnedegress
-  scope: Namespaced
   versions:
   - name: v1alpha1
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: The destinations that the Service of this name was seen to call. Delete it to forget them.
@@ -1109,42 +1139,27 @@ spec:
                 type: array
             type: object
         type: object
-    served: true
-    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: baselinebindings.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: policy.hedgerow.dev
+  scope: Cluster
   names:
     kind: BaselineBinding
     listKind: BaselineBindingList
     plural: baselinebindings
     singular: baselinebinding
-  scope: Cluster
   versions:
-  - additionalPrinterColumns:
-    - jsonPath: .spec.clusterRole
-      name: Role
-      type: string
-    - jsonPath: .status.desired
-      name: Desired
-      type: integer
-    - jsonPath: .status.ready
-      name: In Place
-      type: integer
-    - jsonPath: .status.conditions[?(@.type=="Ready")].status
-      name: Ready
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
-      name: Reason
-      type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    name: v1alpha1
+  - name: v1alpha1
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: Keeps a RoleBinding of this name in every namespace in scope, where tenants cannot remove it.
@@ -1157,12 +1172,44 @@ spec:
             type: object
           spec:
             properties:
-              allNamespaces:
-                description: Covers every managed namespace. Give either this or subtrees.
-                type: boolean
               clusterRole:
                 description: The ClusterRole to grant.
                 type: string
+              subjects:
+                description: Who gets it.
+                items:
+                  properties:
+                    kind:
+                      enum:
+                      - User
+                      - Group
+                      - ServiceAccount
+                      type: string
+                      description: User, Group or ServiceAccount.
+                    name:
+                      description: The name of the user, group or account.
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Required of a ServiceAccount, and of nothing else.
+                      type: string
+                    apiGroup:
+                      description: Optional, since it follows from the kind.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                minItems: 1
+                type: array
+              allNamespaces:
+                description: Covers every managed namespace. Give either this or subtrees.
+                type: boolean
+              subtrees:
+                description: Covers these namespaces and their descendants.
+                items:
+                  type: string
+                type: array
               excludeRoots:
                 description: Leaves out the trees whose root has one of these names. A final * matches any ending.
                 items:
@@ -1174,70 +1221,47 @@ spec:
                   type: string
                 type: array
               onConflict:
-                description: 'What becomes of a different RoleBinding of this name: Report, the default, leaves it alone.'
                 enum:
                 - Report
                 - Replace
                 type: string
-              subjects:
-                description: Who gets it.
-                items:
-                  properties:
-                    apiGroup:
-                      description: Optional, since it follows from the kind.
-                      type: string
-                    kind:
-                      description: User, Group or ServiceAccount.
-                      enum:
-                      - User
-                      - Group
-                      - ServiceAccount
-                      type: string
-                    name:
-                      description: The name of the user, group or account.
-                      minLength: 1
-                      type: string
-                    namespace:
-                      description: Required of a ServiceAccount, and of nothing else.
-                      type: string
-                  required:
-                  - kind
-                  - name
-                  type: object
-                minItems: 1
-                type: array
-              subtrees:
-                description: Covers these namespaces and their descendants.
-                items:
-                  type: string
-                type: array
+                description: 'What becomes of a different RoleBinding of this name: Report, the default, leaves it alone.'
             required:
             - clusterRole
             - subjects
             type: object
           status:
             properties:
+              desired:
+                minimum: 0
+                type: integer
+                description: How many namespaces are in scope.
+              ready:
+                minimum: 0
+                type: integer
+                description: How many of them hold the binding as it should be.
+              conflicts:
+                description: The first 20 conflicts, by namespace.
+                items:
+                  properties:
+                    namespace:
+                      description: Where somebody else's RoleBinding has the name.
+                      type: string
+                    message:
+                      description: What that RoleBinding grants.
+                      type: string
+                  required:
+                  - namespace
+                  - message
+                  type: object
+                type: array
               conditions:
                 description: Ready, and any present problems.
                 items:
                   properties:
-                    lastTransitionTime:
-                      description: When it last changed.
-                      format: date-time
-                      type: string
-                    message:
-                      description: The cause, and what to do about it, for people.
-                      maxLength: 32768
-                      type: string
-                    observedGeneration:
-                      description: The generation of the spec that it describes.
-                      format: int64
-                      minimum: 0
-                      type: integer
-                    reason:
-                      description: The cause, as one word for programs.
-                      maxLength: 1024
-                      minLength: 1
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
                       type: string
                     status:
                       description: Whether it holds.
@@ -1246,10 +1270,24 @@ spec:
                       - 'False'
                       - Unknown
                       type: string
-                    type:
-                      description: What the condition is about.
-                      maxLength: 316
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
                       type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: The generation of the spec that it describes.
+                      format: int64
                   required:
                   - type
                   - status
@@ -1258,68 +1296,52 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-              conflicts:
-                description: The first 20 conflicts, by namespace.
-                items:
-                  properties:
-                    message:
-                      description: What that RoleBinding grants.
-                      type: string
-                    namespace:
-                      description: Where somebody else's RoleBinding has the name.
-                      type: string
-                  required:
-                  - namespace
-                  - message
-                  type: object
-                type: array
-              desired:
-                description: How many namespaces are in scope.
-                minimum: 0
-                type: integer
-              ready:
-                description: How many of them hold the binding as it should be.
-                minimum: 0
-                type: integer
             type: object
         required:
         - spec
         type: object
-    served: true
-    storage: true
     subresources:
       status: {}
+    additionalPrinterColumns:
+    - name: Role
+      type: string
+      jsonPath: ".spec.clusterRole"
+    - name: Desired
+      type: integer
+      jsonPath: ".status.desired"
+    - name: In Place
+      type: integer
+      jsonPath: ".status.ready"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: certinjections.day2-operations.goharbor.io
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: day2-operations.goharbor.io
+  scope: Namespaced
   names:
     kind: CertInjection
     listKind: CertInjectionList
     plural: certinjections
     singular: certinjection
-  scope: Namespaced
   versions:
-  - additionalPrinterColumns:
-    - jsonPath: .spec.externalDNS
-      name: Host
-      type: string
-    - jsonPath: .status.nodes.ready
-      name: Nodes
-      type: integer
-    - jsonPath: .status.conditions[?(@.type=="Ready")].status
-      name: Ready
-      type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
-      name: Reason
-      type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    name: v1alpha1
+  - name: v1alpha1
+    served: true
+    storage: true
     schema:
       openAPIV3Schema:
         description: Has every node trust a CA for one registry. It needs a grant in the ClusterPolicy's registryTrust.
@@ -1332,13 +1354,6 @@ spec:
             type: object
           spec:
             properties:
-              certSecret:
-                description: Holds the registry's CA as PEM, under ca.crt or else ca-cert.
-                properties:
-                  name:
-                    description: The name of a Secret in the same namespace.
-                    type: string
-                type: object
               externalDNS:
                 description: The registry's host[:port], as image references spell it.
                 maxLength: 259
@@ -1349,37 +1364,99 @@ spec:
                   rule: '!self.matches(''^[^:]{254}'')'
                 - message: this is not an IPv4 address
                   rule: '!self.matches(''^[0-9.]+(:[0-9]+)?$'') || self.matches(''^(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])([.](25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])){3}(:[0-9]+)?$'')'
+              certSecret:
+                properties:
+                  name:
+                    description: The name of a Secret in the same namespace.
+                    type: string
+                type: object
+                description: Holds the registry's CA as PEM, under ca.crt or else ca-cert.
             required:
             - externalDNS
             - certSecret
             type: object
           status:
             properties:
+              conditions:
+                description: Ready, Injector Ready, CA Secret Ready and Expiring.
+                items:
+                  description: Looser than Hedgerow's other conditions, so that those which harbor-cert-injector wrote stay
+                    valid.
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When it changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it describes.
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
               certSource:
-                description: The Secret that the CA is read from.
                 properties:
                   apiVersion:
                     description: The object's group and version.
                     type: string
-                  fieldPath:
-                    description: Not set by Hedgerow.
-                    type: string
                   kind:
                     description: Its kind.
-                    type: string
-                  name:
-                    description: Its name.
                     type: string
                   namespace:
                     description: Its namespace.
                     type: string
-                  resourceVersion:
-                    description: Not set by Hedgerow.
+                  name:
+                    description: Its name.
                     type: string
                   uid:
                     description: Its UID.
                     type: string
+                  resourceVersion:
+                    description: Not set by Hedgerow.
+                    type: string
+                  fieldPath:
+                    description: Not set by Hedgerow.
+                    type: string
                 type: object
+                description: The Secret that the CA is read from.
+              injector:
+                properties:
+                  apiVersion:
+                    description: The object's group and version.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: Its UID.
+                    type: string
+                  resourceVersion:
+                    description: Not set by Hedgerow.
+                    type: string
+                  fieldPath:
+                    description: Not set by Hedgerow.
+                    type: string
+                type: object
+                description: The DaemonSet, which all CertInjections share.
               certificates:
                 description: What this object puts on nodes.
                 items:
@@ -1396,81 +1473,40 @@ spec:
                   - notAfter
                   type: object
                 type: array
-              conditions:
-                description: Ready, Injector Ready, CA Secret Ready and Expiring.
-                items:
-                  description: Looser than Hedgerow's other conditions, so that those which harbor-cert-injector wrote stay
-                    valid.
-                  properties:
-                    lastTransitionTime:
-                      description: When it changed.
-                      format: date-time
-                      type: string
-                    message:
-                      description: The cause, and what to do about it, for people.
-                      type: string
-                    observedGeneration:
-                      description: The generation of the spec that it describes.
-                      type: integer
-                    reason:
-                      description: The cause, as one word for programs.
-                      type: string
-                    status:
-                      description: True or False.
-                      type: string
-                    type:
-                      description: What the condition is about.
-                      type: string
-                  required:
-                  - type
-                  - status
-                  type: object
-                type: array
-              injector:
-                description: The DaemonSet, which all CertInjections share.
-                properties:
-                  apiVersion:
-                    description: The object's group and version.
-                    type: string
-                  fieldPath:
-                    description: Not set by Hedgerow.
-                    type: string
-                  kind:
-                    description: Its kind.
-                    type: string
-                  name:
-                    description: Its name.
-                    type: string
-                  namespace:
-                    description: Its namespace.
-                    type: string
-                  resourceVersion:
-                    description: Not set by Hedgerow.
-                    type: string
-                  uid:
-                    description: Its UID.
-                    type: string
-                type: object
               nodes:
-                description: How far that has come.
                 properties:
                   desired:
                     description: How many nodes should run the agent.
                     type: integer
-                  failing:
-                    description: How many report a problem with this host.
-                    type: integer
                   ready:
                     description: How many have the present certificates, and no problem with this host.
+                    type: integer
+                  failing:
+                    description: How many report a problem with this host.
                     type: integer
                 required:
                 - desired
                 - ready
                 - failing
                 type: object
+                description: How far that has come.
             type: object
         type: object
-    served: true
-    storage: true
     subresources:
       status: {}
+    additionalPrinterColumns:
+    - name: Host
+      type: string
+      jsonPath: ".spec.externalDNS"
+    - name: Nodes
+      type: integer
+      jsonPath: ".status.nodes.ready"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"

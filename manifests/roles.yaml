@@ -2,9 +2,9 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hnc-admin
   labels:
     rbac.authorization.k8s.io/aggregate-to-admin: 'true'
-  name: hnc-admin
 rules:
 - apiGroups:
   - hnc.x-k8s.io
@@ -25,9 +25,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hnc-edit
   labels:
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
-  name: hnc-edit
 rules:
 - apiGroups:
   - hnc.x-k8s.io
@@ -47,9 +47,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hnc-view
   labels:
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
-  name: hnc-view
 rules:
 - apiGroups:
   - hnc.x-k8s.io
@@ -63,9 +63,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hnc-admin-policies
   labels:
     rbac.authorization.k8s.io/aggregate-to-admin: 'true'
-  name: hnc-admin-policies
 rules:
 - apiGroups:
   - policy.hedgerow.dev

@@ -12,10 +12,10 @@ import uvloop
 from cli.dev.binaries import find_binaries
 from cli.dev.children import Children
 from cli.dev.control_plane import ControlPlane
-from cli.dev.errors import DevError
 from cli.dev.options import Options, parse_options
 from cli.dev.session import Session
 from cli.dev.webhooks import CONFIGURATIONS
+from cli.install.errors import InstallError
 from cli.serve import ServeError
 from shared import logs
 from shared.kube.errors import KubeError
@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
     try:
         with suppress(KeyboardInterrupt, asyncio.CancelledError):
             _run(options)
-    except (DevError, KubeError, ServeError, OSError) as error:
+    except (InstallError, KubeError, ServeError, OSError) as error:
         print(f"hedgerow dev: {error}", file=sys.stderr)
         return 1
     return 0

@@ -3,9 +3,9 @@
 from functools import partial
 
 from cli.dev.demo import ROOT, TEAM
-from cli.dev.waiting import wait_until
 from cli.install.apply import apply
 from cli.install.kinds import manifest
+from cli.install.waiting import wait_until
 from shared.api import keys
 from shared.api.resource import BASELINES, NAMESPACE_POLICIES, SECRETS, SERVICE_ACCOUNTS, Resource
 from shared.kube.client import Client

@@ -1,5 +1,7 @@
 """The one failure that `hedgerow dev` reports by message alone."""
 
+from cli.install.errors import InstallError
 
-class DevError(Exception):
+
+class DevError(InstallError):
     """Something the user can mend. The message names the cause and what to do next."""

@@ -2,22 +2,29 @@
 
 from functools import partial
 
-from cli.dev.waiting import wait_until
-from cli.install.account import account, user_name
+from cli.install.account import home, user_name
 from cli.install.apply import apply
 from cli.install.crds import crds
 from cli.install.kinds import CLUSTER_ROLE_BINDINGS, SERVICE_ACCOUNTS
+from cli.install.objects import controller_identity
 from cli.install.roles import user_roles
-from shared.api.resource import ACCESS_REVIEWS, CLUSTER_ROLES, CRDS, NAMESPACES, Json
+from cli.install.rollout import is_established
+from cli.install.values import Rights, Values
+from cli.install.waiting import wait_until
+from shared.api.resource import ACCESS_REVIEWS, CLUSTER_ROLES, CRDS, NAMESPACES, ROLE_BINDINGS, ROLES, Json
 from shared.kube.client import Client
 
-_KINDS = {kind.kind: kind for kind in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, SERVICE_ACCOUNTS)}
+_KINDS = {
+    kind.kind: kind for kind in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, ROLE_BINDINGS, ROLES, SERVICE_ACCOUNTS)
+}
 
 
 async def install(admin: Client, namespace: str) -> None:
-    home, *identity = account(namespace)
+    # With every kind granted, the controller's account can do the webhook's work too.
+    values = Values(namespace=namespace, rbac=Rights(all_kinds=True))
+    identity = controller_identity(values)
     # A namespace that is there already may hold other things, which our Pod Security label would stop.
-    await apply(admin, NAMESPACES, home, keep=lambda stored, _: stored)
+    await apply(admin, NAMESPACES, home(values), keep=lambda stored, _: stored)
     written = [await apply(admin, _KINDS[item["kind"]], item) for item in (*crds(), *user_roles(), *identity)]
     await _await_crds(admin, leaving_counts=True)
     if any(written):
@@ -49,8 +56,7 @@ async def _is_established(admin: Client, definition: Json, leaving_counts: bool)
         return False
     if "deletionTimestamp" in stored["metadata"]:
         return leaving_counts
-    conditions: list[Json] = stored.get("status", {}).get("conditions") or []
-    return any(item["type"] == "Established" and item["status"] == "True" for item in conditions)
+    return is_established(stored)
 
 
 async def _has_rights(admin: Client, user: str) -> bool:

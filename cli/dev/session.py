@@ -41,6 +41,7 @@ class Session:
         async with Client(connection) as admin:
             self._say(f"Installing Hedgerow into {connection.server}")
             try:
+                await webhooks.refuse_if_served_by_pods(admin)
                 port = await self._webhook_port(admin)
             except ApiError as error:
                 raise DevError(f"{connection.server} refused the user in {self._kubeconfig}: {error}") from None

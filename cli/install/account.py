@@ -1,33 +1,140 @@
-"""Hedgerow's own namespace and identity."""
+"""Hedgerow's own namespace, its two accounts, and every right that they use."""
 
-from cli.install.kinds import CLUSTER_ROLE_BINDINGS, SERVICE_ACCOUNTS, manifest
+from collections.abc import Sequence
+
+from cli.install.kinds import CLUSTER_ROLE_BINDINGS, KEEP, SERVICE_ACCOUNTS, manifest
 from cli.install.roles import cluster_role
-from shared.api.resource import CLUSTER_ROLES, NAMESPACES, RBAC_GROUP, Json
+from cli.install.template import choose, each, negate, when
+from cli.install.values import Values
+from shared.api import keys
+from shared.api.resource import (
+    ACCESS_REVIEWS,
+    BASELINES,
+    CLUSTER_ROLES,
+    CONFIG_MAPS,
+    CRDS,
+    EVENTS,
+    LEASES,
+    MUTATING_WEBHOOKS,
+    NAMESPACES,
+    PODS,
+    RBAC_GROUP,
+    RESOURCE_QUOTAS,
+    ROLE_BINDINGS,
+    ROLES,
+    SECRETS,
+    VALIDATING_WEBHOOKS,
+    Json,
+    Resource,
+)
+from shared.forest.references import REFERRERS
 
-DEFAULT_NAMESPACE = "hnc-system"
-ACCOUNT = "hedgerow"
+ACCOUNT = "hedgerow"  # The controller's.
+WEBHOOK_ACCOUNT = "hedgerow-webhook"
 
-# Any kind may be propagated. Copying a Role takes `escalate`, and copying a RoleBinding takes `bind`.
-_RIGHTS = [
-    {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch", "create", "update", "patch", "delete"]},
-    {"apiGroups": [RBAC_GROUP], "resources": ["roles"], "verbs": ["escalate"]},
-    {"apiGroups": [RBAC_GROUP], "resources": ["clusterroles", "roles"], "verbs": ["bind"]},
-]
+READ = ("get", "list", "watch")
+WRITE = (*READ, "create", "update", "patch", "delete")
 
 
-def user_name(namespace: str) -> str:
-    return f"system:serviceaccount:{namespace}:{ACCOUNT}"
+def user_name(namespace: str, account: str = ACCOUNT) -> str:
+    return f"system:serviceaccount:{namespace}:{account}"
 
 
-def account(namespace: str = DEFAULT_NAMESPACE) -> list[Json]:
+def right(verbs: Sequence[str], *resources: Resource, name: str | None = None) -> Json:
+    """Give an RBAC rule for some resources of one group, or for the one object of that `name`."""
+    (group,) = {resource.group for resource in resources}
+    rule = _rule(verbs, group, *(resource.plural for resource in resources))
+    return rule if name is None else rule | {"resourceNames": [name]}
+
+
+def _rule(verbs: Sequence[str], group: str, *resources: str) -> Json:
+    return {"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)}
+
+
+def identity(name: str, namespace: str, everywhere: list[Json], at_home: Sequence[Json] = ()) -> list[Json]:
+    """Give a ServiceAccount with its rights across the cluster, and those in its own namespace."""
+
+    def bound(role: Resource) -> Json:
+        return {
+            "roleRef": {"apiGroup": RBAC_GROUP, "kind": role.kind, "name": name},
+            "subjects": [{"kind": SERVICE_ACCOUNTS.kind, "name": name, "namespace": namespace}],
+        }
+
+    objects = [manifest(SERVICE_ACCOUNTS, name, namespace)]
+    if everywhere:
+        objects += [cluster_role(name, everywhere), manifest(CLUSTER_ROLE_BINDINGS, name, **bound(CLUSTER_ROLES))]
+    if at_home:
+        objects += [
+            manifest(ROLES, name, namespace, rules=list(at_home)),
+            manifest(ROLE_BINDINGS, name, namespace, **bound(ROLES)),
+        ]
+    return objects
+
+
+def home(values: Values) -> Json:
+    level = choose(values.webhook.host_network, "privileged", "restricted")
+    labels = {"pod-security.kubernetes.io/enforce": level}
+    return manifest(NAMESPACES, values.namespace, labels=labels, annotations=KEEP)
+
+
+def _propagated(values: Values, verbs: Sequence[str]) -> list[Json]:
+    listed = each(values.rbac.kinds, lambda kind: _rule(verbs, kind.group, kind.resource))
     return [
-        manifest(NAMESPACES, namespace, labels={"pod-security.kubernetes.io/enforce": "restricted"}),
-        manifest(SERVICE_ACCOUNTS, ACCOUNT, namespace),
-        cluster_role(ACCOUNT, _RIGHTS),
-        manifest(
-            CLUSTER_ROLE_BINDINGS,
-            ACCOUNT,
-            roleRef={"apiGroup": RBAC_GROUP, "kind": CLUSTER_ROLES.kind, "name": ACCOUNT},
-            subjects=[{"kind": SERVICE_ACCOUNTS.kind, "name": ACCOUNT, "namespace": namespace}],
-        ),
+        right(verbs, ROLES, ROLE_BINDINGS),
+        *when(values.rbac.all_kinds, _rule(verbs, "*", "*")),
+        *when(negate(values.rbac.all_kinds), *listed),
     ]
+
+
+def controller_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
+    everywhere = [
+        right(WRITE, NAMESPACES),
+        _rule(WRITE, keys.GROUP, "*"),
+        _rule(READ, keys.POLICY_GROUP, "*"),
+        _rule(["patch"], keys.POLICY_GROUP, "*/status"),
+        _rule(["update"], keys.POLICY_GROUP, f"{BASELINES.plural}/finalizers"),
+        right(READ, CRDS),
+        right(["get", "create", "patch"], EVENTS),
+        right([*READ, "update"], VALIDATING_WEBHOOKS, name=keys.VALIDATING_CONFIGURATION),
+        right([*READ, "update"], MUTATING_WEBHOOKS, name=keys.MUTATING_CONFIGURATION),
+        # Copying a Role takes `escalate`, and copying a RoleBinding takes `bind`.
+        right(["bind", "escalate"], ROLES),
+        right([*READ, "bind"], CLUSTER_ROLES),
+        *_propagated(values, WRITE),
+        *when(values.hrq.enabled, right(WRITE, RESOURCE_QUOTAS)),
+        *when(
+            values.rbac.tokens,
+            right([*READ, "patch"], SECRETS),
+            right(READ, SERVICE_ACCOUNTS, PODS),
+            right(READ, CONFIG_MAPS, name=keys.TRACKING_NAME),
+            *(right(["list"], kind) for kind in REFERRERS if kind != PODS),
+        ),
+        *more,
+    ]
+    at_home = [
+        right(WRITE, CONFIG_MAPS),
+        right(["create"], SECRETS),
+        right([*READ, "update"], SECRETS, name=keys.CERTIFICATE_SECRET),
+        right([*READ, "create", "update"], LEASES),
+    ]
+    return identity(ACCOUNT, values.namespace, everywhere, at_home)
+
+
+def webhook_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
+    everywhere = [
+        right(READ, NAMESPACES),
+        _rule(READ, keys.GROUP, "*"),
+        _rule(READ, keys.POLICY_GROUP, "*"),
+        right(READ, CRDS),
+        right(["create"], ACCESS_REVIEWS),
+        right(["get"], VALIDATING_WEBHOOKS, name=keys.VALIDATING_CONFIGURATION),
+        *_propagated(values, READ),
+        *when(
+            values.hrq.enabled,
+            right([*READ, "create"], RESOURCE_QUOTAS),  # A new quota is tried as a dry run, which RBAC cannot tell.
+            _rule(["list"], "", "persistentvolumeclaims", "pods", "services"),  # To warn of a limit below usage.
+        ),
+        *more,
+    ]
+    at_home = [right(["get", "update", "patch"], CONFIG_MAPS), right(READ, SECRETS, name=keys.CERTIFICATE_SECRET)]
+    return identity(WEBHOOK_ACCOUNT, values.namespace, everywhere, at_home)

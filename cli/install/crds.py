@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from cli.install.kinds import manifest
+from cli.install.kinds import KEEP, manifest
 from shared.api import keys, models, policies, trust
 from shared.api.resource import (
     ANCHORS,
@@ -118,7 +118,7 @@ def _crd(
         "names": names | ({"shortNames": [short_name]} if short_name else {}),
         "versions": [version | ({"additionalPrinterColumns": list(columns)} if columns else {})],
     }
-    return manifest(CRDS, resource.name, spec=spec)
+    return manifest(CRDS, resource.name, annotations=KEEP, spec=spec)
 
 
 def _structural(schema: Json, definitions: Json) -> Json:

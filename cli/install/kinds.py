@@ -4,10 +4,32 @@ from shared.api.resource import RBAC_GROUP, Json, Resource
 
 CLUSTER_ROLE_BINDINGS = Resource(RBAC_GROUP, "v1", "clusterrolebindings", "ClusterRoleBinding", namespaced=False)
 SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
+SERVICES = Resource("", "v1", "services", "Service")
+DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
+DISRUPTION_BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget")
+NETWORK_POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies", "NetworkPolicy")
+FLOW_SCHEMAS = Resource("flowcontrol.apiserver.k8s.io", "v1", "flowschemas", "FlowSchema", namespaced=False)
+ISSUERS = Resource("cert-manager.io", "v1", "issuers", "Issuer")
+CERTIFICATES = Resource("cert-manager.io", "v1", "certificates", "Certificate")
+SERVICE_MONITORS = Resource("monitoring.coreos.com", "v1", "servicemonitors", "ServiceMonitor")
+
+# Annotations by which Helm, Argo CD and Flux leave an object in place when it is no longer wanted.
+KEEP = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
 
 
 def manifest(
-    resource: Resource, name: str, namespace: str = "", *, labels: dict[str, str] | None = None, **fields: object
+    resource: Resource,
+    name: str,
+    namespace: str = "",
+    *,
+    labels: dict[str, str] | None = None,
+    annotations: dict[str, str] | None = None,
+    **fields: object,
 ) -> Json:
-    metadata = {key: value for key, value in (("name", name), ("namespace", namespace), ("labels", labels)) if value}
+    parts = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
+    metadata = {key: value for key, value in parts.items() if value is not None and str(value) not in ("", "{}")}
     return {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, **fields}

@@ -1,4 +1,7 @@
-"""The CEL tests by which the API server sorts requests into those that a tree depends on, and the rest."""
+"""The CEL tests by which the API server sorts requests into those that a tree depends on, and the rest.
+
+The chart must spell whatever depends on a flag, so that is kept to a few pieces, which cli/install/admission.py lists.
+"""
 
 import json
 import re
@@ -12,7 +15,7 @@ _SIDES = ("object", "oldObject")
 _NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
 # A mutating webhook is called before a generated name has been chosen.
 _NEW_NAME = "has(object.metadata.name) ? object.metadata.name : ''"
-_NAME = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {_NEW_NAME})"
+NAME = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {_NEW_NAME})"
 _STRUCTURAL = f"(k.contains('{keys.TREE_SUFFIX}') || k in ['{keys.INCLUDED}', '{keys.HAS_CHILDREN}'])"
 _ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
 
@@ -44,7 +47,11 @@ IS_TOKEN = f"has(object.type) && object.type == '{keys.TOKEN_TYPE}'"
 
 def _literal(value: str | list[str]) -> str:
     # JSON's string escapes are a subset of CEL's, as long as surrogate pairs are avoided.
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def listed(texts: Iterable[str]) -> str:
+    return _literal(sorted(texts))
 
 
 def _any(tests: Iterable[str]) -> str:
@@ -63,17 +70,20 @@ def anchored(pattern: str) -> str:
     return f"^(?:{_ESCAPE.sub(respell, pattern)})$"
 
 
-def _matches(text: str, patterns: Patterns) -> str:
+def matches(text: str, patterns: Patterns) -> str:
     return _any(f"{text}.matches({_literal(anchored(pattern))})" for pattern in patterns.texts)
 
 
 def _is_managed_key(patterns: Patterns, never: str) -> str:
     hnc_key = _literal(f"^[^/]*{re.escape(keys.GROUP)}/")
-    return f"({_matches('k', patterns)} && k != '{never}' && !k.matches({hnc_key}))" if patterns else "false"
+    return f"({matches('k', patterns)} && k != '{never}' && !k.matches({hnc_key}))"
 
 
 def _map(side: str, field: str) -> str:
     return f"(has({side}.metadata.{field}) ? {side}.metadata.{field} : {{}})"
+
+
+LABELS = _map("object", "labels")
 
 
 def _has_key(side: str, field: str, test: str) -> str:
@@ -105,7 +115,7 @@ def _by_operation(create: str, update: str, delete: str) -> str:
 
 
 def not_from(users: Iterable[str]) -> str:
-    return f"!(request.userInfo.username in {_literal(sorted(users))})"
+    return f"!(request.userInfo.username in {listed(users)})"
 
 
 def excluded_names(rules: Rules) -> list[str]:
@@ -114,12 +124,15 @@ def excluded_names(rules: Rules) -> list[str]:
 
 
 def namespace_is_managed(rules: Rules) -> str:
-    test = _not_excluded(rules)
-    return f"({test} && {_matches(_NAME, rules.included_namespaces)})" if rules.included_namespaces else test
+    return f"({_not_excluded(rules)} && {name_is_included(rules)})"
+
+
+def name_is_included(rules: Rules) -> str:
+    return matches(NAME, rules.included_namespaces) if rules.included_namespaces else "true"
 
 
 def _not_excluded(rules: Rules) -> str:
-    return f"!({_NAME} in {_literal(excluded_names(rules))})"
+    return f"!({NAME} in {listed(excluded_names(rules))})"
 
 
 def namespace_request_matters() -> str:
@@ -129,11 +142,9 @@ def namespace_request_matters() -> str:
 
 def namespace_request_touches_tree(rules: Rules) -> str:
     """True if a request changes hierarchy or managed metadata, relabels a tree's member, or deletes a part of one."""
-    if not rules.included_namespaces:
-        return f"({_not_excluded(rules)} && {_touches_managed_namespace(rules)})"
     # Nothing would ever take a tree's label off an unmanaged namespace again, so none may slip on in an outage.
     forges = _by_operation(_has_key("object", "labels", _STRUCTURAL), _sets_key("labels", _STRUCTURAL), "false")
-    included = _matches(_NAME, rules.included_namespaces)
+    included = name_is_included(rules)
     return f"({_not_excluded(rules)} && ({included} ? {_touches_managed_namespace(rules)} : {forges}))"
 
 
@@ -183,10 +194,14 @@ def source_never_propagates(rules: Rules) -> str:
             "has(object.metadata.deletionTimestamp)",
             _has("object", "annotations", keys.OPENSHIFT_DESCRIPTION),
             _has("object", "annotations", keys.NONE, "1", "t", "T", "true", "True", "TRUE"),
-            *(
-                _has("object", "labels", key, value)
-                for key, value in sorted(rules.nopropagation_labels)
-                if is_qualified_name(key) and is_label_value(value)
-            ),
+            has_nopropagation_label(rules),
         ]
+    )
+
+
+def has_nopropagation_label(rules: Rules) -> str:
+    return _any(
+        _has("object", "labels", key, value)
+        for key, value in sorted(rules.nopropagation_labels, key="=".join)
+        if is_qualified_name(key) and is_label_value(value)
     )

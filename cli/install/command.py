@@ -1,0 +1,142 @@
+"""`hedgerow manifests`, `install` and `uninstall`."""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from cli import go_syntax
+from cli.install import reach, removal, rollout
+from cli.install.errors import InstallError
+from cli.install.helm import to_yaml
+from cli.install.kinds import DEPLOYMENTS
+from cli.install.loading import read_assignments, read_file, values_from
+from cli.install.objects import INSTALLED, objects
+from cli.install.values import DEFAULT_NAMESPACE, Values
+from cli.install.versions import require_supported_server
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.resource import CRDS, NAMESPACES, VALIDATING_WEBHOOKS, Json
+from shared.kube.client import Client, Query
+from shared.kube.connection import connect
+from shared.kube.errors import KubeError
+from shared.kube.kubeconfig import Overrides
+
+_HNC_DEPLOYMENT = "hnc-controller-manager"
+
+
+def add_value_flags(parser: argparse.ArgumentParser) -> None:
+    def repeated(*flags: str, metavar: str, text: str) -> None:
+        parser.add_argument(*flags, metavar=metavar, action="append", default=[], help=f"{text} (repeatable)")
+
+    repeated("-f", "--values", metavar="FILE", text="the chart's values, or - for standard input")
+    repeated("--set", metavar="KEY=VALUE", text="one value, as in image.tag=v1 or unpropagatedLabels={a,b}")
+    repeated("--set-string", metavar="KEY=VALUE", text="the same, for text that looks like a number")
+    parser.add_argument("-n", "--namespace", metavar="NAME", help=f"where Hedgerow runs (default: {DEFAULT_NAMESPACE})")
+
+
+def value_layers(flags: argparse.Namespace) -> list[Json]:
+    return [
+        *map(read_file, flags.values),
+        *read_assignments(flags.set),
+        *read_assignments(flags.set_string, as_text=True),
+        *([] if flags.namespace is None else [{"namespace": flags.namespace}]),
+    ]
+
+
+def _parser(name: str, summary: str, *, connects: bool = True) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"hedgerow {name}", description=summary, allow_abbrev=False)
+    add_value_flags(parser)
+    if connects:
+        parser.add_argument("--kubeconfig", metavar="FILE", help="else $KUBECONFIG, then ~/.kube/config")
+        parser.add_argument("--context", metavar="NAME", default="", help="else the current one")
+        parser.add_argument(
+            "--timeout", metavar="DURATION", type=go_syntax.duration, default="5m", help="for each wait (default: 5m)"
+        )
+    return parser
+
+
+def manifests(arguments: list[str]) -> int:
+    parser = _parser("manifests", "Print the installation as plain YAML, in an order that is safe.", connects=False)
+    flags = parser.parse_args(arguments)
+    return _reporting(parser, lambda: _say(to_yaml(*objects(values_from(*value_layers(flags)))).rstrip("\n")))
+
+
+def install(arguments: list[str]) -> int:
+    return _on_cluster(_parser("install", "Install or upgrade Hedgerow, and wait until it works."), arguments, _install)
+
+
+def uninstall(arguments: list[str]) -> int:
+    parser = _parser("uninstall", "Remove Hedgerow. Namespaces, copies, hierarchies and the CRDs stay.")
+    return _on_cluster(parser, arguments, _uninstall)
+
+
+def _on_cluster(
+    parser: argparse.ArgumentParser, arguments: list[str], work: Callable[[Client, Values, float], Awaitable[None]]
+) -> int:
+    flags = parser.parse_args(arguments)
+    if flags.kubeconfig == "":  # Most likely an unset shell variable.
+        parser.error("--kubeconfig names no file")
+
+    async def run() -> None:
+        values = values_from(*value_layers(flags))
+        kubeconfig = Path(flags.kubeconfig) if flags.kubeconfig else None
+        connection = await connect(kubeconfig, Overrides(context=flags.context), prefer_in_cluster=False)
+        _say(f"Using the cluster at {connection.server}")
+        async with Client(connection) as client:
+            await _refuse_if_not_ours(client, values)
+            await work(client, values, flags.timeout)
+
+    return _reporting(parser, lambda: asyncio.run(run()))
+
+
+def _reporting(parser: argparse.ArgumentParser, work: Callable[[], None]) -> int:
+    try:
+        work()
+    except (InstallError, KubeError) as error:
+        print(f"{parser.prog}: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+async def _refuse_if_not_ours(client: Client, values: Values) -> None:
+    configuration = await client.find(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION, metadata_only=True)
+    metadata = configuration["metadata"] if configuration else {}
+    if release := metadata.get("annotations", {}).get("meta.helm.sh/release-name"):
+        raise InstallError(f"Helm manages this installation as release {quote(release)}; use Helm to change it")
+    home = metadata.get("labels", {}).get(INSTALLED)
+    if home not in (None, values.namespace):
+        raise InstallError(f"Hedgerow is installed in namespace {quote(home)}; name that with --namespace")
+    for deployment in await client.list(DEPLOYMENTS, Query(fields=f"metadata.name={_HNC_DEPLOYMENT}")):
+        # A tenant may give a Deployment any name, so only the namespaces that admission trusts count.
+        theirs = (values.namespace, (await reach.registered(client)).get("service", {}).get("namespace"))
+        if deployment["spec"]["replicas"] and deployment["metadata"]["namespace"] in theirs:
+            raise InstallError(f"HNC runs here as {rollout.title(deployment)}; take over with `hedgerow migrate`")
+
+
+async def _install(client: Client, values: Values, seconds: float) -> None:
+    await require_supported_server(client)
+    wanted = objects(values)
+    for item in wanted:
+        if item["kind"] in (CRDS.kind, NAMESPACES.kind):
+            resource = CRDS if item["kind"] == CRDS.kind else NAMESPACES
+            stored = await client.find(resource, item["metadata"]["name"], metadata_only=True)
+            if stored and "deletionTimestamp" in stored["metadata"]:
+                raise InstallError(
+                    f"{rollout.title(item)} is being deleted; `hedgerow uninstall` releases what holds it up"
+                )
+    await rollout.apply_and_wait(client, values, wanted, seconds, _say)
+    await removal.prune(client, values.namespace, wanted, _say)
+    _say(f"Hedgerow is running in namespace {values.namespace}.")
+
+
+async def _uninstall(client: Client, values: Values, seconds: float) -> None:
+    await removal.uninstall(client, values.namespace, seconds, _say)
+    _say("Hedgerow is not installed any more. Namespaces, copies, hierarchies and the CRDs are as they were.")
+
+
+def _say(text: str) -> None:
+    with suppress(BrokenPipeError):
+        print(text, flush=True)

@@ -1,0 +1,61 @@
+"""Everything that an installation consists of, in an order that is safe to apply."""
+
+from dataclasses import replace
+from typing import Any
+
+from cli.install import account, admission, certificates, servers, traffic
+from cli.install.crds import crds
+from cli.install.feature import Feature
+from cli.install.roles import user_roles
+from cli.install.template import Block, Symbol, both, is_open, when
+from cli.install.values import Values
+from shared.api import keys
+from shared.api.resource import Json
+
+# On all that uninstalling removes. Copies never carry a key of this group.
+INSTALLED = f"{keys.GROUP}/installed-in"
+
+FEATURES: list[Feature] = [
+    Feature("monitoring", traffic.monitoring),
+    Feature("network-policies", traffic.network_policies),
+]
+
+
+def objects(values: Values) -> list[Json]:
+    """Whatever makes the API server depend on Hedgerow comes last."""
+    return [item for part in parts(values).values() for item in part]
+
+
+def controller_identity(values: Values) -> list[Json]:
+    return account.controller_account(values, [rule for each in FEATURES for rule in each.controller_rights(values)])
+
+
+def parts(values: Values) -> dict[str, list[Json]]:
+    """Group the objects as the chart's templates do."""
+    removable = {
+        "user-roles": when(values.rbac.user_roles, *user_roles()),
+        "controller-account": controller_identity(values),
+        "webhook-account": account.webhook_account(
+            values, [rule for each in FEATURES for rule in each.webhook_rights(values)]
+        ),
+        "flow-schemas": traffic.flow_schemas(values),
+        "certificates": certificates.certificates(values),
+        "controller": servers.controller(values, [flag for each in FEATURES for flag in each.controller_flags(values)]),
+        "webhook": servers.webhook(values, [flag for each in FEATURES for flag in each.webhook_flags(values)]),
+        **{feature.name: feature.objects(values) for feature in FEATURES},
+        "webhook-configurations": admission.webhook_configurations(values),
+    }
+    # Helm cannot own the namespace that holds its release. `helm template` stores none, and looks nothing up.
+    is_free = Symbol('(not (include "hedgerow.holdsRelease" $))', bool) if is_open(values) else True
+    return {
+        "namespace": when(both(values.create_namespace, is_free), account.home(values)),
+        "crds": when(values.crds.enabled, *crds()),
+        **{name: [_marked(item, values) for item in part] for name, part in removable.items()},
+    }
+
+
+def _marked(item: Any, values: Values) -> Any:
+    if isinstance(item, Block):
+        return replace(item, items=tuple(_marked(inner, values) for inner in item.items))
+    labels = item["metadata"].get("labels", {}) | {INSTALLED: values.namespace}
+    return item | {"metadata": item["metadata"] | {"labels": labels}}

@@ -1,0 +1,56 @@
+"""Find out, without making anything depend on it, whether the API server can call the webhook."""
+
+from functools import partial
+
+from cli.install.apply import apply
+from cli.install.kinds import manifest
+from cli.install.waiting import wait_until
+from shared.api import keys
+from shared.api.resource import ANCHORS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Json
+from shared.kube.client import Client
+from shared.kube.errors import ApiError
+
+_PROBE = "hedgerow-probe"
+_PROBE_WEBHOOK = f"probe.{keys.GROUP}"
+
+
+async def registered(admin: Client) -> Json:
+    """Give the `clientConfig` by which anchors are reviewed now, if they are."""
+    stored = await admin.find(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION) or {}
+    return next((hook["clientConfig"] for hook in stored.get("webhooks") or [] if hook["name"] == ANCHORS.name), {})
+
+
+async def prove_reachable(admin: Client, namespace: str, client_config: Json, otherwise: str, seconds: float) -> None:
+    # It is a mutating webhook so that it answers ahead of earlier ones, which may fail closed at a dead address.
+    webhook = {
+        "name": _PROBE_WEBHOOK,
+        "admissionReviewVersions": ["v1"],
+        "clientConfig": client_config,
+        "failurePolicy": "Ignore",
+        "sideEffects": "NoneOnDryRun",
+        "timeoutSeconds": 3,
+        "objectSelector": {"matchLabels": {_PROBE: "true"}},
+        "rules": [
+            {"apiGroups": [keys.GROUP], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [ANCHORS.plural]}
+        ],
+    }
+    await apply(admin, MUTATING_WEBHOOKS, manifest(MUTATING_WEBHOOKS, _PROBE, webhooks=[webhook]))
+    try:
+        await wait_until(partial(_refuses_probe, admin, namespace, _PROBE_WEBHOOK), otherwise, seconds)
+    finally:
+        await admin.delete(MUTATING_WEBHOOKS, _PROBE)
+
+
+async def wait_until_in_force(admin: Client, namespace: str) -> None:
+    in_force = partial(_refuses_probe, admin, namespace, ANCHORS.name)
+    await wait_until(in_force, f"the API server did not start to use {keys.VALIDATING_CONFIGURATION}")
+
+
+async def _refuses_probe(admin: Client, namespace: str, webhook: str) -> bool:
+    """Dry-run an anchor whose name no namespace can have. A refusal shows that the call came through."""
+    anchor = manifest(ANCHORS, "not.a.namespace", namespace, labels={_PROBE: "true"})
+    try:
+        await admin.create(ANCHORS, anchor, dry_run=True)
+    except ApiError as error:
+        return f'admission webhook "{webhook}" denied' in error.message
+    return False

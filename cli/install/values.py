@@ -1,0 +1,154 @@
+"""The chart's values. values.yaml and values.schema.json are generated from these models."""
+
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from cli.install.sections import PRINTABLE, Count, Duration, Name, Port, Section, Text, Workload
+
+VERSION = version("hedgerow")
+IMAGE_REPOSITORY = "hedgerow"  # A release puts its own here.
+DEFAULT_NAMESPACE = "hnc-system"
+
+_NO_EQUALS = PRINTABLE.replace("^", "^=")
+Label = Annotated[str, Field(pattern=f"^{_NO_EQUALS}+={_NO_EQUALS}*$", max_length=4096)]
+
+
+class Image(Section):
+    repository: Annotated[str, Field(pattern=r"^[A-Za-z0-9][-A-Za-z0-9._:/]*$")] = IMAGE_REPOSITORY
+    tag: Annotated[str, Field(pattern=r"^([A-Za-z0-9_][-A-Za-z0-9._]*)?$")] = ""
+    """If empty, the chart's own version."""
+    digest: Annotated[str, Field(pattern="^(sha256:[0-9a-f]{64})?$")] = ""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    pull_secrets: list[Text] = []
+
+
+class Quotas(Section):
+    enabled: bool = True
+    sync_interval: Duration = "1m"
+    failure_policy: Literal["Fail", "Ignore"] = "Fail"
+    """While no webhook answers, Fail refuses what a quota counts and Ignore lets it by."""
+
+
+class Kind(Section):
+    group: Annotated[str, Field(pattern=r"^([a-z0-9][-a-z0-9.]*|\*)?$")]
+    resource: Annotated[str, Field(pattern=r"^([a-z0-9][-a-z0-9]*|\*)$")]
+
+
+class Rights(Section):
+    kinds: list[Kind] = [
+        Kind(group="", resource="configmaps"),
+        Kind(group="", resource="limitranges"),
+        Kind(group="", resource="resourcequotas"),
+        Kind(group="", resource="secrets"),
+        Kind(group="networking.k8s.io", resource="networkpolicies"),
+    ]
+    """What may be propagated, besides Roles and RoleBindings. The HNCConfiguration says what is."""
+    all_kinds: bool = False
+    """Grant every kind instead, as HNC does."""
+    tokens: bool = True
+    """Grant what token invalidation needs: reading workloads, and reading and patching Secrets."""
+    user_roles: bool = True
+    """Install hnc-admin, hnc-edit, hnc-view and the other ClusterRoles for people."""
+
+
+class Ports(Section):
+    metrics: Port = 8080
+    health: Port = 8081
+
+
+class WebhookPorts(Ports):
+    admission: Port = 9443
+    service: Port = 443
+
+
+class Controller(Workload):
+    ports: Ports = Ports()
+
+
+class Webhook(Workload):
+    host_network: bool = False
+    """For an API server that cannot reach Pods, as on EKS with another CNI. The ports are then the node's."""
+    ports: WebhookPorts = WebhookPorts()
+    shutdown_delay_seconds: Annotated[int, Field(ge=0, le=600)] = 5
+    """How long a stopping replica still answers."""
+
+
+class CertManager(Section):
+    enabled: bool = False
+    issuer_ref: dict[str, str] = {}
+    """If empty, a self-signed Issuer is created. Any other must put its CA into the Secret's ca.crt."""
+
+
+class NetworkPolicy(Section):
+    enabled: bool = False
+    admission_from: list[dict[str, Any]] = []
+    """The API servers, as peers such as {ipBlock: {cidr: 10.0.0.0/28}}. If empty, anyone."""
+    metrics_from: list[dict[str, Any]] = []
+    """Who may scrape, likewise."""
+
+
+class ServiceMonitor(Section):
+    enabled: bool = False
+    interval: Duration = "30s"
+    labels: dict[str, str] = {}
+
+
+class Switch(Section):
+    enabled: bool = True
+
+
+class Values(Section):
+    namespace: Name = DEFAULT_NAMESPACE
+    """Where Hedgerow runs, whichever namespace holds Helm's release. It is always excluded."""
+    create_namespace: bool = True
+    """Include that Namespace, with its Pod Security label. Helm leaves it out when it holds the release."""
+    image: Image = Image()
+
+    hnc_exclude_namespaces: list[Text] = ["kube-system", "kube-public", "hnc-system", "kube-node-lease"]
+    """Exact names to leave unmanaged."""
+    included_namespace_regex: Text = ".*"
+    """Manage only namespaces whose whole name matches. All patterns are RE2."""
+    managed_namespace_labels: list[Text] = []
+    """Patterns of namespace label keys that are inherited."""
+    managed_namespace_annotations: list[Text] = []
+    unpropagated_labels: list[Text] = []
+    """Exact keys to leave off copies."""
+    unpropagated_annotations: list[Text] = []
+    strip_ownership_marks: bool = False
+    """Leave the tracking marks of Argo CD, Flux, Helm and kubectl off copies. HNC copies them."""
+    nopropagation_labels: list[Label] = ["cattle.io/creator=norman"]
+    """Objects with such a key=value are never copied."""
+    hrq: Quotas = Quotas()
+    """Hierarchical resource quotas."""
+
+    controller_users: list[Text] = []
+    """Users to exempt from admission, besides Hedgerow's own accounts."""
+    leader_election_id: Annotated[str, Field(pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max_length=253)] = (
+        "controller-leader-election-helper"
+    )
+    apiserver_qps_throttle: Count = 0
+    """The controller's requests a second, or 0 for no limit."""
+    max_reconciles: Count = 0
+    """Namespaces reconciled at once, or 0 for the default."""
+    debug_logs: bool = False
+    suppress_object_tags: bool = True
+
+    rbac: Rights = Rights()
+    manager: Controller = Controller()
+    """The controller. One replica leads, and the others stand by with warm caches."""
+    webhook: Webhook = Webhook()
+    ha: dict[str, Any] = {}
+    """Accepted from HNC's chart, and ignored: admission always has replicas of its own."""
+
+    crds: Switch = Switch()
+    """Turn this off to apply the CRDs some other way. Uninstalling never deletes them."""
+    disruption_budget: Switch = Switch()
+    flow_schema: Switch = Switch()
+    """Keeps admission's reads and the Lease from queueing behind bulk writes."""
+    cert_manager: CertManager = CertManager()
+    """Without cert-manager, Hedgerow issues and renews its own certificates."""
+    network_policy: NetworkPolicy = NetworkPolicy()
+    service_monitor: ServiceMonitor = ServiceMonitor()
+    """For the Prometheus operator."""
