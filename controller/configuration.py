@@ -6,6 +6,7 @@ from controller import metrics
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import CONFIGS, Json
+from shared.api.rights import how_to_grant, is_missing_right
 from shared.feed import Feed
 from shared.feed.tracked import Tracked
 from shared.forest.conditions import Problem, summarise
@@ -47,7 +48,9 @@ class ConfigReconciler:
         problems = []
         for name, kind in sorted(self._kinds.tracked.items()):
             if kind.failure:
-                problems.append(Problem("OutOfSync", UNKNOWN, f"{quote(name)} cannot be followed: {kind.failure}"))
+                advice = f"; {how_to_grant(kind.resource)}" if is_missing_right(kind.failure, kind.resource) else ""
+                message = f"{quote(name)} cannot be followed: {kind.failure}{advice}"
+                problems.append(Problem("OutOfSync", UNKNOWN, message))
         problems += summarise(self._namespace_problems)
         counts = {name: self._count(kind) for name, kind in self._kinds.tracked.items()}
         return config_status(self._kinds.resolution, counts, problems, stored.status if stored else {}, timestamp())

@@ -8,8 +8,10 @@ from shared.api.catalogue import Catalogue
 from shared.api.models import Mode, ResourceSpec
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import CONFIGS, CRDS
+from shared.api.rights import how_to_grant, is_missing_right
 from shared.forest.kinds import NOT_FOUND, Kind, resolve, widens
 from shared.forest.records import Config
+from shared.kube.errors import ApiError
 from webhook.announcements import announce_kinds
 from webhook.context import Context
 from webhook.review import Approval, Denial, Request
@@ -67,7 +69,14 @@ async def crd_could_supply(context: Context, entry: ResourceSpec, catalogue: Cat
 
 async def _check_overwrites(context: Context, kind: Kind, before: Mode) -> None:
     survey = context.survey()
-    sources = await survey.read_sources(kind)
+    try:
+        sources = await survey.read_sources(kind)
+    except ApiError as error:
+        if not is_missing_right(error.message, kind.resource):
+            raise
+        # Admitted unchecked, the change could overwrite objects on the day that the right is granted.
+        refused = f"cannot set {kind.resource.name} to {kind.mode}, since Hedgerow may not list them"
+        raise Denial(HTTPStatus.FORBIDDEN, f"{refused}; first {how_to_grant(kind.resource)}") from None
     await survey.read_rules()
     suspects = sources.contested(opted_in=survey.forest.has_tree_rules)
     await survey.read(*suspects)

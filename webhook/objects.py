@@ -1,17 +1,21 @@
 """Rules for copies and their sources."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 
 from shared.api import keys
 from shared.api.models import Mode
 from shared.api.names import is_dns_label, quote, quote_all
 from shared.api.resource import NAMESPACES, Json, Resource
+from shared.api.rights import is_missing_right
 from shared.forest import selectors
 from shared.forest.content import is_barred, same_copy
 from shared.forest.kinds import Kind
 from shared.forest.sources import Source, endangered
 from shared.forest.tree_rules import Ruling
+from shared.kube.errors import ApiError
 from webhook.baselines import check_binding_name
 from webhook.context import Context
 from webhook.review import Denial, Request
@@ -60,7 +64,18 @@ async def _judge(context: Context, request: Request, kind: Kind) -> None:
             raise _inherited(f"change {subject}", old_origin, "change it there")
     else:
         _check_annotations(request, subject)
-        await _check_descendants(context, request, request.new, kind, subject)
+        with _unless_unreadable(kind.resource):
+            await _check_descendants(context, request, request.new, kind, subject)
+
+
+@contextmanager
+def _unless_unreadable(resource: Resource) -> Iterator[None]:
+    """A kind that Hedgerow may not read does not propagate, and must not become unwritable for the whole cluster."""
+    try:
+        yield
+    except ApiError as error:
+        if not is_missing_right(error.message, resource):
+            raise
 
 
 def _origin(item: Json | None) -> str | None:
@@ -78,9 +93,10 @@ async def _is_being_emptied(context: Context, namespace: str) -> bool:
 
 async def _validate_scale(context: Context, request: Request, resource: Resource, subject: str) -> None:
     if request.sub_resource == "scale" and (request.old or {}).get("spec") != (request.new or {}).get("spec"):
-        origin = _origin(await context.client.find(resource, request.name, request.namespace, metadata_only=True))
-        if origin is not None:
-            raise _inherited(f"scale {subject}", origin, "scale it there")
+        with _unless_unreadable(resource):
+            origin = _origin(await context.client.find(resource, request.name, request.namespace, metadata_only=True))
+            if origin is not None:
+                raise _inherited(f"scale {subject}", origin, "scale it there")
 
 
 def _check_annotations(request: Request, subject: str) -> None:
