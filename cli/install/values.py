@@ -116,7 +116,7 @@ class Values(Section):
     unpropagated_labels: list[Text] = []
     """Exact keys to leave off copies."""
     unpropagated_annotations: list[Text] = []
-    strip_ownership_marks: bool = False
+    strip_ownership_marks: bool = True
     """Leave the tracking marks of Argo CD, Flux, Helm and kubectl off copies. HNC copies them."""
     nopropagation_labels: list[Label] = ["cattle.io/creator=norman"]
     """Objects with such a key=value are never copied."""

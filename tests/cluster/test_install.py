@@ -74,7 +74,8 @@ def test_helm_installs_upgrades_rolls_back_and_uninstalls(bare_cluster, tmp_path
     cluster, run = bare_cluster, Helm(major, tmp_path, bare_cluster.plane.kubeconfig)
 
     def helm(*arguments):
-        return run(*arguments, "--namespace", release_namespace)
+        run(*arguments, "--namespace", release_namespace)
+        eventually(lambda: not node.draining)
 
     with Node(cluster) as node:
         chart = ("hedgerow", CHART, *node.settings, *ONE_EACH, "--wait")
@@ -188,7 +189,7 @@ def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing
         cluster.delete(NAMESPACE, doomed)
         cluster.wait_until_gone(NAMESPACE, doomed)
 
-        eventually(lambda: not node.pids())
+        eventually(lambda: not node.draining)
         node.hedgerow("install", *node.settings, *ONE_EACH, "--set=rbac.allKinds=true")
         eventually(lambda: cluster.get(ANCHOR, c, p)["metadata"].get("finalizers"))
         assert cluster.ancestors(other) == [c, p]

@@ -89,6 +89,11 @@ class Node:
         """Give {Pod's name: process id} for the ready Pods whose names start so."""
         return {pod.name: pod.process.pid for pod in self._ready() if pod.name.startswith(prefix)}
 
+    @property
+    def draining(self):
+        """Say whether the process of some deleted Pod still runs."""
+        return any(pod.stopping for pod in list(self._pods.values()))
+
     def hedgerow(self, command, *arguments, check=True):
         """Run a command of `hedgerow` as the admin."""
         __tracebackhide__ = True
