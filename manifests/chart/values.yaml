@@ -33,7 +33,7 @@ unpropagatedLabels: []
 unpropagatedAnnotations: []
 
 # Leave the tracking marks of Argo CD, Flux, Helm and kubectl off copies. HNC copies them.
-stripOwnershipMarks: false
+stripOwnershipMarks: true
 
 # Objects with such a key=value are never copied.
 nopropagationLabels:
