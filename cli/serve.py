@@ -159,8 +159,9 @@ class _Process:
         if admission:
             from webhook.app import create_app
             from webhook.callers import screening
+            from webhook.capacity import CALLS_PER_ADDRESS
 
-            client = await self._open(Client(connection, timeout=8, pool=64, retries=1))
+            client = await self._open(Client(connection, timeout=8, pool=2 * CALLS_PER_ADDRESS, retries=1))
             app = create_app(feed, client, namespace=settings.namespace, own_users=settings.controller_users | {user})
         # What has been imported lives for ever, so the collector need not walk it again.
         gc.collect()

@@ -4,12 +4,14 @@ Whoever can reach the port can send reviews, so no one address may take it all. 
 than dropped, since a failed call is admitted wherever a webhook fails open.
 """
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import NamedTuple
 
+from shared.kube.client import pool_share
 from webhook.review import Denial
 
 
@@ -20,17 +22,20 @@ class Limit(NamedTuple):
 
 PER_ADDRESS = Limit(reviews=400, memory=64 << 20)
 IN_ALL = Limit(reviews=800, memory=96 << 20)
+CALLS_PER_ADDRESS = 64  # To the API server, at once.
 
 
 def weight(text: bytes) -> int:
     """Estimate the memory that a piece of JSON takes once it is decoded. A `[],` costs far more than its bytes."""
-    return 3 * len(text) + 64 * (text.count(b"{") + text.count(b"[")) + 16 * text.count(b",")
+    containers = text.count(b"{") + text.count(b"[")
+    return 2 * len(text) + 64 * containers + 32 * text.count(b",") + 24 * text.count(b'"')
 
 
 @dataclass(slots=True)
 class _Load:
     reviews: int = 0
     memory: int = 0
+    calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_PER_ADDRESS))
 
     def exceeds(self, limit: Limit) -> bool:
         return self.reviews > limit.reviews or self.memory > limit.memory
@@ -67,12 +72,15 @@ class Capacity:
 
     @contextmanager
     def seat(self, address: str) -> Iterator[Seat]:
-        load = self._addresses.setdefault(address, _Load())
+        load = self._addresses[address] = self._addresses.get(address) or _Load()
         seat = Seat(load, self._everyone)
         seat.add(1, 0)
+        before = pool_share.get()
+        pool_share.set(load.calls)
         try:
             yield seat
         finally:
+            pool_share.set(before)
             seat.add(-1, -seat.memory)
             if not load.reviews:
                 del self._addresses[address]

@@ -1,6 +1,7 @@
 """Decides all the claims that are waiting on one ledger together, so that they cost one write between them."""
 
 import asyncio
+import contextvars
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
@@ -23,7 +24,8 @@ class Clerk(Generic[C, V]):
         verdict: asyncio.Future[V] = asyncio.get_running_loop().create_future()
         self._waiting.append((claim, verdict))
         if not self._serving or self._serving.done():
-            self._serving = asyncio.create_task(self._serve())
+            # It works for every caller, and so not within the first one's share of the connections.
+            self._serving = asyncio.create_task(self._serve(), context=contextvars.Context())
         return await verdict
 
     async def _serve(self) -> None:

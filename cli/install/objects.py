@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from cli.install import account, admission, certificates, servers, traffic
+from cli.install import account, admission, alerts, certificates, servers, traffic
 from cli.install.crds import crds
 from cli.install.feature import Feature
 from cli.install.roles import user_roles
@@ -17,6 +17,7 @@ INSTALLED = f"{keys.GROUP}/installed-in"
 
 FEATURES: list[Feature] = [
     Feature("monitoring", traffic.monitoring),
+    Feature("alerts", alerts.prometheus_rule),
     Feature("network-policies", traffic.network_policies),
 ]
 

@@ -13,6 +13,7 @@ from shared.api.resource import Json
 CONTROLLER, WEBHOOK = "controller", "webhook"
 ADMISSION_PORT = "webhook-server"
 _CERTIFICATE_DIR = "/var/run/hedgerow/tls"
+_CLIENT_CA_DIR = "/var/run/hedgerow/client-ca"
 
 
 def shared_flags(values: Values) -> list[str]:
@@ -60,6 +61,7 @@ def controller(values: Values, more_flags: Sequence[str]) -> list[Json]:
 
 def webhook(values: Values, more_flags: Sequence[str]) -> list[Json]:
     workload, mounted = values.webhook, values.cert_manager.enabled
+    client_ca = workload.client_certificates.ca_config_map
     arguments = [
         WEBHOOK,
         *shared_flags(values),
@@ -69,6 +71,8 @@ def webhook(values: Values, more_flags: Sequence[str]) -> list[Json]:
         f"--controller-user={user_name(values.namespace)}",
         *repeated("--controller-user", values.controller_users),
         *when(mounted, f"--cert-dir={_CERTIFICATE_DIR}"),
+        *when(client_ca, f"--webhook-client-ca-file={_CLIENT_CA_DIR}/ca.crt"),
+        *repeated("--webhook-client-name", workload.client_certificates.names),
         *more_flags,
     ]
     ports = {
@@ -85,8 +89,14 @@ def webhook(values: Values, more_flags: Sequence[str]) -> list[Json]:
             account=WEBHOOK_ACCOUNT,
             arguments=arguments,
             ports=ports,
-            volumes=when(mounted, {"name": "cert", "secret": {"secretName": ISSUED_SECRET}}),
-            mounts=when(mounted, {"name": "cert", "mountPath": _CERTIFICATE_DIR, "readOnly": True}),
+            volumes=[
+                *when(mounted, {"name": "cert", "secret": {"secretName": ISSUED_SECRET}}),
+                *when(client_ca, {"name": "client-ca", "configMap": {"name": client_ca}}),
+            ],
+            mounts=[
+                *when(mounted, {"name": "cert", "mountPath": _CERTIFICATE_DIR, "readOnly": True}),
+                *when(client_ca, {"name": "client-ca", "mountPath": _CLIENT_CA_DIR, "readOnly": True}),
+            ],
             host_network=workload.host_network,
             grace_seconds=plus(workload.shutdown_delay_seconds, 25),
         ),

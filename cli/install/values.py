@@ -67,12 +67,21 @@ class Controller(Workload):
     ports: Ports = Ports()
 
 
+class Callers(Section):
+    ca_config_map: Annotated[str, Field(pattern="^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$", max_length=253)] = ""
+    """A ConfigMap in Hedgerow's namespace whose ca.crt vouches for callers. If empty, anyone may call."""
+    names: list[Text] = []
+    """The names that a caller's certificate may have. If empty, any."""
+
+
 class Webhook(Workload):
     host_network: bool = False
     """For an API server that cannot reach Pods, as on EKS with another CNI. The ports are then the node's."""
     ports: WebhookPorts = WebhookPorts()
     shutdown_delay_seconds: Annotated[int, Field(ge=0, le=600)] = 5
     """How long a stopping replica still answers."""
+    client_certificates: Callers = Callers()
+    """Set this only once every API server shows a certificate to webhooks."""
 
 
 class CertManager(Section):
@@ -92,6 +101,11 @@ class NetworkPolicy(Section):
 class ServiceMonitor(Section):
     enabled: bool = False
     interval: Duration = "30s"
+    labels: dict[str, str] = {}
+
+
+class PrometheusRule(Section):
+    enabled: bool = False
     labels: dict[str, str] = {}
 
 
@@ -152,3 +166,5 @@ class Values(Section):
     network_policy: NetworkPolicy = NetworkPolicy()
     service_monitor: ServiceMonitor = ServiceMonitor()
     """For the Prometheus operator."""
+    prometheus_rule: PrometheusRule = PrometheusRule()
+    """The alerts, likewise."""

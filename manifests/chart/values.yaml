@@ -128,6 +128,12 @@ webhook:
     service: 443
   # How long a stopping replica still answers.
   shutdownDelaySeconds: 5
+  # Set this only once every API server shows a certificate to webhooks.
+  clientCertificates:
+    # A ConfigMap in Hedgerow's namespace whose ca.crt vouches for callers. If empty, anyone may call.
+    caConfigMap: ''
+    # The names that a caller's certificate may have. If empty, any.
+    names: []
 
 # Accepted from HNC's chart, and ignored: admission always has replicas of its own.
 ha: {}
@@ -160,4 +166,9 @@ networkPolicy:
 serviceMonitor:
   enabled: false
   interval: "30s"
+  labels: {}
+
+# The alerts, likewise.
+prometheusRule:
+  enabled: false
   labels: {}

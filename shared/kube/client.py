@@ -4,7 +4,8 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, urlencode
 
@@ -24,6 +25,9 @@ METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _DRY_RUN = {"dryRun": "All"}
 _PAGE_BYTES = 1 << 20
 _PAGE_ITEMS = 500
+
+# Set by work that may use only a part of a pool, so that other work never queues behind all of its calls.
+pool_share: ContextVar[asyncio.Semaphore | None] = ContextVar("pool_share", default=None)
 
 
 class Query(NamedTuple):
@@ -262,7 +266,8 @@ class Client:
         retries, reauthenticated = self._retries, False
         while True:
             await self._pace()
-            async with self._open(method, path, params, headers, body, self._timeout) as response:
+            share = pool_share.get() or nullcontext()
+            async with share, self._open(method, path, params, headers, body, self._timeout) as response:
                 reply = Reply(response.status, response.headers, await response.read())
             if reply.code < 400:
                 return reply

@@ -1,5 +1,6 @@
 """Reviews that do not come from the API server: bounded when anyone may call, and shut out by client certificates."""
 
+import asyncio
 import json
 import ssl
 from base64 import b64decode
@@ -11,13 +12,17 @@ import pytest
 
 from cli.dev.pki import Authority
 from shared.api import routes
+from shared.api.resource import NAMESPACES
 from shared.forest.moves import MOST_PENDING_BIRTHS, MOST_PENDING_PER_NAMESPACE
+from shared.kube.client import Client
+from shared.kube.connection import connect
 from tests.support.api import Refused
 from tests.support.certificates import held
 from tests.support.kinds import ANCHOR, CONFIG_MAP, HIERARCHY, NAMESPACE, RESOURCE_QUOTA, SUBNAMESPACE_OF
 from tests.support.quotas import SINGLETON, create_pod, limit
 from tests.support.replicas import registered_port
 from tests.support.waiting import eventually
+from webhook.capacity import CALLS_PER_ADDRESS, Capacity
 
 MOVES = (CONFIG_MAP, "hedgerow-moves", "hnc-system")
 
@@ -89,6 +94,25 @@ def test_made_up_reviews_neither_fill_a_ledger_nor_stop_other_work(cluster):
     rows = json.loads(cluster.get(CONFIG_MAP, f"hedgerow-quota-{p}", "hnc-system")["data"]["rows"])
     assert [list(row[0]) for _, row in rows] == [["pods"]]
     create_pod(cluster, p)
+
+
+def test_one_callers_live_reads_leave_connections_for_anothers(proxy):
+    async def scenario():
+        capacity = Capacity()
+        async with Client(await connect(proxy.kubeconfig), pool=CALLS_PER_ADDRESS + 1) as client:
+
+            async def review(address, name):
+                with capacity.seat(address):
+                    return await client.find(NAMESPACES, name)
+
+            with proxy.holding("GET .*/invented"):
+                flood = asyncio.gather(*(review("flood", "invented") for _ in range(2 * CALLS_PER_ADDRESS)))
+                await asyncio.to_thread(eventually, lambda: proxy.count("invented") >= CALLS_PER_ADDRESS)
+                assert await review("api-server", "default")
+                assert proxy.count("invented") == CALLS_PER_ADDRESS
+            await flood
+
+    asyncio.run(scenario())
 
 
 def test_with_client_certificates_only_the_api_server_is_answered(bare_cluster, tmp_path):

@@ -100,6 +100,7 @@ MATRIX = {
             f"{'a' * 254}/b=c",
         ],
         "controllerUsers": HOSTILE,
+        "webhook": {"clientCertificates": {"caConfigMap": "123", "names": HOSTILE}},
     },
     "hncs-own": {
         "hncExcludeNamespaces": ["kube-system", "hnc-system"],

@@ -155,6 +155,12 @@ spec:
         {{- if $.Values.certManager.enabled }}
         - --cert-dir=/var/run/hedgerow/tls
         {{- end }}
+        {{- if $.Values.webhook.clientCertificates.caConfigMap }}
+        - --webhook-client-ca-file=/var/run/hedgerow/client-ca/ca.crt
+        {{- end }}
+        {{- range $item := $.Values.webhook.clientCertificates.names }}
+        - {{ printf "--webhook-client-name=%s" (replace "$" "$$" $item) | toJson }}
+        {{- end }}
         {{- range $item := $.Values.webhook.extraArgs }}
         - {{ replace "$" "$$" $item | toJson }}
         {{- end }}
@@ -205,6 +211,11 @@ spec:
           mountPath: /var/run/hedgerow/tls
           readOnly: true
         {{- end }}
+        {{- if $.Values.webhook.clientCertificates.caConfigMap }}
+        - name: client-ca
+          mountPath: /var/run/hedgerow/client-ca
+          readOnly: true
+        {{- end }}
       volumes:
       - name: tmp
         emptyDir:
@@ -214,6 +225,11 @@ spec:
       - name: cert
         secret:
           secretName: webhook-server-cert
+      {{- end }}
+      {{- if $.Values.webhook.clientCertificates.caConfigMap }}
+      - name: client-ca
+        configMap:
+          name: {{ $.Values.webhook.clientCertificates.caConfigMap | toJson }}
       {{- end }}
 {{- if and $.Values.disruptionBudget.enabled (gt (int $.Values.webhook.replicas) 1) }}
 ---
