@@ -48,8 +48,8 @@ def test_one_address_cannot_take_all_the_seats_and_all_come_free_again():
 @pytest.mark.parametrize(
     ("earlier", "address", "body", "expected"),
     [
-        pytest.param(3, "flood", MEBIBYTE * 8, 429, id="its-share-is-spent"),
-        pytest.param(3, "api-server", MEBIBYTE * 8, 200, id="others-have-room"),
+        pytest.param(4, "flood", MEBIBYTE * 8, 429, id="its-share-is-spent"),
+        pytest.param(4, "api-server", MEBIBYTE * 8, 200, id="others-have-room"),
         pytest.param(0, "flood", b"[]," * 2**20, 413, id="small-until-decoded"),
         pytest.param(0, "flood", b'"ab",' * 2**20, 413, id="countless-strings"),
         pytest.param(0, "api-server", b"1," * 2**20, 200, id="a-table-in-a-config-map"),
