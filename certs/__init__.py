@@ -1,1 +1,1 @@
-"""The webhook's certificate authority and serving certificate."""
+"""The webhook's own certificates, and the node agent that installs registries' CAs."""

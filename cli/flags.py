@@ -9,6 +9,7 @@ from typing import NoReturn
 from cli import go_syntax
 from shared.api import keys, ownership
 from shared.api.names import is_dns_label, quote
+from shared.forest.node_agent import SE_LINUX_FIELDS, NodeAgent
 from shared.forest.rules import Patterns, Rules
 from shared.settings import Address, Settings
 
@@ -91,6 +92,12 @@ def manager_parser(prog: str) -> argparse.ArgumentParser:
     value("--webhook-client-ca-file", "FILE", "answer only callers with a certificate from one of these CAs")
     repeated("--webhook-client-name", "NAME", "and only those whose certificate has this name")
 
+    group = parser.add_argument_group("registry trust")
+    value("--node-agent-image", "IMAGE", "Hedgerow's own image, which nodes run to install CAs", default="")
+    value("--node-agent-namespace", "NAME", "where they run it; never managed", default=defaults.node_agent.namespace)
+    repeated("--node-agent-pull-secret", "NAME", "a Secret there with which to pull it")
+    repeated("--node-agent-selinux-option", "KEY=VALUE", "the user, role, type or level that it writes with")
+
     group = parser.add_argument_group("logs and metrics")
     switch("--debug-logs", "log at debug level")
     switch("--suppress-object-tags", "leave the GroupKind label of object metrics empty", default=True)
@@ -143,6 +150,7 @@ def settings_from(flags: argparse.Namespace) -> Settings:
         client_ca_file=Path(flags.webhook_client_ca_file) if flags.webhook_client_ca_file else None,
         client_names=frozenset(name.strip() for name in flags.webhook_client_name),
         stall_seconds=flags.stall_timeout,
+        node_agent=_node_agent(flags),
         suppress_object_tags=flags.suppress_object_tags,
         debug_logs=flags.debug_logs,
     )
@@ -152,6 +160,7 @@ def _rules(flags: argparse.Namespace) -> Rules:
     included, strip = flags.included_namespace_regex, flags.strip_ownership_marks
     return Rules(
         home=flags.namespace,
+        node_agents=flags.node_agent_namespace,
         excluded_namespaces=frozenset(flags.excluded_namespace),
         included_namespaces=_patterns("--included-namespace-regex", [] if included in ("", ".*") else [included]),
         managed_labels=_managed_keys("--managed-namespace-label", flags.managed_namespace_label),
@@ -160,6 +169,19 @@ def _rules(flags: argparse.Namespace) -> Rules:
         unpropagated_annotations=frozenset(flags.unpropagated_annotation).union(ownership.ANNOTATIONS if strip else ()),
         nopropagation_labels=frozenset(map(_label, flags.nopropagation_label)),
     )
+
+
+def _node_agent(flags: argparse.Namespace) -> NodeAgent:
+    namespace, image = flags.node_agent_namespace, flags.node_agent_image.strip()
+    if not is_dns_label(namespace) or namespace == flags.namespace:
+        _refuse(f"--node-agent-namespace: {quote(namespace)} must be the name of a namespace other than Hedgerow's own")
+    options = {}
+    for text in flags.node_agent_selinux_option:
+        key, _, value = text.partition("=")
+        if key not in SE_LINUX_FIELDS or not value:
+            _refuse(f"--node-agent-selinux-option: {quote(text)} must set one of {', '.join(SE_LINUX_FIELDS)}")
+        options[key] = value
+    return NodeAgent(image, namespace, tuple(filter(None, flags.node_agent_pull_secret)), tuple(options.items()))
 
 
 def _patterns(flag: str, texts: Sequence[str]) -> Patterns:

@@ -48,6 +48,12 @@ def _installer(name: str, summary: str) -> _Command:
     return _Command(summary, run)
 
 
+def _node_agent(arguments: list[str]) -> int:
+    from certs.node_agent import main as node_agent
+
+    return node_agent(arguments)
+
+
 def _version(_: list[str]) -> int:
     from importlib.metadata import version
 
@@ -64,6 +70,7 @@ _COMMANDS = {
     "manifests": _installer("manifests", "Print the installation as plain YAML."),
     "install": _installer("install", "Install or upgrade Hedgerow in a cluster, and wait until it works."),
     "uninstall": _installer("uninstall", "Remove Hedgerow, and keep every namespace and copy."),
+    "node-agent": _Command("Put registries' CAs on this node. Hedgerow's DaemonSet runs it.", _node_agent),
     "version": _Command("Print the version.", _version),
 }
 

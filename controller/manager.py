@@ -63,6 +63,7 @@ class Controller(Listener):
             self._propagation.check,
             self._quota_gap,
             self._wake_anchors,
+            settings.node_agent,
         )
         self._marks = MarkReconciler(feed, client, events, self._rules_changed)
         self._anchors = AnchorReconciler(

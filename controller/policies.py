@@ -20,6 +20,7 @@ class PolicyReconciler:
         self, feed: Feed, client: Client, failure: Callable[[], str], findings: Callable[[str], Findings]
     ) -> None:
         self.queue: WorkQueue[str] = WorkQueue("policy of", self._reconcile, feed.forest.root)
+        self.cluster_failure: Callable[[], str] = lambda: ""  # One that concerns the ClusterPolicy alone.
         self._feed = feed
         self._client = client
         self._failure = failure
@@ -42,7 +43,8 @@ class PolicyReconciler:
         of_rules, remarks = rules_status(forest, origin)
         of_mesh = self._findings(origin)
         found = Findings(of_mesh.obstacles, (*remarks, *of_mesh.remarks))
-        status = policy_status(policy, policies.by_origin, forest, self._failure(), timestamp(), found) | of_rules
+        failure = self._failure() or (self.cluster_failure() if origin == CLUSTER else "")
+        status = policy_status(policy, policies.by_origin, forest, failure, timestamp(), found) | of_rules
         if origin == CLUSTER:
             await write_status(self._client, policies.of_cluster, "", keys.CLUSTER_POLICY_NAME, policy, status)
         elif origin not in forest.namespaces:

@@ -7,9 +7,11 @@ from controller.baselines import BaselineReconciler
 from controller.mesh import MeshReconciler
 from controller.policies import PolicyReconciler
 from controller.tokens import TokenReconciler
+from controller.trust_manager import TrustManager
 from shared.api.resource import ROLE_BINDINGS
 from shared.feed import Feed
 from shared.forest.anchors import Gap, is_newborn
+from shared.forest.node_agent import NodeAgent
 from shared.forest.policies import CLUSTER
 from shared.kube.client import Client
 from shared.kube.events import Recorder
@@ -26,6 +28,7 @@ class PolicyManager:
         check_copy: Callable[[str, tuple[str, str]], None],
         quota_gap: Callable[[str], Gap | None],
         wake_anchors: Callable[[list[str]], None],
+        node_agent: NodeAgent,
     ) -> None:
         self._feed = feed
         self._forest = feed.forest
@@ -44,10 +47,13 @@ class PolicyManager:
             lambda name: is_newborn(feed.forest, name) and bool(quota_gap(name)),
             self._binding_checked,
         )
+        self._trust = TrustManager(feed, client, events, new_survey, node_agent, lambda: self._statuses.check(CLUSTER))
+        self._statuses.cluster_failure = lambda: self._trust.failure
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._statuses.queue.run(workers=2))
+            tasks.create_task(self._trust.run())
             tasks.create_task(self._baselines.run())
             tasks.create_task(self._tokens.run())
             tasks.create_task(self.mesh.run())
@@ -58,6 +64,7 @@ class PolicyManager:
             self._baselines.check_policy(baseline.name)
 
     def placement_changed(self, member: str, root: str) -> None:
+        self._trust.placement_changed(member)
         self._baselines.check_namespace(member, root)
         self._tokens.check(member, root)
         self._statuses.check(member)
@@ -76,6 +83,8 @@ class PolicyManager:
         self._baselines.check_namespace(namespace)
 
     def policy_changed(self, origin: str, *, spec_changed: bool) -> None:
+        if origin == CLUSTER:
+            self._trust.policy_changed()
         self._statuses.check(origin)
         if spec_changed:
             self._tokens.follow_policies()

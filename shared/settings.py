@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 
+from shared.forest.node_agent import NodeAgent
 from shared.forest.rules import Rules
 
 
@@ -47,6 +48,8 @@ class Settings(BaseModel):
     extra_certificate_hosts: tuple[str, ...] = ()
     client_ca_file: Path | None = None
     client_names: frozenset[str] = frozenset()
+
+    node_agent: NodeAgent = NodeAgent()
 
     suppress_object_tags: bool = True
     debug_logs: bool = False

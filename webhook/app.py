@@ -29,6 +29,7 @@ from webhook import (
     policies,
     quotas,
     tokens,
+    trust,
 )
 from webhook.capacity import Capacity, Seat
 from webhook.context import Context
@@ -56,6 +57,7 @@ _RULES: dict[str, Rule] = {
     routes.SCREEN_QUOTAS: quotas.screen,
     routes.POLICIES: policies.validate,
     routes.BASELINES: baselines.validate,
+    routes.CERT_INJECTIONS: trust.validate,
     routes.BASELINE_ROLE_BINDINGS: baselines.validate_binding,
     routes.MUTATE_TOKEN: tokens.mutate,
 }

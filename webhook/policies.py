@@ -6,7 +6,7 @@ from shared.api.names import quote
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
 from shared.forest.policies import Policy, describe_origin, lock_above
 from shared.policy_survey import read_policies
-from webhook import mesh
+from webhook import mesh, trust
 from webhook.context import Context
 from webhook.review import Approval, Denial, Request
 from webhook.tree_rules import check_rules
@@ -14,7 +14,7 @@ from webhook.tree_rules import check_rules
 
 async def validate(context: Context, request: Request) -> Approval:
     await _check_sections(context, request)
-    return Approval(warnings=await check_rules(context, request))
+    return Approval(warnings=[*trust.review_grants(request), *await check_rules(context, request)])
 
 
 async def _check_sections(context: Context, request: Request) -> None:

@@ -19,6 +19,7 @@ from webhook.context import Context
 from webhook.reservations import cycle_denial
 from webhook.review import Denial, Request
 from webhook.tree_limits import check_names, check_new_name
+from webhook.trust import check_granted_name
 
 Change = Callable[[Forest], None]
 
@@ -79,6 +80,7 @@ async def check_name_is_free(context: Context, request: Request, survey: Survey,
     if namespace.owner:
         await check_subnamespace_name(context, request, name)
         await check_new_name(survey, name, namespace.owner)
+        await check_granted_name(context, request, name)
     suspect = cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set()
     if not suspect and not await context.client.glance(NAMESPACES, keys.tree_label(name)):
         return

@@ -18,6 +18,7 @@ _SHIPPED = [
     "--nopropagation-label=cattle.io/creator=norman",
     "--strip-ownership-marks",
     "--enable-hrq",
+    "--node-agent-image=localhost/hedgerow:dev",
 ]
 _MOST_REPLICAS = 16
 # Our own flags, and those that say which processes there are.

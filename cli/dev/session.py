@@ -14,7 +14,10 @@ from cli.dev.mesh import Receiver
 from cli.dev.options import Options
 from cli.dev.ports import free_port, is_free
 from cli.dev.topology import Topology
+from cli.install.apply import apply
+from cli.install.node_agent import agents_namespace
 from cli.serve import serve
+from shared.api.resource import NAMESPACES
 from shared.kube.client import Client
 from shared.kube.connection import NO_OVERRIDES, connect
 from shared.kube.errors import ApiError
@@ -47,6 +50,7 @@ class Session:
                 raise DevError(f"{connection.server} refused the user in {self._kubeconfig}: {error}") from None
             self.touched_cluster = True
             await install(admin, settings.namespace)
+            await apply(admin, NAMESPACES, agents_namespace(settings.node_agent.namespace), lambda stored, _: stored)
             identity = Identity(admin, cluster, settings.namespace, self._folder)
             await identity.renew()
             self._say("Starting Hedgerow")

@@ -12,6 +12,7 @@ from shared.api.resource import (
     RBAC_GROUP,
     Json,
 )
+from shared.api.trust import CERT_INJECTIONS
 
 _READ = ["get", "list", "watch"]
 
@@ -30,6 +31,7 @@ def user_roles() -> list[Json]:
             part_of="admin",
         ),
         cluster_role("hnc-quota-admin", [_rule([QUOTAS.plural], ["*"])]),
+        cluster_role("hnc-registry-trust", [_rule([CERT_INJECTIONS.plural], ["*"], CERT_INJECTIONS.group)]),
         cluster_role("hnc-external-manager", [_rule([keys.EXTERNAL_RESOURCE], [keys.EXTERNAL_VERB])]),
     ]
 

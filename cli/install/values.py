@@ -109,6 +109,27 @@ class PrometheusRule(Section):
     labels: dict[str, str] = {}
 
 
+class SeLinuxOptions(Section):
+    user: Text = ""
+    role: Text = ""
+    type: Text = ""
+    level: Text = ""
+
+
+class NodeAgent(Section):
+    enabled: bool = True
+    """Grant what registry trust needs. Nothing runs on nodes until a granted CertInjection exists."""
+    namespace: Name = "hedgerow-nodes"
+    """For the agent alone, since it allows privileged Pods. It is never managed."""
+    create_namespace: bool = True
+    image: Text = ""
+    """If empty, Hedgerow's own. Nodes must be able to pull it without the CAs that it installs."""
+    pull_secrets: list[Text] = []
+    """Secrets in the agent's namespace."""
+    se_linux_options: SeLinuxOptions = SeLinuxOptions()
+    """For the container that writes to the node, as in {type: spc_t}."""
+
+
 class Switch(Section):
     enabled: bool = True
 
@@ -155,6 +176,8 @@ class Values(Section):
     webhook: Webhook = Webhook()
     ha: dict[str, Any] = {}
     """Accepted from HNC's chart, and ignored: admission always has replicas of its own."""
+    node_agent: NodeAgent = NodeAgent()
+    """Puts private registries' CAs on nodes."""
 
     crds: Switch = Switch()
     """Turn this off to apply the CRDs some other way. Uninstalling never deletes them."""

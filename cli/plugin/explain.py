@@ -6,12 +6,15 @@ from cli.plugin.policies import PolicyView, if_allowed
 from cli.plugin.session import Session, attempting
 from cli.plugin.terminal import warn
 from cli.plugin.tree_rules import explain_rules, rules_document
+from cli.plugin.trust import explain_trust, trust_document
 from shared.api.names import quote
 from shared.api.policies import SECTIONS, Mesh, Section
 from shared.api.resource import NAMESPACES, ROLE_BINDINGS, Json
+from shared.api.trust import CERT_INJECTIONS
 from shared.forest.baselines import Action, Baseline, Binding, coverage, grant_of, plan_binding
-from shared.forest.policies import OVERRIDDEN, Policies, describe_origin, inherit
+from shared.forest.policies import CLUSTER, OVERRIDDEN, Policies, describe_origin, inherit
 from shared.forest.tree import Forest
+from shared.forest.trust import Injection
 from shared.kube.client import Query
 from shared.policy_survey import read_baselines
 
@@ -30,6 +33,10 @@ async def explain(session: Session, name: str, output: str) -> None:
         baselines, _ = await if_allowed(read_baselines(client))
         items, readable = await if_allowed(client.list(ROLE_BINDINGS, Query(name)))
     bindings = {item["metadata"]["name"]: Binding.read(item) for item in items or ()} if readable else None
+
+    with attempting(f"read the CertInjections of {quote(name)}"):
+        listed, _ = await if_allowed(client.find_all(CERT_INJECTIONS, Query(name)))
+    injections = [Injection.read(item) for item in listed or ()]
 
     lineage = forest.lineage(name)
     lines = [f"Ancestry: {' > '.join(reversed(lineage.names))}"]
@@ -55,6 +62,9 @@ async def explain(session: Session, name: str, output: str) -> None:
     }
     if mesh:
         document["policies"][Mesh.key] = mesh
+    if trust := trust_document(view.policies.get(CLUSTER), lineage.names, injections, hidden=CLUSTER in view.hidden):
+        document["registryTrust"] = trust
+        lines += explain_trust(trust)
     report(output, document, [f"Policies for namespace {name}", *(f"  {line}" for line in lines)])
     for caveat in view.caveats():
         warn(caveat)

@@ -138,6 +138,24 @@ webhook:
 # Accepted from HNC's chart, and ignored: admission always has replicas of its own.
 ha: {}
 
+# Puts private registries' CAs on nodes.
+nodeAgent:
+  # Grant what registry trust needs. Nothing runs on nodes until a granted CertInjection exists.
+  enabled: true
+  # For the agent alone, since it allows privileged Pods. It is never managed.
+  namespace: hedgerow-nodes
+  createNamespace: true
+  # If empty, Hedgerow's own. Nodes must be able to pull it without the CAs that it installs.
+  image: ''
+  # Secrets in the agent's namespace.
+  pullSecrets: []
+  # For the container that writes to the node, as in {type: spc_t}.
+  seLinuxOptions:
+    user: ''
+    role: ''
+    type: ''
+    level: ''
+
 # Turn this off to apply the CRDs some other way. Uninstalling never deletes them.
 crds:
   enabled: true

@@ -24,6 +24,7 @@ from shared.api.resource import (
     Json,
     Resource,
 )
+from shared.api.trust import CERT_INJECTIONS
 from shared.forest.rules import Rules
 
 COPIES = f"objects.{keys.GROUP}"
@@ -180,14 +181,14 @@ def configurations(
         *(
             webhook(
                 kind.name,
-                routes.BASELINES if kind is BASELINES else routes.POLICIES,
+                {BASELINES: routes.BASELINES, CERT_INJECTIONS: routes.CERT_INJECTIONS}.get(kind, routes.POLICIES),
                 closed=True,
                 tests={"changes-spec": cel.CHANGES_SPEC} if kind is BASELINES else changes_policy,
                 rules=[
                     _rule(kind.group, [kind.plural], _WRITES, kind.version) if kind is BASELINES else _own_rule(kind)
                 ],
             )
-            for kind in (BASELINES, CLUSTER_POLICIES, NAMESPACE_POLICIES)
+            for kind in (BASELINES, CERT_INJECTIONS, CLUSTER_POLICIES, NAMESPACE_POLICIES)
         ),
         webhook(
             f"rolebindings.{keys.POLICY_GROUP}",

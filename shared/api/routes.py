@@ -12,5 +12,6 @@ SCREEN_QUOTAS = "/screen-hrq"  # Hedgerow's own.
 
 POLICIES = "/validate-policies"
 BASELINES = "/validate-baselinebindings"
+CERT_INJECTIONS = "/validate-certinjections"
 BASELINE_ROLE_BINDINGS = "/validate-baseline-rolebindings"
 MUTATE_TOKEN = "/mutate-token"

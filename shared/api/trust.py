@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from shared.api import registries
 from shared.api.models import Model
 from shared.api.names import is_dns_label, is_label_value, is_qualified_name, quote
-from shared.api.resource import Resource
+from shared.api.resource import Json, Resource
 
 CERT_INJECTIONS = Resource("day2-operations.goharbor.io", "v1alpha1", "certinjections", "CertInjection")
 HARBOR_CLUSTERS = Resource("goharbor.io", "v1beta1", "harborclusters", "HarborCluster")
@@ -100,7 +100,7 @@ class SecretReference(Model):
     name: str = Field("", description="The name of a Secret in the same namespace.")
 
 
-_HOST_SCHEMA = {
+_HOST_SCHEMA: Json = {
     "maxLength": registries.LONGEST_NAME + len(":65535"),
     "pattern": f"^{registries.HOST}$",
     "x-kubernetes-validations": [
@@ -119,7 +119,7 @@ _HOST_SCHEMA = {
 class InjectionSpec(Model):
     external_dns: str = Field(
         alias="externalDNS",
-        json_schema_extra=lambda schema: schema.update(_HOST_SCHEMA),  # type: ignore[arg-type]
+        json_schema_extra=_HOST_SCHEMA,
         description="The registry's host[:port], as image references spell it.",
     )
     cert_secret: SecretReference = Field(description="Holds the registry's CA as PEM, under ca.crt or else ca-cert.")

@@ -8,7 +8,7 @@ from shared.api.policies import BaselineSpec
 from shared.api.resource import Json
 from shared.forest.baselines import Action, Baseline, Binding, coverage, plan_binding
 from shared.forest.conditions import ACTIVITIES_HALTED, Problem
-from shared.forest.policies import OUT_OF_SYNC, READY, invalidity, policy_conditions
+from shared.forest.policies import OUT_OF_SYNC, READY, invalidity, missing_subtrees, policy_conditions
 from shared.forest.tree import Forest
 
 _LISTED_CONFLICTS = 20
@@ -72,9 +72,7 @@ def _obstacles(spec: BaselineSpec, observed: Observed, conflicts: int, outdated:
 
 
 def _remarks(spec: BaselineSpec, forest: Forest, halted: list[str]) -> list[Problem]:
-    problems = []
-    if missing := sorted({*spec.subtrees, *spec.exclude_subtrees} - forest.namespaces.keys()):
-        problems.append(Problem("SubtreeMissing", "SubtreeMissing", f"There is no namespace {quote_all(missing)}"))
+    problems = missing_subtrees({*spec.subtrees, *spec.exclude_subtrees}, forest)
     if halted:
         message = f"No binding is added or removed in {quote_all(halted)} until the hierarchy there is repaired"
         problems.append(Problem(ACTIVITIES_HALTED, ACTIVITIES_HALTED, message))

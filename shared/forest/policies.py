@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from shared.api import keys
-from shared.api.names import quote
+from shared.api.names import quote, quote_all
 from shared.api.policies import SECTIONS, Fault, Istio, Section, parse
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
+from shared.api.trust import RegistryTrust
 from shared.forest.conditions import ACTIVITIES_HALTED, Problem
 from shared.forest.tree import Forest, Lineage
 from shared.forest.tree_rules import CLUSTER as CLUSTER
 from shared.forest.tree_rules import TreeRules, read_rules
+from shared.forest.trust import granted_subtrees
 
 S = TypeVar("S", bound=Section)
 
@@ -46,6 +48,8 @@ class Policy:
     status: Json
     istio: Istio | None = None  # The ClusterPolicy's, if it is stated and valid.
     istio_faults: tuple[Fault, ...] = ()
+    trust: RegistryTrust | None = None  # Likewise.
+    trust_faults: tuple[Fault, ...] = ()
     rules: TreeRules | None = None
 
     @classmethod
@@ -60,8 +64,9 @@ class Policy:
                 levels[section] = Level(origin, settings, stated.get("locked") is True, faults)
         identity = metadata.get("uid", ""), metadata.get("resourceVersion", ""), metadata.get("generation", 0)
         istio = parse(Istio, spec["istio"], "spec.istio") if not origin and spec.get("istio") else (None, ())
-        status, rules = item.get("status") or {}, read_rules(item)
-        return cls(origin, levels, *identity, status, istio=istio[0], istio_faults=istio[1], rules=rules)
+        stated = None if origin else spec.get("registryTrust")
+        trust = (None, ()) if stated is None else parse(RegistryTrust, stated, "spec.registryTrust")
+        return cls(origin, levels, *identity, item.get("status") or {}, *istio, *trust, rules=read_rules(item))
 
 
 Policies = Mapping[str, Policy]  # By origin.
@@ -135,15 +140,23 @@ def policy_status(
     faults = [fault for level in policy.levels.values() for fault in level.faults]
     if faults := [*faults, *(policy.rules.faults if policy.rules else ())]:
         problems.append(invalidity(faults))
-    elif policy.istio_faults:
-        problems.append(invalidity(policy.istio_faults))
+    elif policy.istio_faults or policy.trust_faults:
+        problems.append(invalidity(policy.istio_faults + policy.trust_faults))
     if policy.origin != CLUSTER:
         problems += _problems_of_place(policy, policies, forest)
     if failure:
         problems.append(Problem(OUT_OF_SYNC, OUT_OF_SYNC, failure))
     problems += found.obstacles
     ready = Problem(READY, "InForce", "The policy is in force")
-    return {"conditions": policy_conditions(ready, problems, found.remarks, policy.generation, policy.status, now)}
+    remarks = [*found.remarks, *missing_subtrees(granted_subtrees(policy.trust), forest)]
+    return {"conditions": policy_conditions(ready, problems, remarks, policy.generation, policy.status, now)}
+
+
+def missing_subtrees(names: set[str], forest: Forest) -> list[Problem]:
+    missing = sorted(names - forest.namespaces.keys())
+    return (
+        [Problem("SubtreeMissing", "SubtreeMissing", f"There is no namespace {quote_all(missing)}")] if missing else []
+    )
 
 
 def _problems_of_place(policy: Policy, policies: Policies, forest: Forest) -> list[Problem]:
@@ -168,11 +181,16 @@ def policy_conditions(
     ready: Problem, obstacles: Sequence[Problem], remarks: Sequence[Problem], generation: int, stored: Json, now: str
 ) -> list[Json]:
     """Make Ready, which the first obstacle turns false, and one condition for each problem of another type."""
+    stated = {problem.type: ("True", problem) for problem in (*obstacles, *remarks)}
+    stated[READY] = ("False", obstacles[0]) if obstacles else ("True", ready)
+    return stated_conditions(stated, generation, stored, now)
+
+
+def stated_conditions(stated: Mapping[str, tuple[str, Problem]], generation: int, stored: Json, now: str) -> list[Json]:
+    """Make a condition of each type. Its time moves only with its status."""
     since = {
         (old.get("type"), old.get("status")): old.get("lastTransitionTime") for old in stored.get("conditions", ())
     }
-    stated = {problem.type: ("True", problem) for problem in (*obstacles, *remarks)}
-    stated[READY] = ("False", obstacles[0]) if obstacles else ("True", ready)
     return [
         {
             "type": kind,

@@ -48,15 +48,18 @@ class Rules:
     unpropagated_annotations: frozenset[str] = frozenset()
     nopropagation_labels: frozenset[tuple[str, str]] = frozenset()
     home: str = ""  # Hedgerow's own namespace.
+    node_agents: str = ""  # Whoever could put a Pod in this namespace would be root on every node.
 
     def manages(self, namespace: str) -> bool:
-        if namespace in self.excluded_namespaces:
+        if namespace in self.excluded_namespaces or (namespace and namespace == self.node_agents):
             return False
         return not self.included_namespaces.texts or self.included_namespaces.match(namespace)
 
     def why_unmanaged(self, namespace: str) -> str:
         if namespace in self.excluded_namespaces:
             return "it is excluded by --excluded-namespace"
+        if namespace == self.node_agents:
+            return "it is kept for Hedgerow's node agent"
         return f"it does not match --included-namespace-regex {quote('|'.join(self.included_namespaces.texts))}"
 
     def governs(self, namespace: str) -> bool:

@@ -27,6 +27,7 @@ from tests.support.kinds import (
 )
 from tests.support.policies import BASELINE, NAMESPACE_POLICY
 from tests.support.quotas import scope
+from tests.support.trust import CERT_INJECTION
 
 UID = "705ab4f5-6393-11e8-b7cc-42010a800002"
 PASSWORD = "c3dvcmRmaXNo"
@@ -44,6 +45,7 @@ PATHS = {
     "/validate-policies": NAMESPACE_POLICY,
     "/validate-baselinebindings": BASELINE,
     "/validate-baseline-rolebindings": ROLE_BINDING,
+    "/validate-certinjections": CERT_INJECTION,
     "/mutate-token": SECRET,
 }
 

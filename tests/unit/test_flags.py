@@ -43,6 +43,7 @@ def test_defaults():
         "manage_certificates": False,
         "certificate_dir": Path(tempfile.gettempdir(), "k8s-webhook-server/serving-certs"),
         "extra_certificate_hosts": (),
+        "node_agent": ("", "hedgerow-nodes", (), ()),
         "suppress_object_tags": True,
         "debug_logs": False,
     }

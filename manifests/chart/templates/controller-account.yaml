@@ -242,6 +242,51 @@ rules:
   verbs:
   - list
 {{- end }}
+{{- if $.Values.nodeAgent.enabled }}
+- apiGroups:
+  - day2-operations.goharbor.io
+  resources:
+  - certinjections
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - day2-operations.goharbor.io
+  resources:
+  - certinjections/status
+  verbs:
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - goharbor.io
+  resources:
+  - harborclusters
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - get
+  - delete
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

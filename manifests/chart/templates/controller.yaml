@@ -134,6 +134,28 @@ spec:
         {{- if not $.Values.suppressObjectTags }}
         - --suppress-object-tags=false
         {{- end }}
+        - {{ printf "--node-agent-namespace=%s" $.Values.nodeAgent.namespace | toJson }}
+        {{- if and $.Values.nodeAgent.enabled $.Values.nodeAgent.image }}
+        - {{ printf "--node-agent-image=%s" (replace "$" "$$" $.Values.nodeAgent.image) | toJson }}
+        {{- end }}
+        {{- if and $.Values.nodeAgent.enabled (not $.Values.nodeAgent.image) }}
+        - {{ printf "--node-agent-image=%s:%s%s%s" $.Values.image.repository (ternary $.Values.image.tag "0.1.0" (not (empty $.Values.image.tag))) (ternary "@" "" (not (empty $.Values.image.digest))) $.Values.image.digest | toJson }}
+        {{- end }}
+        {{- range $item := $.Values.nodeAgent.pullSecrets }}
+        - {{ printf "--node-agent-pull-secret=%s" (replace "$" "$$" $item) | toJson }}
+        {{- end }}
+        {{- if $.Values.nodeAgent.seLinuxOptions.user }}
+        - {{ printf "--node-agent-selinux-option=user=%s" (replace "$" "$$" $.Values.nodeAgent.seLinuxOptions.user) | toJson }}
+        {{- end }}
+        {{- if $.Values.nodeAgent.seLinuxOptions.role }}
+        - {{ printf "--node-agent-selinux-option=role=%s" (replace "$" "$$" $.Values.nodeAgent.seLinuxOptions.role) | toJson }}
+        {{- end }}
+        {{- if $.Values.nodeAgent.seLinuxOptions.type }}
+        - {{ printf "--node-agent-selinux-option=type=%s" (replace "$" "$$" $.Values.nodeAgent.seLinuxOptions.type) | toJson }}
+        {{- end }}
+        {{- if $.Values.nodeAgent.seLinuxOptions.level }}
+        - {{ printf "--node-agent-selinux-option=level=%s" (replace "$" "$$" $.Values.nodeAgent.seLinuxOptions.level) | toJson }}
+        {{- end }}
         {{- range $item := $.Values.manager.extraArgs }}
         - {{ replace "$" "$$" $item | toJson }}
         {{- end }}

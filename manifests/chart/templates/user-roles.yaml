@@ -107,6 +107,20 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: hnc-registry-trust
+  labels:
+    hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
+rules:
+- apiGroups:
+  - day2-operations.goharbor.io
+  resources:
+  - certinjections
+  verbs:
+  - '*'
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: hnc-external-manager
   labels:
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}

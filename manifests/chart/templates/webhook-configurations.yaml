@@ -687,6 +687,42 @@ webhooks:
     resources:
     - baselinebindings
     scope: '*'
+- name: certinjections.day2-operations.goharbor.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-certinjections
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow
+    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
+  - name: not-teardown
+    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
+      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
+      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
+  - name: changes-spec
+    expression: 'request.operation == ''DELETE'' ? has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit)
+      || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))
+      : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences)
+      && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences)))'
+  rules:
+  - apiGroups:
+    - day2-operations.goharbor.io
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - certinjections
+    scope: '*'
 - name: clusterpolicies.policy.hedgerow.dev
   admissionReviewVersions:
   - v1

@@ -161,6 +161,7 @@ spec:
         {{- range $item := $.Values.webhook.clientCertificates.names }}
         - {{ printf "--webhook-client-name=%s" (replace "$" "$$" $item) | toJson }}
         {{- end }}
+        - {{ printf "--node-agent-namespace=%s" $.Values.nodeAgent.namespace | toJson }}
         {{- range $item := $.Values.webhook.extraArgs }}
         - {{ replace "$" "$$" $item | toJson }}
         {{- end }}

@@ -1,0 +1,73 @@
+"""Rules for CertInjections, for the grants that they need, and for the names that grants reserve."""
+
+from http import HTTPStatus
+
+from shared.api import keys, registries
+from shared.api.names import quote
+from shared.api.resource import CLUSTER_POLICIES, SECRETS
+from shared.api.trust import CERT_INJECTIONS
+from shared.forest.policies import CLUSTER, Policy, describe_origin
+from shared.forest.trust import Injection, faults_of, granted_subtrees, standing_of
+from shared.policy_survey import read_policy
+from webhook.context import Context
+from webhook.review import Denial, Request
+
+
+async def validate(context: Context, request: Request) -> None:
+    if not request.new or (request.old and request.old.get("spec") == request.new.get("spec")):
+        return
+    policy = await read_policy(context.client, CLUSTER)
+    if not policy or not (policy.trust or policy.trust_faults):
+        return
+    injection = Injection.read(request.new)._replace(namespace=request.namespace)
+    if faults := faults_of(injection):
+        raise Denial.invalid(CERT_INJECTIONS.kind, request.name, faults)
+    refused = f"cannot write {CERT_INJECTIONS.kind} {quote(request.name)}"
+    if policy.trust_faults:
+        why = f"the registryTrust of {describe_origin(CLUSTER)} is invalid; ask an operator to correct it"
+        raise Denial(HTTPStatus.FORBIDDEN, f"{refused}: {why}")
+    survey = context.survey()
+    await survey.read(request.namespace)
+    if problem := standing_of(policy.trust, survey.forest, injection)[1]:
+        raise Denial(HTTPStatus.FORBIDDEN, f"{refused} ({problem.reason}). {problem.message}")
+    target = {"group": "", "resource": SECRETS.plural, "namespace": request.namespace, "name": injection.secret}
+    if not await context.allows(request.user_info, {"verb": "get", **target}):
+        raise Denial(
+            HTTPStatus.FORBIDDEN,
+            f"{refused}: user {quote(request.user_info.username)} may not get Secret {quote(injection.secret)}; "
+            "name one that you may read",
+        )
+
+
+def review_grants(request: Request) -> list[str]:
+    """Judge a change to a policy's registryTrust, and give any warnings."""
+    new, old = (Policy.read(item) if item and not request.namespace else None for item in (request.new, request.old))
+    if not new or (old and (old.trust, old.trust_faults) == (new.trust, new.trust_faults)):
+        return []
+    if new.trust_faults:
+        raise Denial.invalid(CLUSTER_POLICIES.kind, request.name, new.trust_faults)
+    warnings = []
+    for place, grant in enumerate(new.trust.grants if new.trust else ()):
+        field = f"spec.registryTrust.grants[{place}]"
+        if registries.ANY in grant.hosts:
+            warnings.append(f'{field}: host "*" lets its holders vouch for any registry, docker.io too, on every node')
+        if grant.subtree == registries.ANY:
+            warnings.append(f'{field}: subtree "*" gives the grant to whoever can write a Secret in any namespace')
+    return warnings
+
+
+async def check_granted_name(context: Context, request: Request, name: str) -> None:
+    """Keep a tenant from gaining a grant by taking the name that it is for."""
+    policies = context.feed.policies
+    policy = (
+        policies.by_origin.get(CLUSTER) if policies.current.is_set() else await read_policy(context.client, CLUSTER)
+    )
+    if not policy or name not in granted_subtrees(policy.trust):
+        return
+    target = {"group": CLUSTER_POLICIES.group, "resource": CLUSTER_POLICIES.plural, "name": keys.CLUSTER_POLICY_NAME}
+    if not await context.allows(request.user_info, {"verb": "update", **target}):
+        raise Denial(
+            HTTPStatus.FORBIDDEN,
+            f"cannot create subnamespace {quote(name)}: a registry grant in {describe_origin(CLUSTER)} has that name; "
+            "choose another, or ask someone who may update that policy",
+        )
