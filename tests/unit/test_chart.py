@@ -82,6 +82,12 @@ MATRIX = {
         "webhook": WORKLOAD | {"replicas": 3, "ports": {"admission": 10260, "service": 8443}},
         "certManager": {"enabled": True, "issuerRef": {"kind": "ClusterIssuer", "name": "ca"}},
         "networkPolicy": {"enabled": True, "admissionFrom": [{"ipBlock": {"cidr": "10.0.0.0/28"}}]},
+        "nodeAgent": {
+            "namespace": "456",
+            "image": "a$b",
+            "pullSecrets": ["y"],
+            "seLinuxOptions": {"level": "s0:c1,c2"},
+        },
         "serviceMonitor": {"enabled": True, "labels": {"release": "n"}},
     },
     "hostile": {
