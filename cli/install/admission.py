@@ -22,6 +22,7 @@ def rules_of(values: Values) -> Rules:
     included, strip = values.included_namespace_regex, values.strip_ownership_marks
     return Rules(
         home=values.namespace,
+        node_agents=values.node_agent.namespace,
         excluded_namespaces=frozenset([values.namespace, *values.hnc_exclude_namespaces]),
         included_namespaces=Patterns([] if included in ("", ".*") else [included]),
         managed_labels=Patterns(values.managed_namespace_labels),

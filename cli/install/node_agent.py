@@ -16,6 +16,11 @@ def agents_namespace(name: str) -> Json:
     return manifest(NAMESPACES, name, labels={"pod-security.kubernetes.io/enforce": "privileged"}, annotations=KEEP)
 
 
+def home(values: Values) -> list[Json]:
+    agent = values.node_agent
+    return when(both(agent.enabled, agent.create_namespace), agents_namespace(agent.namespace))
+
+
 def _objects(values: Values) -> list[Json]:
     agent = values.node_agent
     rules = [
@@ -30,10 +35,7 @@ def _objects(values: Values) -> list[Json]:
         roleRef={"apiGroup": RBAC_GROUP, "kind": ROLES.kind, "name": ACCOUNT},
         subjects=[{"kind": SERVICE_ACCOUNTS.kind, "name": ACCOUNT, "namespace": values.namespace}],
     )
-    return [
-        *when(both(agent.enabled, agent.create_namespace), agents_namespace(agent.namespace)),
-        *when(agent.enabled, manifest(ROLES, ACCOUNT, agent.namespace, rules=rules), binding),
-    ]
+    return when(agent.enabled, manifest(ROLES, ACCOUNT, agent.namespace, rules=rules), binding)
 
 
 def _rights(values: Values) -> list[Json]:
