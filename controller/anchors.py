@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from controller import transfers
 from controller.births import Births
 from controller.failures import Failure, is_passing
 from controller.hierarchy import HierarchyReconciler
@@ -15,8 +16,10 @@ from shared.feed import Feed
 from shared.feed.structure import live_definition
 from shared.forest.anchors import READY, Fate, Gap, Progress, Report, fate, is_vacant, owns, report, status_patch
 from shared.forest.hierarchy import finalizer_patch, is_guarded
+from shared.forest.keeping import protected_within
 from shared.forest.metadata import birth_metadata
 from shared.forest.records import Anchor, Namespace
+from shared.forest.transfers import due
 from shared.kube.client import Client
 from shared.kube.errors import KubeError
 from shared.kube.events import timestamp
@@ -56,7 +59,7 @@ class AnchorReconciler:
     async def _reconcile(self, key: Key) -> None:
         await self._feed.structure.current.wait()
         anchor = self._forest.anchor(*key)
-        if not anchor or not (anchor.terminating or is_vacant(self._forest, anchor)):
+        if not anchor or not (anchor.terminating or is_vacant(self._forest, anchor) or due(self._forest, anchor)):
             self._refusals.pop(key, None)
         if not anchor:
             self._failing_since.pop(key, None)
@@ -70,6 +73,20 @@ class AnchorReconciler:
             # The finalizer comes first, so that a later deletion waits for the namespace.
             await self._publish(anchor)
             await self._create_namespace(key)
+            await self._transfer(key)
+
+    async def _transfer(self, key: Key) -> None:
+        anchor = self._forest.anchor(*key)
+        if not anchor or not (transfer := due(self._forest, anchor)) or self._backs_off(key):
+            return
+        try:
+            await transfers.carry_out(self._feed, self._client, self._new_survey(), anchor, transfer)
+        except KubeError as error:
+            if not is_passing(error):
+                message = f"Could not {transfer.name.lower()} {quote(anchor.name)}: {error}"
+                self._refusals.setdefault(key, Failure()).repeat(message)
+                await self._publish(anchor)
+            raise
 
     async def _create_namespace(self, key: Key) -> None:
         parent, name = key
@@ -134,6 +151,9 @@ class AnchorReconciler:
         await survey.read(anchor.name)
         if fate(survey.forest, anchor) is Fate.DELETE_NAMESPACE and not survey.forest.allows_cascade(anchor.name):
             await survey.read_children(anchor.name)
+        # The cache may miss a new mark further down, but each namespace's own is read live before it is deleted.
+        if protected_within(self._forest, anchor.name):
+            await survey.read_cascade(anchor.name)
         return survey
 
     async def _delete_namespace(self, anchor: Anchor, namespace: Namespace) -> None:
@@ -190,6 +210,9 @@ class AnchorReconciler:
     async def _write(self, anchor: Anchor, status: Report | None, *, hold: bool) -> None:
         patch = status_patch(anchor, status, timestamp()) if status else {}
         metadata = finalizer_patch(anchor.finalizers, keys.ANCHOR_FINALIZER, hold, anchor.terminating)
+        # Left in place, the request would take the namespace back from whoever removes its annotation.
+        if anchor.adopts and not anchor.terminating and owns(self._forest, anchor):
+            metadata |= {"annotations": {keys.ADOPT: None}}
         if patch or metadata:
             patch["metadata"] = metadata | {"resourceVersion": anchor.version}
             call = self._client.patch(ANCHORS, anchor.name, anchor.parent, patch)

@@ -34,7 +34,7 @@ class Births:
     def note_vanished(self, anchor: Anchor) -> None:
         key = anchor.parent, anchor.name
         if (birth := self._recent.get(key)) and birth.anchor.uid == anchor.uid:
-            self._recent[key] = birth._replace(vanished=True)
+            self._recent[key] = birth._replace(anchor=anchor, vanished=True)
 
     def vanished(self, key: Key) -> Anchor | None:
         birth = self._recent.get(key)

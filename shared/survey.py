@@ -30,7 +30,7 @@ class Survey:
         self.forest = Forest(cached.rules)
         self._client = client
         self._cached = cached
-        self._ledger = ledger
+        self.ledger = ledger
         self._visited: set[str] = set()
         self._subtrees: set[str] = set()
         self._complete = False
@@ -103,6 +103,13 @@ class Survey:
             tops = {intent.namespace for intent in intents if intent.parent in known} - searched
         await self.read(*known)
 
+    async def read_cascade(self, name: str) -> None:
+        """Read as much as it takes to tell whether deleting a namespace would reach a protected one."""
+        await self.read_subtree(name)
+        members = list(filter(self.forest.exists, self.forest.subtree(name)))
+        if any(self.forest.namespaces[member].protected for member in members):
+            await self.read_anchors_in(list(filter(self.forest.children, members)))
+
     async def read_anchors_in(self, names: Collection[str]) -> None:
         places = [""] if self._cheaper_to_list(names) else names
         for items in await asyncio.gather(*(self._client.find_all(ANCHORS, Query(place)) for place in places)):
@@ -157,7 +164,7 @@ class Survey:
         return len(names) > max(12, len(self._cached.namespaces) // 32)
 
     async def _intents(self) -> list[Intent]:
-        page = await self._ledger.read()
+        page = await self.ledger.read()
         return page.intents if page else []
 
     async def _read_one(self, name: str) -> None:

@@ -8,10 +8,13 @@ from shared.api.names import is_dns_label, quote, quote_all
 from shared.api.resource import ANCHORS, NAMESPACES, Json
 from shared.forest.anchors import blocked_by, owns
 from shared.forest.records import Anchor, Namespace
+from shared.forest.transfers import Transfer
 from webhook.context import Context
+from webhook.keeping import check_protection
 from webhook.orphans import check_orphaning, check_stopping_cascade
 from webhook.review import Denial, Request
 from webhook.structure import check_declared, check_name_is_free, check_overwrites
+from webhook.transfers import check_requests
 from webhook.tree_limits import reserve_place, settle_places
 
 
@@ -25,12 +28,15 @@ async def validate(context: Context, request: Request) -> None:
     new = _read(request, request.new)
     if old and keys.ANCHOR_FINALIZER in set(old.finalizers) - set(new.finalizers):
         await check_stopping_cascade(context, request, new.parent, f"release the anchor {quote(new.name)}")
+    transfer = await check_requests(context, request, old, new)
     if old and old.terminating and old.declared == new.declared:
         return
     if not is_dns_label(new.name):
         advice = "a namespace's name has up to 63 lower-case letters, digits and inner '-'"
         raise Denial.invalid(ANCHORS.kind, new.name, [("metadata.name", f"{quote(new.name)} will not do: {advice}")])
     check_declared(context, ANCHORS, new.name, new.declared)
+    if transfer is Transfer.ADOPT:
+        return
     if not old:
         await _validate_creation(context, request, new)
     elif old.declared.labels != new.declared.labels:
@@ -55,7 +61,7 @@ async def _validate_creation(context: Context, request: Request, anchor: Anchor)
         await reserve_place(context, request, survey, anchor.name, anchor.parent)
     elif Namespace.read(item).owner != anchor.parent:
         why = f"namespace {quote(anchor.name)} already exists, and names are unique across the cluster; choose another"
-        raise Denial(HTTPStatus.CONFLICT, f"{refused}: {why}")
+        raise Denial(HTTPStatus.CONFLICT, f"{refused}: {why}, or see `kubectl hns adopt` and `move` if it is yours")
     elif context.rules.managed_labels:
         await _check_relabelling(context, anchor)
 
@@ -70,13 +76,14 @@ async def _check_relabelling(context: Context, anchor: Anchor) -> None:
 
 
 async def _validate_deletion(context: Context, request: Request, anchor: Anchor) -> None:
-    if anchor.terminating or not context.rules.manages(anchor.parent):
+    if anchor.terminating or anchor.keeps or not context.rules.manages(anchor.parent):
         return
     survey = context.survey()
     await survey.read(anchor.name, anchor.parent)
     forest = survey.forest
     if not owns(forest, anchor) or not forest.exists(anchor.parent) or forest.namespaces[anchor.parent].terminating:
         return
+    await check_protection(survey, anchor.name)
     if forest.allows_cascade(anchor.name):
         await check_orphaning(context, request, survey, anchor.name)
         return

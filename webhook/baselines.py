@@ -8,6 +8,7 @@ from shared.api.resource import BASELINES, CLUSTER_ROLES, NAMESPACES, ROLE_BINDI
 from shared.forest.baselines import ANNOTATIONS, LABELS, Baseline, Binding, claims, crowds, own_reference, reserving
 from shared.policy_survey import read_baseline, read_baselines
 from webhook.context import Context
+from webhook.restores import already_exists, is_restored
 from webhook.review import Approval, Denial, Request
 
 
@@ -32,6 +33,11 @@ async def validate(context: Context, request: Request) -> Approval | None:
 async def validate_binding(context: Context, request: Request) -> None:
     """Judge a RoleBinding that has, or is to have, the baseline label."""
     subject = f"{ROLE_BINDINGS.kind} {quote(request.name)}"
+    if not request.old and await _is_restored(context, request):
+        raise already_exists(
+            f"{subject} was not stored: label {quote(keys.BASELINE)} marks it as one that Hedgerow makes from a "
+            f"{BASELINES.kind}; restore that, or leave the label off a binding of your own"
+        )
     if not request.old or not Binding.read(request.old).labelled:
         raise Denial(
             HTTPStatus.FORBIDDEN,
@@ -56,6 +62,21 @@ async def validate_binding(context: Context, request: Request) -> None:
     )
 
 
+async def _is_restored(context: Context, request: Request) -> bool:
+    """Say whether a new baseline binding is due here, or is from a backup and the caller could make it due."""
+    if is_restored(request) and await _may(context, request, "update", BASELINES, request.name):
+        return True
+    return await _is_claimed(context, request)
+
+
+async def _is_claimed(context: Context, request: Request) -> bool:
+    if not (baseline := await read_baseline(context.client, request.name)):
+        return False
+    survey = context.survey()
+    await survey.read(request.namespace)
+    return claims(baseline, survey.forest, request.namespace)
+
+
 def _guarded(item: Json) -> object:
     metadata = item["metadata"]
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
@@ -77,11 +98,8 @@ async def check_binding_name(context: Context, request: Request) -> None:
         return
     if policies.current.is_set() and not policies.baseline(request.name):
         return
-    if not (baseline := await read_baseline(context.client, request.name)):
-        return
-    survey = context.survey()
-    await survey.read(request.namespace)
-    if claims(baseline, survey.forest, request.namespace):
+    # One with the label is answered by its own webhook.
+    if keys.BASELINE not in (request.metadata.get("labels") or {}) and await _is_claimed(context, request):
         raise Denial(
             HTTPStatus.FORBIDDEN,
             f"cannot create {ROLE_BINDINGS.kind} {quote(request.name)} in {quote(request.namespace)}: that name "

@@ -3,13 +3,14 @@
 from http import HTTPStatus
 
 from shared.api import keys
-from shared.api.names import quote
+from shared.api.names import is_dns_label, quote
 from shared.api.resource import HIERARCHIES, Json
 from shared.forest.moves import Consent, consents
 from shared.forest.records import Hierarchy
 from shared.forest.tree import Forest, Halt
 from webhook.context import Context
 from webhook.orphans import check_stopping_cascade
+from webhook.restores import await_stand_in, fill_stand_in, is_restored, require_stand_in
 from webhook.review import Approval, Denial, Request
 from webhook.structure import check_declared, check_move, check_overwrites, reserve_move
 from webhook.tokens import approve_move
@@ -36,11 +37,18 @@ async def validate(context: Context, request: Request) -> Approval | None:
         context.require_managed(new.parent, f"cannot make {quote(new.parent)} the parent of {quote(name)}")
     check_declared(context, HIERARCHIES, request.name, new.declared)
 
+    if restored := is_restored(request):
+        await await_stand_in(context, name)
     survey = context.survey()
     await survey.read(name, new.parent)
     forest = survey.forest
+    if fills := restored and name in forest.hierarchies:
+        await require_stand_in(context, request, forest)
+    if not forest.exists(name):
+        raise Denial(HTTPStatus.SERVICE_UNAVAILABLE, f"namespace {quote(name)} was not found; try again")
+    await check_ancestors_are_sound(context, request, forest, name)
     _check_place(forest, name, new.parent)
-    await check_move(context, request, survey, name, new.parent)
+    await check_move(context, request, survey, name, new.parent, may_wait=restored and is_dns_label(new.parent))
     moves = new.parent != forest.parent(name)
     if new.parent and _owners(request.new) - (set() if moves else _owners(request.old)):
         # The garbage collector would delete it on the owner's behalf, which frees the namespace from its tree.
@@ -49,15 +57,18 @@ async def validate(context: Context, request: Request) -> Approval | None:
     if moves or new.declared.labels != old.declared.labels:
         refused = f"cannot {'move' if moves else 'relabel'} {quote(name)}"
         await check_overwrites(context, survey, name, new.parent, lambda after: after.put_hierarchy(name, new), refused)
+    if fills:
+        await fill_stand_in(context, request, forest, request.new.get("spec") or {})
     if moves:
         await reserve_move(context, request, survey, name, new.parent, HIERARCHIES)
     return approve_move(context, forest, name, new.parent) if moves else None
 
 
-def _check_place(forest: Forest, name: str, parent: str) -> None:
-    if not forest.exists(name):
-        raise Denial(HTTPStatus.SERVICE_UNAVAILABLE, f"namespace {quote(name)} was not found; try again")
+async def check_ancestors_are_sound(context: Context, request: Request, forest: Forest, name: str) -> None:
     lineage = forest.lineage(name)
+    awaits_restore = lineage.halt is Halt.PARENT_MISSING and is_restored(request)
+    if awaits_restore and await context.administers(request.user_info, forest.parent(lineage.top)):
+        return
     # A lost hierarchy is restored from a backup in no particular order.
     if lineage.halt not in (None, Halt.HIERARCHY_LOST) and lineage.top != name:
         raise Denial(
@@ -65,6 +76,9 @@ def _check_place(forest: Forest, name: str, parent: str) -> None:
             f"cannot change the hierarchy of {quote(name)} while its ancestor {quote(lineage.top)} is halted "
             f"({lineage.halt}); repair that namespace first",
         )
+
+
+def _check_place(forest: Forest, name: str, parent: str) -> None:
     if parent and (manager := forest.namespaces[name].manager):
         message = f"cannot give {quote(name)} a parent: its place is managed by {quote(manager)}, so change it there"
         raise Denial(HTTPStatus.FORBIDDEN, message)

@@ -11,6 +11,7 @@ from shared.forest.metadata import Metadata, birth_metadata, changes, is_structu
 from shared.forest.records import Namespace
 from webhook.context import Context
 from webhook.review import Approval, Request
+from webhook.structure import absent_parent_denial
 
 
 async def mutate(context: Context, request: Request) -> Approval | None:
@@ -51,6 +52,11 @@ async def _wanted(context: Context, request: Request, namespace: Namespace) -> M
     labels.pop(keys.tree_label(""), None)  # The controller adds its own label once it has a generated name.
     # Tree labels mark a restored backup, which is recomputed. Any other wrong value is left for validation to refuse.
     if not any(map(keys.is_tree_label, namespace.labels)):
+        # Only a backup may come before its parent, and validation can no longer tell one. It refuses other callers.
+        owner = namespace.owner
+        absent = owner and context.rules.manages(owner) and not survey.forest.exists(owner)
+        if absent and await context.administers(request.user_info, owner):
+            raise absent_parent_denial(namespace.name, owner)
         labels |= {key: value for key, value in namespace.labels.items() if not is_structural(key)}
         annotations |= namespace.annotations
     return Metadata(labels | {keys.INCLUDED: namespace.labels.get(keys.INCLUDED, "true")}, annotations)

@@ -14,6 +14,7 @@ from shared.forest.metadata import Metadata, birth_metadata, changes, is_structu
 from shared.forest.records import Namespace
 from webhook.context import Context
 from webhook.inherited import check_inherited, touches_inheritance
+from webhook.keeping import check_late_keeping, check_marks, check_protection, protection_denial
 from webhook.orphans import check_orphaning
 from webhook.review import Approval, Denial, Request
 from webhook.structure import check_move, check_name_is_free, check_overwrites, reserve_move
@@ -26,11 +27,16 @@ async def validate(context: Context, request: Request) -> Approval | None:
         raise Denial(HTTPStatus.BAD_REQUEST, f"cannot read the Namespace: {quote(request.name, 80)} cannot be its name")
     old = Namespace.read(request.old) if request.old else None
     if not request.new:
+        if old and old.protected:
+            raise protection_denial(old.name, [old.name])
         if old and not old.terminating and context.rules.manages(old.name):
             await _validate_deletion(context, request, old)
             await settle_places(context, request)
         return None
     new = Namespace.read(request.new)
+    check_marks(request, NAMESPACES)
+    if old and new.protected and not old.protected and new.owner:
+        await check_late_keeping(context, request, new.name, new.owner)
     labels = changes(old.labels if old else {}, new.labels)
     managed = context.rules.manages(new.name)
     if keys.INCLUDED in labels and labels[keys.INCLUDED] != ("true" if managed else None):
@@ -52,7 +58,8 @@ async def _validate_creation(context: Context, request: Request, new: Namespace)
         if new.name in survey.forest.namespaces:
             raise Denial(HTTPStatus.CONFLICT, f"namespace {quote(new.name)} already exists", reason="AlreadyExists")
         context.require_managed(new.owner, f"cannot make {quote(new.name)} a subnamespace of {quote(new.owner)}")
-        await check_move(context, request, survey, new.name, new.owner)
+        # The parent may be later in a backup. Only somebody with rights across the cluster administers it until then.
+        await check_move(context, request, survey, new.name, new.owner, may_wait=is_dns_label(new.owner))
         await survey.read_anchor(new.owner, new.name)
     await check_name_is_free(context, request, survey, new)
     if new.manager and (new.labelled_ancestors or _managed_keys(context, new.labels, new.annotations)):
@@ -123,6 +130,7 @@ async def _validate_deletion(context: Context, request: Request, namespace: Name
         )
     survey = context.survey()
     await survey.read(name)
+    await check_protection(survey, name)
     await check_orphaning(context, request, survey, name)
     forest = survey.forest
     if forest.allows_cascade(name):

@@ -18,6 +18,7 @@ from shared.forest.tree_rules import Ruling
 from shared.kube.errors import ApiError
 from webhook.baselines import check_binding_name
 from webhook.context import Context
+from webhook.restores import decline_copy
 from webhook.review import Denial, Request
 
 
@@ -54,6 +55,8 @@ async def _judge(context: Context, request: Request, kind: Kind) -> None:
                 f"delete {subject}", old_origin, "delete it there, or give it a selector that skips this one"
             )
     elif old_origin != new_origin:
+        if new_origin is not None and not request.old:
+            await decline_copy(context, request, kind, new_origin, subject)
         raise Denial(
             HTTPStatus.FORBIDDEN,
             f"cannot add, change or remove label {quote(keys.INHERITED_FROM)} on {subject}: it marks the copies "

@@ -37,8 +37,18 @@ def check_declared(context: Context, kind: Resource, name: str, declared: Declar
         raise Denial.invalid(kind.kind, name, causes)
 
 
-async def check_move(context: Context, request: Request, survey: Survey, name: str, parent: str) -> None:
-    """Check that `name` may have this parent. Consent comes first, since the other refusals name other namespaces."""
+def absent_parent_denial(name: str, parent: str) -> Denial:
+    refused = f"cannot make {quote(parent)} the parent of {quote(name)}"
+    return Denial(HTTPStatus.FORBIDDEN, f"{refused}: namespace {quote(parent)} does not exist; create it first")
+
+
+async def check_move(
+    context: Context, request: Request, survey: Survey, name: str, parent: str, *, may_wait: bool = False
+) -> None:
+    """Check that `name` may have this parent. Consent comes first, since the other refusals name other namespaces.
+
+    With `may_wait`, the parent need not exist yet.
+    """
     forest = survey.forest
     await survey.read(parent)
     refused = (
@@ -49,8 +59,8 @@ async def check_move(context: Context, request: Request, survey: Survey, name: s
     if parent and parent != forest.parent(name):
         if chain := cycle(forest, name, parent):
             raise cycle_denial(chain)
-        if not forest.exists(parent):
-            raise Denial(HTTPStatus.FORBIDDEN, f"{refused}: namespace {quote(parent)} does not exist; create it first")
+        if not forest.exists(parent) and not may_wait:
+            raise absent_parent_denial(name, parent)
         await survey.read_subtree(name)
         if loose := loose_after_move(forest, name, parent):
             root = Consent(

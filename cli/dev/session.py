@@ -127,6 +127,7 @@ class Session:
                 paste += f"\n{tour.QUOTA_COMMANDS}"
             await demo_policies.build(admin)
             paste += f"\n{tour.POLICY_COMMANDS}"
+            paste += f"\n{tour.REORGANISE_COMMANDS}"
             await tour.print_tree(tools, self._kubeconfig, quotas=settings.enable_hrq)
         self._say(f"\nPaste into another terminal:\n\n{paste}")
         if settings.metrics_address:

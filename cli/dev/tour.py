@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cli.dev import demo, demo_quotas
 from cli.dev.errors import DevError
+from shared.api import keys
 
 _PLUGIN = "kubectl-hns"
 
@@ -39,6 +40,15 @@ POLICY_COMMANDS = f"""\
   # See which policies follow it down the tree, and which static tokens nothing uses.
   kubectl hns explain checkout
   kubectl hns tokens {demo.ROOT}
+"""
+
+REORGANISE_COMMANDS = f"""\
+  # As the tenant, move the subnamespace with all that it holds.
+  kubectl hns move checkout --parent {demo.TEAM}-staging --as {demo.TENANT}
+
+  # Protect it, and then try to delete its new parent with everything below. Hedgerow refuses.
+  kubectl annotate namespace checkout {keys.PROTECT}=true
+  kubectl hns delete {demo.TEAM}-staging -n {demo.TEAM} --allowCascadingDeletion --as {demo.TENANT}
 """
 
 

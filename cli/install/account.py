@@ -14,6 +14,7 @@ from shared.api.resource import (
     CONFIG_MAPS,
     CRDS,
     EVENTS,
+    HIERARCHIES,
     LEASES,
     MUTATING_WEBHOOKS,
     NAMESPACES,
@@ -124,6 +125,7 @@ def webhook_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
     everywhere = [
         right(READ, NAMESPACES),
         _rule(READ, keys.GROUP, "*"),
+        right(["patch"], HIERARCHIES),  # To give a blank one the settings that a restore brings.
         _rule(READ, keys.POLICY_GROUP, "*"),
         right(READ, CRDS),
         right(["create"], ACCESS_REVIEWS),

@@ -111,6 +111,55 @@ def delete(child: str, cascade: bool) -> None:
     _connected(anchors.delete, child, cascade=cascade)
 
 
+_PATIENCE = click.option(
+    "--timeout", type=Duration(), default="30s", help="How long each step waits: 30s, or 0 for no limit."
+)
+
+
+@hns.command()
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@click.option("-p", "--parent", required=True, type=_NAME, shell_complete=complete_namespace, help="The new parent.")
+@_PATIENCE
+def move(name: str, parent: str, timeout: float) -> None:
+    """Give a namespace another parent, with all that it holds.
+
+    A subnamespace stays one, and its anchor moves too. If this is interrupted, run it again.
+    """
+    with _importing():
+        from cli.plugin import reorganise
+
+    _connected(reorganise.move, name, parent, timeout=timeout)
+
+
+@hns.command()
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@click.option("-p", "--parent", type=_NAME, shell_complete=complete_namespace, help="By default, the one it has.")
+@_PATIENCE
+def adopt(name: str, parent: str | None, timeout: float) -> None:
+    """Make an existing namespace a subnamespace.
+
+    From then on, deleting its anchor deletes it. If this is interrupted, run it again.
+    """
+    with _importing():
+        from cli.plugin import reorganise
+
+    _connected(reorganise.adopt, name, parent or "", timeout=timeout)
+
+
+@hns.command()
+@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@_PATIENCE
+def release(name: str, timeout: float) -> None:
+    """Make a subnamespace a full child of the same parent.
+
+    Its anchor goes, and all else stays. If this is interrupted, run it again.
+    """
+    with _importing():
+        from cli.plugin import reorganise
+
+    _connected(reorganise.release, name, timeout=timeout)
+
+
 @hns.command("set")
 @click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
 @click.option(

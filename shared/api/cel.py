@@ -141,7 +141,10 @@ def namespace_request_matters() -> str:
 
 
 def namespace_request_touches_tree(rules: Rules) -> str:
-    """True if a request changes hierarchy or managed metadata, relabels a tree's member, or deletes a part of one."""
+    """True if a request changes hierarchy or managed metadata, relabels a tree's member, or deletes a part of one.
+
+    Deleting a protected namespace counts too.
+    """
     # Nothing would ever take a tree's label off an unmanaged namespace again, so none may slip on in an outage.
     forges = _by_operation(_has_key("object", "labels", _STRUCTURAL), _sets_key("labels", _STRUCTURAL), "false")
     included = name_is_included(rules)
@@ -172,7 +175,7 @@ def _touches_managed_namespace(rules: Rules) -> str:
     return _by_operation(
         _any([_has_key("object", "labels", f"{label} && !{ordinary}"), _has_key("object", "annotations", annotation)]),
         _any([relabels_member, annotates_heir, _changes_key("labels", label), _changes_key("annotations", annotation)]),
-        _any([is_parent, is_subnamespace]),
+        _any([is_parent, is_subnamespace, _has_key("oldObject", "annotations", f"k.lowerAscii() == '{keys.PROTECT}'")]),
     )
 
 

@@ -15,6 +15,15 @@ EXTERNAL_MANAGER = f"{GROUP}/managed-by"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 INHERITED_METADATA = f"{GROUP}/inherited-metadata"
 HAS_RULES = f"{GROUP}/has-rules"
+PROTECT = f"{GROUP}/protect"
+
+# On anchors. The last two hold the UID of the namespace that they ask about.
+DELETION_POLICY = f"{GROUP}/deletion-policy"
+ADOPT = f"{GROUP}/adopt"
+RELEASE = f"{GROUP}/release"
+
+# On whatever Velero restores.
+VELERO_RESTORE = "velero.io/restore-name"
 
 # On copies.
 INHERITED_FROM = f"{GROUP}/inherited-from"

@@ -7,7 +7,9 @@ from shared.api.models import AnchorState
 from shared.api.names import quote
 from shared.api.resource import Json
 from shared.forest.conditions import condition
+from shared.forest.keeping import protected_within
 from shared.forest.records import Anchor
+from shared.forest.transfers import Transfer, asked
 from shared.forest.tree import Forest
 
 READY = "Ready"
@@ -69,6 +71,11 @@ def report(forest: Forest, anchor: Anchor, progress: Progress, gap: Gap | None =
             return Report(AnchorState.MISSING, _CREATION_FAILED, message)
         return None if anchor.state == AnchorState.MISSING and anchor.says(_CREATION_FAILED) else provisioning
     if not owns(forest, anchor):
+        if (transfer := asked(forest, anchor)) is Transfer.ADOPT:
+            waiting = f"Namespace {name} is adopted once it is a full child of {quote(anchor.parent)}"
+            return Report(AnchorState.CONFLICT, "Adopting", progress.failure or waiting)
+        if transfer is Transfer.RELEASE:
+            return Report(AnchorState.CONFLICT, "Released", f"Namespace {name} has been released: delete this anchor")
         message = f"Namespace {name} is not a subnamespace of {quote(anchor.parent)}: delete this anchor"
         return Report(AnchorState.CONFLICT, "Conflict", message + ", which leaves that namespace alone")
 
@@ -122,4 +129,6 @@ def fate(forest: Forest, anchor: Anchor) -> Fate:
     """Decide what becomes of an anchor that is being deleted."""
     if not owns(forest, anchor) or blocked_by(forest, anchor):
         return Fate.RELEASE
-    return Fate.WAIT if forest.namespaces[anchor.name].terminating else Fate.DELETE_NAMESPACE
+    if forest.namespaces[anchor.name].terminating:
+        return Fate.WAIT
+    return Fate.RELEASE if anchor.keeps or protected_within(forest, anchor.name) else Fate.DELETE_NAMESPACE

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shared.api.resource import ANCHORS, NAMESPACES
+from shared.forest.keeping import doomed
 from shared.forest.tree import Forest
 
 # A real move is pending for milliseconds, and a made-up one until it expires. Names that do not exist yet are
@@ -79,13 +80,9 @@ def consents(forest: Forest, name: str, new_parent: str) -> list[Consent]:
 
 def stranded(forest: Forest, name: str) -> list[str]:
     """Give the namespaces that no anchor takes along if this one is deleted. An orphan is free to leave its tree."""
-    doomed = [name]
-    orphans: list[str] = []
-    for member in doomed:
-        for child in forest.children(member):
-            if child != name and not forest.namespaces[child].terminating:
-                (doomed if forest.anchor(forest.owner(child), child) else orphans).append(child)
-    return sorted(orphans)
+    going = set(doomed(forest, name))
+    children = (child for member in going for child in forest.children(member))
+    return sorted(child for child in children if child not in going and not forest.namespaces[child].terminating)
 
 
 def loose_after_move(forest: Forest, name: str, new_parent: str) -> list[str]:

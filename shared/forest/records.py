@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from shared.api import keys
+from shared.api import keys, marks
 from shared.api.models import AnchorSpec, HierarchySpec, ResourceSpec
 from shared.api.resource import Json
 
@@ -71,6 +71,10 @@ class Namespace:
         return "" if self.manager else self.annotations.get(keys.SUBNAMESPACE_OF, "")
 
     @property
+    def protected(self) -> bool:
+        return not self.terminating and marks.PROTECT.holds(self.annotations)
+
+    @property
     def labelled_ancestors(self) -> dict[str, str]:
         """The depths, by name, that its tree labels give for other namespaces."""
         own = keys.tree_label(self.name)
@@ -133,10 +137,14 @@ class Anchor:
     # Anyone who can write the anchor can write these two, so no decision to delete rests on them.
     state: str = ""
     conditions: tuple[Json, ...] = ()
+    retains: bool = False
+    adopts: str = ""
+    releases: str = ""
 
     @classmethod
     def read(cls, item: Json) -> Self:
         metadata, status = item["metadata"], item.get("status") or {}
+        annotations = metadata.get("annotations") or {}
         return cls(
             sys.intern(metadata["namespace"]),
             sys.intern(metadata["name"]),
@@ -147,7 +155,15 @@ class Anchor:
             tuple(map(sys.intern, metadata.get("finalizers") or ())),
             sys.intern(status.get("status") or ""),
             tuple(status.get("conditions") or ()),
+            marks.RETAIN.holds(annotations),
+            annotations.get(keys.ADOPT, "").strip().lower(),
+            annotations.get(keys.RELEASE, "").strip().lower(),
         )
+
+    @property
+    def keeps(self) -> bool:
+        """Say whether its namespace outlives it. One that is changing hands always does."""
+        return self.retains or bool(self.adopts or self.releases)
 
     def says(self, reason: str) -> bool:
         return any(each.get("reason") == reason for each in self.conditions)

@@ -30,8 +30,8 @@ def test_a_copy_can_be_neither_changed_nor_deleted_nor_forged(cluster):
     for value in (None, c, ""):
         with refused(403, INHERITED_FROM):
             tenant.patch(SECRET, "key", c, labels={INHERITED_FROM: value})
-    for value in (p, ""):
-        with refused(403, INHERITED_FROM):
+    for value, code in ((p, 409), ("default", 403), ("", 403)):
+        with refused(code, INHERITED_FROM):
             tenant.create(SECRET, "forged", c, labels={INHERITED_FROM: value})
         with refused(403, INHERITED_FROM):
             tenant.patch(SECRET, "key", p, labels={INHERITED_FROM: value})

@@ -30,7 +30,8 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
     with dev() as (process, output):
         assert TREE in output.read_text()
 
-        created, inherited, labelled, edit, limits, pod, explained, tokens = paste(output.read_text(), tmp_path)
+        created, inherited, labelled, edit, limits, pod, explained, tokens, *rest = paste(output.read_text(), tmp_path)
+        moved, _, deletion = rest
 
         assert created.returncode == 0, created.stderr
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
@@ -44,6 +45,8 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert "Tokens: Audit" in explained.stdout
         assert re.search(r"- acme-platform: .*; in place$", explained.stdout, re.MULTILINE)
         assert re.search(r"^payments +old-deployer +Audit +Eligible ", tokens.stdout, re.MULTILINE)
+        assert '"checkout" is a subnamespace of "payments-staging"' in moved.stdout, moved.stderr
+        assert 'the protected "checkout"' in deletion.stderr
         assert "Traceback" not in (folder_of(output) / "hedgerow.log").read_text()
 
         children = psutil.Process(process.pid).children()

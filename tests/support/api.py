@@ -7,6 +7,7 @@ with refused(403, "inherited", p):
 """
 
 import copy
+import json
 from contextlib import contextmanager
 
 from tests.support.kinds import SELF_ACCESS_REVIEW
@@ -98,6 +99,12 @@ class Api:
     def list(self, kind, namespace="", *, labels="", fields=""):
         params = {"labelSelector": labels, "fieldSelector": fields}
         return self.request("GET", _path(kind, namespace=namespace), params=params)["items"]
+
+    def history(self, kind, name, since):
+        """Give each version that a cluster-wide object has had after the version `since`."""
+        params = {"watch": "true", "fieldSelector": f"metadata.name={name}", "resourceVersion": since}
+        response = self._http.get(_path(kind), params=params | {"timeoutSeconds": 1}, headers=self._impersonation)
+        return [json.loads(line)["object"] for line in response.raise_for_status().text.splitlines()]
 
     def names(self, kind, namespace="", *, labels=""):
         return sorted(item["metadata"]["name"] for item in self.list(kind, namespace, labels=labels))

@@ -32,6 +32,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - hierarchyconfigurations
+  verbs:
+  - patch
+- apiGroups:
   - policy.hedgerow.dev
   resources:
   - '*'

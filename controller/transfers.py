@@ -1,0 +1,34 @@
+"""Sets and removes a namespace's `subnamespace-of` for tenants, who may write anchors but not Namespaces."""
+
+import time
+
+from shared.api import keys
+from shared.api.resource import ANCHORS, NAMESPACES
+from shared.feed import Feed
+from shared.forest.moves import Intent, base_of
+from shared.forest.records import Anchor
+from shared.forest.transfers import Transfer, due
+from shared.kube.client import Client
+from shared.kube.queue import Stale
+from shared.survey import Survey
+
+
+async def carry_out(feed: Feed, client: Client, survey: Survey, anchor: Anchor, transfer: Transfer) -> None:
+    name = anchor.name
+    base = base_of(feed.forest, name, NAMESPACES.plural)
+    if transfer is Transfer.ADOPT:
+        # The annotation would undo a move that slips in after the reading below, so other moves must allow for it.
+        if not (page := await survey.ledger.read()):
+            raise Stale("the ledger of moves is missing")
+        intent = Intent(name, anchor.parent, NAMESPACES.plural, base)
+        others = [other for other in page.intents if other._replace(at=0) != intent]
+        await survey.ledger.write(page._replace(intents=[*others, intent._replace(at=time.time())]))
+    await survey.read(name)
+    if due(survey.forest, anchor) is not transfer or base_of(survey.forest, name, NAMESPACES.plural) != base:
+        raise Stale("its namespace has changed")
+    live = await client.get(ANCHORS, name, anchor.parent, metadata_only=True)
+    if live["metadata"]["resourceVersion"] != anchor.version:
+        raise Stale("the request may have been withdrawn")
+    annotations = {keys.SUBNAMESPACE_OF: anchor.parent if transfer is Transfer.ADOPT else None}
+    patch = {"metadata": {"resourceVersion": survey.forest.namespaces[name].version, "annotations": annotations}}
+    await feed.structure.namespaces.write("", name, client.patch(NAMESPACES, name, "", patch))

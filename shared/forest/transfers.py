@@ -1,0 +1,38 @@
+"""When an anchor may take over a full child, or let its subnamespace become one.
+
+Neither changes a parent. That is left to the HierarchyConfiguration, whose writes are reviewed as moves.
+"""
+
+from enum import Enum, auto
+
+from shared.forest.keeping import is_going
+from shared.forest.records import Anchor
+from shared.forest.tree import Forest
+
+
+class Transfer(Enum):
+    ADOPT = auto()
+    RELEASE = auto()
+
+
+def asked(forest: Forest, anchor: Anchor) -> Transfer | None:
+    """A request names the namespace's UID, so that it cannot apply to a later namespace of that name."""
+    uid = forest.namespaces[anchor.name].uid if forest.exists(anchor.name) else None
+    if anchor.releases:
+        return Transfer.RELEASE if anchor.releases == uid else None
+    return Transfer.ADOPT if anchor.adopts and anchor.adopts == uid else None
+
+
+def due(forest: Forest, anchor: Anchor) -> Transfer | None:
+    """Give the transfer that can be made now."""
+    if not (transfer := asked(forest, anchor)) or anchor.terminating or not forest.hierarchies_served:
+        return None
+    namespace, hierarchy = forest.namespaces[anchor.name], forest.hierarchies.get(anchor.name)
+    if not hierarchy or hierarchy.terminating or hierarchy.parent != anchor.parent:
+        return None
+    if namespace.manager or is_going(forest, anchor.name):
+        return None
+    if transfer is Transfer.ADOPT:
+        return None if namespace.owner else transfer
+    # From then on, the HierarchyConfiguration is the only record of the managed metadata.
+    return transfer if namespace.owner == anchor.parent and hierarchy.declared == anchor.declared else None
