@@ -13,7 +13,7 @@ from shared.api.resource import HIERARCHIES, NAMESPACES, Json
 from shared.feed import Feed
 from shared.forest.conditions import Problem, namespace_problems
 from shared.forest.hierarchy import Plan, in_parts, is_guarded, plan_namespace
-from shared.forest.inheritance import read_record, recorded
+from shared.forest.inheritance import patched_keys
 from shared.forest.metadata import is_structural
 from shared.forest.records import Namespace
 from shared.forest.tree import Halt
@@ -26,10 +26,8 @@ from shared.rule_survey import confirm_rules
 
 def _disinherited(plan: Plan) -> set[str]:
     """Give the keys that a namespace is to stop inheriting by its tree's rules."""
-    if keys.INHERITED_METADATA not in plan.annotations:
-        return set()
-    kept = read_record(plan.annotations[keys.INHERITED_METADATA] or "")
-    return {key for _, key in recorded(plan.namespace).keys() - kept.keys()}
+    before, after = patched_keys(plan.namespace, plan.annotations)
+    return {key for _, key in before - after}
 
 
 class HierarchyReconciler:

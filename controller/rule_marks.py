@@ -59,9 +59,10 @@ class MarkReconciler:
         policy = await read_policy(self._client, origin)
         # Read second, so that it shows whether the policy went because the CRD did.
         definition = await live_definition(self._client, NAMESPACE_POLICIES if origin else CLUSTER_POLICIES)
-        if not definition or (stored and not policy and stored.definition != definition.uid):
+        scope = f"{definition.uid}/{namespace.uid}" if definition else ""
+        if not scope or (stored and not policy and stored.scope != scope):
             message = (
-                f"The rules of {describe_origin(origin)} were lost, and what depends on them is held as it is. Write "
+                f"The rules of {describe_origin(origin)} are missing, and what depends on them is held as it is. Write "
                 f"that policy again, even empty, or remove the annotation {keys.HAS_RULES} from this namespace"
             )
             subject = Subject(NAMESPACES, namespace.name, namespace.name, namespace.uid)
@@ -69,7 +70,7 @@ class MarkReconciler:
             return
         if (policy.rules if policy else None) != cached:
             raise Stale("the policy has changed")
-        wanted = Mark(tuple(cached.lasting), definition.uid) if cached and cached.lasting else None
+        wanted = Mark(tuple(cached.lasting), scope) if cached and cached.lasting else None
         if wanted != stored:
             annotations = {keys.HAS_RULES: str(wanted) if wanted else None}
             patch = {"metadata": {"resourceVersion": namespace.version, "annotations": annotations}}

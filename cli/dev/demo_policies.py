@@ -1,4 +1,4 @@
-"""The demo's policies: the platform team's access throughout the organisation, and an audit of its static tokens."""
+"""The demo's policies: the platform team's access throughout, an audit of static tokens, and one team's own rules."""
 
 from functools import partial
 
@@ -11,6 +11,7 @@ from shared.api.resource import BASELINES, NAMESPACE_POLICIES, SECRETS, SERVICE_
 from shared.kube.client import Client
 
 BASELINE = "acme-platform"
+TIDY_TEAM = "search"
 
 _ACCOUNT = "old-deployer"
 
@@ -22,6 +23,8 @@ async def build(admin: Client) -> None:
         return await apply(admin, resource, manifest(resource, name, namespace) | fields, keep=lambda stored, _: stored)
 
     await add(NAMESPACE_POLICIES, keys.POLICY_NAME, ROOT, spec={"tokens": {"mode": "Audit", "unusedFor": "0s"}})
+    limits = {"namePattern": "${parent}-[a-z]+", "maxNamespaces": 5}
+    await add(NAMESPACE_POLICIES, keys.POLICY_NAME, TIDY_TEAM, spec={"limits": limits})
     await add(SERVICE_ACCOUNTS, _ACCOUNT, TEAM, automountServiceAccountToken=False)
     metadata = {"name": _ACCOUNT, "namespace": TEAM, "annotations": {keys.TOKEN_ACCOUNT: _ACCOUNT}}
     await add(SECRETS, _ACCOUNT, TEAM, type=keys.TOKEN_TYPE, metadata=metadata)

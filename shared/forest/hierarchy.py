@@ -8,6 +8,7 @@ from shared.api import keys
 from shared.api.names import is_dns_label
 from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, Json, Resource
 from shared.forest.conditions import Problem, as_conditions, namespace_problems
+from shared.forest.inheritance import patched_keys
 from shared.forest.metadata import changes, overridden, wanted_metadata
 from shared.forest.records import Hierarchy, Namespace, Pairs
 from shared.forest.tree import Forest, Halt, Lineage
@@ -68,11 +69,14 @@ def in_parts(forest: Forest, plan: Plan) -> list[Json]:
         if level := forest.namespaces.get(name):
             declared = forest.declared(level)._asdict()
             depths |= {(field, key): depth for field, pairs in declared.items() for key, _ in pairs}
+    # What the tree's rules hand down goes together with its record, or it would pass for the namespace's own.
+    inherited = {("annotations", keys.INHERITED_METADATA)}.union(*patched_keys(plan.namespace, plan.annotations))
     parts: dict[tuple[float, str], Json] = {}
     for field, patch in (("labels", plan.labels), ("annotations", plan.annotations)):
         for key, value in patch.items():
             rank = -math.inf if value is None else -depths.get((field, key), math.inf)
-            parts.setdefault((rank, field), {field: {}})[field][key] = value
+            place = (math.inf, "labels") if (field, key) in inherited else (rank, field)
+            parts.setdefault(place, {}).setdefault(field, {})[key] = value
     return [parts[place] for place in sorted(parts, key=lambda place: (place[1] != "labels", place[0]))]
 
 

@@ -49,6 +49,14 @@ def recorded(namespace: Namespace) -> Mapping[Key, Inheritance]:
     return read_record(namespace.annotations.get(keys.INHERITED_METADATA, ""))
 
 
+def patched_keys(namespace: Namespace, annotations: Mapping[str, str | None]) -> tuple[set[Key], set[Key]]:
+    """Give the keys that a namespace inherits before and after this merge patch of its annotations."""
+    before = set(recorded(namespace))
+    if keys.INHERITED_METADATA not in annotations:
+        return before, before
+    return before, set(read_record(annotations[keys.INHERITED_METADATA] or ""))
+
+
 def own_value(namespace: Namespace, key: Key) -> str | None:
     value: str | None = getattr(namespace, key[0]).get(key[1])
     given = recorded(namespace).get(key)

@@ -77,15 +77,15 @@ class Mark(NamedTuple):
     """Says on a Namespace that it has rules. It outlives them if they go down with their CRD."""
 
     sections: tuple[str, ...]
-    definition: str  # The UID of that CRD.
+    scope: str  # The UIDs of that CRD and of the namespace, so that it also shows a restore from a backup.
 
     @classmethod
     def read(cls, text: str) -> "Mark":
-        sections, _, definition = text.partition("@")
-        return cls(tuple(each for each in (INHERIT, PROPAGATION) if each in sections.split(",")), definition)
+        sections, _, scope = text.partition("@")
+        return cls(tuple(each for each in (INHERIT, PROPAGATION) if each in sections.split(",")), scope)
 
     def __str__(self) -> str:
-        return f"{','.join(self.sections)}@{self.definition}"
+        return f"{','.join(self.sections)}@{self.scope}"
 
 
 def is_enforced(resource: Resource) -> bool:

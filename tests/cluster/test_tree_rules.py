@@ -260,6 +260,28 @@ def test_racing_anchors_and_moves_on_two_replicas_fill_a_tree_exactly(cluster, h
         lead.subnamespace("more", p)
 
 
+def test_a_lagging_watch_of_policies_deletes_nothing(cluster, proxy):
+    cluster.hedgerow.restart(through=proxy)
+    cluster.set_mode(CONFIG_MAP, "AllowPropagate")
+    p = cluster.namespace("p")
+    c = cluster.subnamespace("c", p)
+    opt_in = f"propagate.{HNC}/all"
+    cluster.create(CONFIG_MAP, "settings", p, annotations={opt_in: "true"})
+    copy = cluster.wait_for_copy(CONFIG_MAP, "settings", c)
+
+    # A rule takes over from an annotation, and the controller hears only that the annotation has gone.
+    with proxy.holding("WATCH .*/namespacepolicies"):
+        set_rules(cluster, p, propagation=of_kind("configmaps", optIn="*"))
+        cluster.patch(CONFIG_MAP, "settings", p, annotations={opt_in: None})
+        eventually(lambda: proxy.count(f"GET .*/namespaces/{p}/namespacepolicies/policy") > 1)
+    eventually(lambda: MARK in cluster.annotations(p))
+    assert cluster.get(CONFIG_MAP, "settings", c) == copy
+
+    # A namespace that comes back from a backup is held until its policy does.
+    restored = cluster.namespace("restored", annotations={MARK: cluster.annotations(p)[MARK]})
+    eventually(lambda: "RulesLost" in [event["reason"] for event in cluster.events(restored)])
+
+
 def test_losing_the_policy_crds_deletes_nothing_and_spreads_nothing(private_cluster):
     cluster = private_cluster
     cluster.set_mode(CONFIG_MAP, "AllowPropagate")

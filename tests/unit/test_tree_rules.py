@@ -4,14 +4,27 @@ import random
 
 import pytest
 
+from shared.api.catalogue import Catalogue, Served
 from shared.api.models import Mode
-from shared.api.resource import ANCHORS, HIERARCHIES, ROLES, SECRETS
+from shared.api.resource import (
+    ANCHORS,
+    CONFIGS,
+    HIERARCHIES,
+    NAMESPACE_POLICIES,
+    NAMESPACES,
+    ROLE_BINDINGS,
+    ROLES,
+    SECRETS,
+)
+from shared.forest.hierarchy import in_parts, plan_namespace
 from shared.forest.inheritance import recorded
 from shared.forest.limits import breaches, excess, misnomers, occupants
 from shared.forest.moves import Intent, cycle, unsettled
 from shared.forest.rule_reports import rules_status
 from shared.forest.sources import Destination, Source, Sources, rerouted
 from shared.forest.tree_rules import read_rules
+from shared.preview.planning import plan
+from shared.preview.snapshot import Snapshot
 from tests.support.forests import RULES, edit, edit_anchor, edit_hierarchy, grow, settle
 from tests.support.kinds import HNC
 
@@ -167,6 +180,35 @@ def test_an_inherited_key_goes_only_for_a_known_reason(change, expected):
     change(forest)
     settle(forest)
     assert forest.namespaces["g"].labels.get("k") == expected
+
+
+def test_a_refused_inherited_label_holds_up_neither_structure_nor_its_record():
+    forest = grow("p > c", own_labels={"p": {"k": "a"}}, settled=False)
+    with_rules(forest, ANY_LABEL, p={"inherit": {"labels": ["k"]}})
+    structure, inherited = in_parts(forest, plan_namespace(forest, "c", ""))
+    assert f"p.tree.{HNC}/depth" in structure["labels"]
+    assert (inherited["labels"], list(inherited["annotations"])) == ({"k": "a"}, [f"{HNC}/inherited-metadata"])
+
+
+def test_a_preview_carries_the_rules():
+    def item(kind, name, namespace="", **fields):
+        metadata = {"name": name, "namespace": namespace, "uid": name, "resourceVersion": "1"}
+        return {kind.name: {(namespace, name): {"metadata": metadata | fields.pop("metadata", {}), **fields}}}
+
+    marked = {"annotations": {f"{HNC}/has-rules": "propagation@uid"}}
+    namespaces = item(NAMESPACES, "p", metadata=marked)[NAMESPACES.name] | item(NAMESPACES, "c")[NAMESPACES.name]
+    objects = {NAMESPACES.name: namespaces} | item(NAMESPACE_POLICIES, "policy", "p", spec=secrets(none=True))
+    objects |= item(HIERARCHIES, "hierarchy", "c", spec={"parent": "p"}) | item(SECRETS, "key", "p")
+    objects |= item(CONFIGS, "config", spec={"resources": [{"resource": "secrets"}]})
+    objects |= {kind.name: {} for kind in (ANCHORS, ROLES, ROLE_BINDINGS)}
+    verbs = frozenset({"create", "delete", "get", "list", "update", "watch"})
+    snapshot = Snapshot(Catalogue((Served(SECRETS, "secret", verbs, scalable=False),)), objects)
+
+    def copied(snapshot):
+        return [(each.namespace, each.name) for each in plan(snapshot, RULES) if each.resource == SECRETS]
+
+    assert copied(snapshot) == []
+    assert copied(snapshot.without_object(NAMESPACE_POLICIES, "policy", "p")) == [("c", "key")]
 
 
 def test_a_key_outside_the_allow_list_is_reported():
