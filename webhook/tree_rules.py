@@ -142,7 +142,7 @@ def _labelling(rules: TreeRules | None) -> object:
 def _with_rules(forest: Forest, origin: str, rules: TreeRules | None) -> Forest:
     after = forest.copy()
     after.put_rules(origin, rules)
-    after.rule_marks.pop(origin, None)
+    after.drop_mark(origin)
     return after
 
 

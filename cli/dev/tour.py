@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from cli.dev import demo, demo_quotas
+from cli.dev import demo, demo_policies, demo_quotas
 from cli.dev.errors import DevError
 from shared.api import keys
 
@@ -40,6 +40,9 @@ POLICY_COMMANDS = f"""\
   # See which policies follow it down the tree, and which static tokens nothing uses.
   kubectl hns explain checkout
   kubectl hns tokens {demo.ROOT}
+
+  # Another team's tree has a rule for names: each must start with its parent's. Hedgerow refuses this one.
+  kubectl hns create indexer -n {demo_policies.TIDY_TEAM} --as {demo_policies.TIDY_TEAM}-lead
 """
 
 REORGANISE_COMMANDS = f"""\

@@ -58,7 +58,7 @@ class PolicyView:
         for origin, policy in self.policies.items():
             forest.put_rules(origin, policy.rules)
         for origin in self.hidden:  # Its rules are out of sight, not lost.
-            forest.rule_marks.pop(origin, None)
+            forest.drop_mark(origin)
         return forest
 
     def caveats(self) -> list[str]:

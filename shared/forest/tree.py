@@ -1,6 +1,7 @@
 """Who is whose parent. Every walk here survives cycles, missing parents and any depth."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -88,6 +89,12 @@ class Forest:
             self.tree_rules[origin] = rules
         else:
             self.tree_rules.pop(origin, None)
+
+    def drop_mark(self, origin: str) -> None:
+        """Take it as known that an origin has no rules but those that it states."""
+        if self.rule_marks.pop(origin, None) and (marked := self.namespaces.get(origin or self.rules.home)):
+            annotations = {key: value for key, value in marked.annotations.items() if key != keys.HAS_RULES}
+            self.namespaces[marked.name] = replace(marked, annotations=annotations)
 
     @property
     def has_tree_rules(self) -> bool:

@@ -100,7 +100,7 @@ class Snapshot:
             place_of(item)[0]: item for kind in (NAMESPACE_POLICIES, CLUSTER_POLICIES) for item in self.items(kind)
         }
         for origin in (*policies, *self.repealed):
-            forest.rule_marks.pop(origin, None)
+            forest.drop_mark(origin)
             forest.put_rules(origin, read_rules(policies[origin]) if origin in policies else None)
         if (CLUSTER_POLICIES.name, "") in self.unread:  # Without its allow-list, inherited keys would seem to go.
             forest.rule_marks.setdefault(CLUSTER, Mark((INHERIT,), ""))
