@@ -77,7 +77,8 @@ class PolicyManager:
         if parent and self._forest.tree_rules:
             for rules in self._forest.rules_over(self._forest.lineage(parent).names):
                 if rules.limits:
-                    self._statuses.check(rules.origin)
+                    # Counting walks the whole tree, so a burst of changes shares one count.
+                    self._statuses.queue.add_after(rules.origin, 0.5)
 
     def limits_changed(self, namespace: str) -> None:
         self._baselines.check_namespace(namespace)

@@ -107,11 +107,12 @@ async def _validate_update(context: Context, request: Request, old: Namespace, n
         if parent:
             context.require_managed(parent, f"cannot make {quote(parent)} the parent of {quote(name)}")
         await check_move(context, request, survey, name, parent)
-    if not new.terminating and (moves or labels or (old.manager, old.owner) != (new.manager, new.owner)):
+    unmarks = keys.HAS_RULES in annotations  # That lets go what lost rules were holding back.
+    if not new.terminating and (moves or labels or unmarks or (old.manager, old.owner) != (new.manager, new.owner)):
         # An anchor's managed labels replace a subnamespace's own, and descendants inherit them.
         await survey.read_anchor(new.owner, name)
         alone = not (moves or old.manager or new.manager or old.owner != new.owner)
-        alone = alone and handed_down(forest, old) == handed_down(forest, new)
+        alone = alone and not unmarks and handed_down(forest, old) == handed_down(forest, new)
         refused = f"cannot {'move' if moves else 'relabel'} {quote(name)}"
         await check_overwrites(
             context, survey, name, parent, lambda f: f.put_namespace(name, new), refused, alone=alone

@@ -309,5 +309,9 @@ def test_losing_the_policy_crds_deletes_nothing_and_spreads_nothing(private_clus
     stays(state, equals=(["settings"], [], "a"))
     assert cluster.labels(born)[TEAM] == "a"
 
+    cluster.create(SECRET, "private", born)
+    with refused(409, "overwrite", born):
+        cluster.patch(NAMESPACE, p, annotations={MARK: None})
+    cluster.delete(SECRET, "private", born)
     cluster.create(NAMESPACE_POLICY, "policy", p, spec={})
     eventually(state, equals=([], ["private"], "a"))
