@@ -17,6 +17,7 @@ from webhook.hierarchies import check_ancestors_are_sound
 from webhook.keeping import check_late_keeping, check_marks, read_ancestry
 from webhook.review import Denial, Request
 from webhook.structure import check_move, check_overwrites
+from webhook.tree_limits import reserve_place
 
 
 async def check_requests(context: Context, request: Request, old: Anchor | None, new: Anchor) -> Transfer | None:
@@ -75,3 +76,4 @@ async def _check_adoption(context: Context, request: Request, survey: Survey, an
     await check_overwrites(context, survey, name, parent, adopt, refused)
     if forest.caps_size and parent != forest.parent(name):
         await context.reservations.reserve(Intent(name, parent, HIERARCHIES.plural, ""), dry_run=True)
+        await reserve_place(context, request, survey, name, parent)

@@ -47,7 +47,7 @@ def misnamed(forest: Forest, top: str) -> set[Misnomer]:
     return {found for member, owner in owners if owner for found in misnomers(forest, member, owner)}
 
 
-def occupants(forest: Forest, top: str, intents: Iterable[Intent] = ()) -> dict[str, int]:
+def occupants(forest: Forest, top: str, intents: Iterable[Intent] = (), *, unanchored: str = "") -> dict[str, int]:
     """Give every name that is below `top`, or could be once anchors and pending writes take effect, with its depth."""
     moving: dict[str, set[str]] = {}
     anchored: dict[str, set[str]] = {}
@@ -62,6 +62,7 @@ def occupants(forest: Forest, top: str, intents: Iterable[Intent] = ()) -> dict[
         depth += 1
         below = {child for name in level for child in (*forest.children(name), *moving.get(name, ()))}
         anchors = {each for name in level for each in (*forest.anchors.get(name, ()), *anchored.get(name, ()))}
+        anchors.discard(unanchored)
         depths |= dict.fromkeys((below | anchors) - {top}, depth)
         # An anchor whose name is taken elsewhere holds a place, but brings nothing with it.
         level = (below | {name for name in anchors if name not in forest.namespaces}) - {top}
@@ -81,8 +82,10 @@ def capped_above(forest: Forest, parent: str, intents: Sequence[Intent]) -> list
 
 def excess(forest: Forest, intent: Intent, pending: Sequence[Intent]) -> str:
     """Say which limit a write could break, whichever pending ones are stored. One that adds no excess breaks none."""
+    # An anchor that waits to adopt a namespace holds a place against others, but is no pass for the move itself.
+    moved = intent.namespace if intent.through != ANCHORS.plural and intent.namespace in forest.namespaces else ""
     for top, level in capped_above(forest, intent.parent, pending):
-        before, after = occupants(forest, top, pending), occupants(forest, top, [*pending, intent])
+        before, after = occupants(forest, top, pending, unanchored=moved), occupants(forest, top, [*pending, intent])
         deepest = max((depth for name, depth in after.items() if depth > before.get(name, 0)), default=0)
         if not (limits := level.limits):
             if deepest:
@@ -93,7 +96,7 @@ def excess(forest: Forest, intent: Intent, pending: Sequence[Intent]) -> str:
                 f"allows {limits.max_depth}; choose a higher parent, or have the limit raised"
             )
         elif limits.max_namespaces is not None and len(after) > max(limits.max_namespaces, len(before)):
-            racing = len(before) - len(occupants(forest, top))
+            racing = len(before) - len(occupants(forest, top, unanchored=moved))
             return (
                 f"there would be {len(after)} namespaces below {quote(top)}"
                 f"{f', with {racing} under way' if racing else ''}, and {_field(level.origin, 'maxNamespaces')} "

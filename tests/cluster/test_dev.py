@@ -31,7 +31,7 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert TREE in output.read_text()
 
         created, inherited, labelled, edit, limits, pod, explained, tokens, *rest = paste(output.read_text(), tmp_path)
-        moved, _, deletion = rest
+        misnamed, moved, _, deletion = rest
 
         assert created.returncode == 0, created.stderr
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
@@ -42,6 +42,7 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert re.search(r"^team +payments .* 1500m +\*$", limits.stdout, re.MULTILINE)
         assert pod.returncode == 1
         assert all(word in pod.stderr for word in ("denied the request", "team", "payments", "2500m"))
+        assert 'the name "indexer" does not match "search-[a-z]+"' in misnamed.stderr
         assert "Tokens: Audit" in explained.stdout
         assert re.search(r"- acme-platform: .*; in place$", explained.stdout, re.MULTILINE)
         assert re.search(r"^payments +old-deployer +Audit +Eligible ", tokens.stdout, re.MULTILINE)

@@ -218,6 +218,8 @@ def test_names_and_depth_are_limited_and_an_existing_tree_is_only_reported(clust
     with refused(403, "does not match"):
         cluster.patch(NAMESPACE, below, annotations={SUBNAMESPACE_OF: p})
     cluster.set_parent(below, p)
+    for command in (("move", web, "--parent", old), ("adopt", below, "--parent", p)):
+        assert "does not match" in cluster.hns(*command, check=False).stderr
 
     eventually(lambda: policy(cluster, p)["status"]["namespaces"], equals=4)
     assert conditions(policy(cluster, p)) == {"Ready": ("True", "InForce"), "LimitExceeded": ("True", "LimitExceeded")}

@@ -261,6 +261,13 @@ def test_a_write_fits_whichever_pending_ones_are_stored(limits, wanted, pending,
     assert bool(why) is bool(refusal)
 
 
+@pytest.mark.parametrize(("limit", "fits"), [(1, False), (2, True)])
+def test_an_anchor_that_waits_to_adopt_is_no_pass_for_the_move(limit, fits):
+    forest = with_rules(grow("p > a; x"), p={"limits": {"maxNamespaces": limit}})
+    edit_anchor(forest, "p", "x")
+    assert (not excess(forest, move("x", "p"), [])) is fits
+
+
 def test_defaults_limit_each_tree_on_its_own():
     forest = with_rules(grow("p > a > b; x > y"), {"defaults": {"limits": {"maxNamespaces": 2}}})
     assert "spec.defaults.limits.maxNamespaces" in excess(forest, anchor("n", "b"), [])
