@@ -6,7 +6,7 @@ import sys
 
 import uvloop
 
-from bench import baseline, failover, mesh, quotas
+from bench import baseline, failover, mesh, plugin, quotas
 from bench.fanout import SOURCES, Figures, by_bare_client, by_hedgerow
 from cli.dev.binaries import find_binaries
 from cli.dev.control_plane import ControlPlane
@@ -17,7 +17,7 @@ MOST_MEGABYTES = 120
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    scenarios = ("fan-out", "quotas", "baseline", "mesh", "failover")
+    scenarios = ("fan-out", "quotas", "baseline", "mesh", "failover", "plugin")
     parser.add_argument("scenario", nargs="?", choices=scenarios, default="fan-out")
     parser.add_argument("--namespaces", type=int, default=500, help="descendants of the root (default: 500)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each side (default: 3)")
@@ -34,6 +34,8 @@ def main() -> int:
         return baseline.compare(binaries, options.namespaces, options.rounds)
     if options.scenario == "mesh":
         return mesh.measure(binaries, max(100, options.services))
+    if options.scenario == "plugin":
+        return plugin.measure(binaries, options.rounds)
     if options.scenario == "failover":
         return failover.measure(binaries, options.namespaces, options.rounds)
     bare: list[Figures] = []

@@ -63,10 +63,15 @@ def should_linger(presented: x509.Certificate, held: Material, now: datetime) ->
 
 
 def bundles_of(configuration: Json) -> set[str]:
+    """`configuration` is a webhook configuration or an APIService."""
+    if "spec" in configuration:
+        return {configuration["spec"].get("caBundle", "")}
     return {webhook["clientConfig"].get("caBundle", "") for webhook in configuration.get("webhooks") or []}
 
 
 def with_bundle(configuration: Json, bundle: str) -> Json:
+    if "spec" in configuration:
+        return configuration | {"spec": configuration["spec"] | {"caBundle": bundle}}
     webhooks = [
         webhook | {"clientConfig": webhook["clientConfig"] | {"caBundle": bundle}}
         for webhook in configuration.get("webhooks") or []

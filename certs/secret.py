@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -26,6 +26,17 @@ _RETRY_SECONDS = 1.0
 _RECHECK_SECONDS = 300.0
 
 
+class Subject(NamedTuple):
+    """The Service that a certificate is for, the Secret that holds it, and the objects that must trust its CA."""
+
+    service: str
+    secret: str
+    trusting: Mapping[Resource, str]
+
+
+_WEBHOOK = Subject(keys.WEBHOOK_SERVICE, keys.CERTIFICATE_SECRET, _CONFIGURATIONS)
+
+
 class _Seen(NamedTuple):
     uid: str
     version: str
@@ -42,18 +53,21 @@ def _watch(client: Client, resource: Resource, query: Query, changed: asyncio.Ev
 class Issuer:
     """Issues and renews the certificates, and publishes their CA. Any number may run: every write is conditional."""
 
-    def __init__(self, client: Client, namespace: str, extra_hosts: Iterable[str] = ()) -> None:
+    def __init__(
+        self, client: Client, namespace: str, extra_hosts: Iterable[str] = (), subject: Subject = _WEBHOOK
+    ) -> None:
         self.published = asyncio.Event()  # Set once each webhook configuration that exists trusts the Secret.
         self._client = client
         self._namespace = namespace
-        self._hosts = frozenset(map(canonical_host, [f"{keys.WEBHOOK_SERVICE}.{namespace}.svc", *extra_hosts]))
+        self._subject = subject
+        self._hosts = frozenset(map(canonical_host, [f"{subject.service}.{namespace}.svc", *extra_hosts]))
         self._bundle = ""
         self._bundle_since = 0.0
 
     async def run(self) -> None:
         changed = asyncio.Event()
-        watched = [(SECRETS, self._namespace, keys.CERTIFICATE_SECRET)]
-        watched += [(kind, "", name) for kind, name in _CONFIGURATIONS.items()]
+        watched = [(SECRETS, self._namespace, self._subject.secret)]
+        watched += [(kind, "", name) for kind, name in self._subject.trusting.items()]
         async with asyncio.TaskGroup() as tasks:
             for kind, namespace, name in watched:
                 query = Query(namespace, fields=named(name), metadata_only=True)
@@ -67,7 +81,7 @@ class Issuer:
                     pause = _RETRY_SECONDS
                     lost_race = isinstance(error, ApiError) and error.stale and error.code == 409
                     if not lost_race and str(error) != complaint:
-                        log.warning("cannot maintain the webhook certificate, and will keep trying: %s", error)
+                        log.warning("cannot maintain the serving certificate, and will keep trying: %s", error)
                         complaint = str(error)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), pause)
@@ -75,9 +89,9 @@ class Issuer:
     async def _reconcile(self) -> float:
         """Put right whatever is wrong, and say how soon to look again."""
         # Read live, and the Secret last: a bundle can then never be replaced by one from an older Secret.
-        found = {kind: await self._client.find(kind, name) for kind, name in _CONFIGURATIONS.items()}
+        found = {kind: await self._client.find(kind, name) for kind, name in self._subject.trusting.items()}
         configurations = {kind: configuration for kind, configuration in found.items() if configuration}
-        secret = await self._client.find(SECRETS, keys.CERTIFICATE_SECRET, self._namespace)
+        secret = await self._client.find(SECRETS, self._subject.secret, self._namespace)
 
         bundles = {bundle for each in configurations.values() for bundle in rotation.bundles_of(each)}
         # Checking and making RSA keys takes long enough to hold up admission.
@@ -109,20 +123,23 @@ class Issuer:
         if secret:
             await self._client.replace(SECRETS, secret | {"data": (secret.get("data") or {}) | material.to_data()})
         else:
-            metadata = {"name": keys.CERTIFICATE_SECRET, "namespace": self._namespace}
+            metadata = {"name": self._subject.secret, "namespace": self._namespace}
             body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": material.to_data()}
             await self._client.create(SECRETS, body)
-        log.info("updated the certificates in Secret %s/%s", self._namespace, keys.CERTIFICATE_SECRET)
+        log.info("updated the certificates in Secret %s/%s", self._namespace, self._subject.secret)
 
 
 class SecretCertificate:
     """Serves the pair in the Secret, whichever replica issued it. While the Secret is unusable, the last pair stays."""
 
-    def __init__(self, client: Client, namespace: str, serving: ServingCertificate) -> None:
+    def __init__(
+        self, client: Client, namespace: str, serving: ServingCertificate, name: str = _WEBHOOK.secret
+    ) -> None:
+        self._name = name
         self._namespace = namespace
         self._serving = serving
         self._changed = asyncio.Event()
-        self._secret = _watch(client, SECRETS, Query(namespace, fields=named(keys.CERTIFICATE_SECRET)), self._changed)
+        self._secret = _watch(client, SECRETS, Query(namespace, fields=named(self._name)), self._changed)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -134,8 +151,8 @@ class SecretCertificate:
                 await self._changed.wait()
 
     async def _follow(self) -> None:
-        where = f"Secret {self._namespace}/{keys.CERTIFICATE_SECRET}"
-        secret = self._secret.get(self._namespace, keys.CERTIFICATE_SECRET)
+        where = f"Secret {self._namespace}/{self._name}"
+        secret = self._secret.get(self._namespace, self._name)
         data = secret.data if secret else {}
         chain, key = b64decode(data.get("tls.crt") or ""), b64decode(data.get("tls.key") or "")
         if not chain:

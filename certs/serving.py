@@ -69,13 +69,16 @@ class ServingCertificate:
 class MountedCertificate:
     """Follows the files that cert-manager or a Secret volume provides. They must be usable from the start."""
 
-    def __init__(self, directory: Path, serving: ServingCertificate) -> None:
+    def __init__(self, directory: Path, serving: ServingCertificate, files: tuple[Path, Path] | None = None) -> None:
+        self._files = files or (directory / "tls.crt", directory / "tls.key")
         self._directory = directory
         self._serving = serving
         self._pair: tuple[bytes, bytes] | None = None
         try:
             self._reload()
         except CertificateError as error:
+            if files:
+                raise CertificateError(f"cannot serve --cert and --key: {error}") from None
             raise CertificateError(
                 f"no serving certificate in {directory}: {error}; "
                 "mount one there, name another folder with --cert-dir, or pass --enable-internal-cert-management"
@@ -85,7 +88,7 @@ class MountedCertificate:
         await _keep_reloading(self._directory, self._reload)
 
     def _reload(self) -> None:
-        pair = _read(self._directory / "tls.crt"), _read(self._directory / "tls.key")
+        pair = _read(self._files[0]), _read(self._files[1])
         if pair != self._pair:
             self._serving.load(*pair)
             self._pair = pair

@@ -18,13 +18,13 @@ _POD_SHUTDOWN_DELAY = 5.0
 _LEAST_STALL_TIMEOUT = 3
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\nRun '{self.prog} --help' to see the flags.\n")
 
 
 def manager_parser(prog: str) -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog=prog,
         usage="%(prog)s [flags]",
         allow_abbrev=False,

@@ -54,6 +54,12 @@ def _node_agent(arguments: list[str]) -> int:
     return node_agent(arguments)
 
 
+def _resource_list(arguments: list[str]) -> int:
+    from cli.resource_list import main as resource_list
+
+    return resource_list(arguments)
+
+
 def _version(_: list[str]) -> int:
     from importlib.metadata import version
 
@@ -71,6 +77,7 @@ _COMMANDS = {
     "install": _installer("install", "Install or upgrade Hedgerow in a cluster, and wait until it works."),
     "uninstall": _installer("uninstall", "Remove Hedgerow, and keep every namespace and copy."),
     "node-agent": _Command("Put registries' CAs on this node. Hedgerow's DaemonSet runs it.", _node_agent),
+    "resource-list": _Command("Serve the optional API that lists and watches a subtree.", _resource_list),
     "version": _Command("Print the version.", _version),
 }
 

@@ -51,6 +51,10 @@ class Listener:
             raise self._failure(error) from None
         self.address = Address(address.host, self._socket.getsockname()[1])
 
+    def hand_over(self) -> socket.socket:
+        """Give the bound socket to a server of another make."""
+        return self._socket
+
     def __enter__(self) -> Self:
         return self
 

@@ -14,7 +14,7 @@ from typing import Self
 _QUIET = subprocess.DEVNULL
 
 
-def _when_closed(script: str, *arguments: str) -> tuple[subprocess.Popen[bytes], int]:
+def when_closed(script: str, *arguments: str) -> tuple[subprocess.Popen[bytes], int]:
     """Start a shell that runs `script` once nobody holds the returned descriptor."""
     reader, writer = os.pipe()
     command = ["/bin/sh", "-c", f"read _; {script}", "hedgerow-guard", *arguments]
@@ -26,8 +26,8 @@ def _when_closed(script: str, *arguments: str) -> tuple[subprocess.Popen[bytes],
 class Children:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="hedgerow-"))
-        self._sweeper, self._folder_in_use = _when_closed('command -p rm -rf "$1"', str(self.folder))
-        self._killer, self._parent_alive = _when_closed("kill -s KILL 0")
+        self._sweeper, self._folder_in_use = when_closed('command -p rm -rf "$1"', str(self.folder))
+        self._killer, self._parent_alive = when_closed("kill -s KILL 0")
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> Self:

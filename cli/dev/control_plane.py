@@ -91,6 +91,14 @@ class ControlPlane:
             "--tls-cert-file=server.crt",
             "--tls-private-key-file=server.key",
             "--client-ca-file=ca.crt",
+            # What an aggregated API needs in order to believe who the API server says is calling.
+            "--requestheader-client-ca-file=proxy/ca.crt",
+            "--requestheader-allowed-names=front-proxy-client",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
+            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+            "--proxy-client-cert-file=proxy/client.crt",
+            "--proxy-client-key-file=proxy/client.key",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
@@ -141,6 +149,8 @@ class ControlPlane:
     def _write_credentials(self) -> None:
         authority = Authority(self.folder)
         authority.issue("server", "CN=kube-apiserver")
+        (self.folder / "proxy").mkdir()
+        Authority(self.folder / "proxy").issue("client", "CN=front-proxy-client")
         write_key(self.folder / "accounts.key")
         (self.folder / "tokens.csv").write_text(f"{self.admin_token},admin,admin,system:masters\n")
         cluster = {"server": self.server, "certificate-authority-data": self._encoded("ca.crt")}

@@ -28,6 +28,7 @@ _NOT_FOR_REPLICAS = (
     "--hrq-failure-policy",
     "--no-webhooks",
     "--replicas",
+    "--resource-list",
     "--webhook-host",
     "--webhooks-only",
 )
@@ -41,6 +42,7 @@ class Options(NamedTuple):
     replicas: int  # With none, everything runs in this process.
     replica_flags: list[str]
     access_log_address: Address | None = None  # None leaves the choice of port to us.
+    resource_list: bool = False
 
 
 def parse_options(arguments: list[str]) -> Options:
@@ -78,6 +80,12 @@ def parse_options(arguments: list[str]) -> Options:
         metavar="ADDRESS",
         type=go_syntax.address,
         help="where Envoy's access logs are received while a mesh policy needs them",
+    )
+    own.add_argument(
+        "--resource-list",
+        metavar="",
+        type=go_syntax.boolean,
+        help="also serve the subtree list API (default: true, unless --kubeconfig is given)",
     )
     parser.set_defaults(
         webhook_server_port=0,  # Chosen once we know which port an earlier run used.
@@ -118,7 +126,10 @@ def parse_options(arguments: list[str]) -> Options:
     ]
     policy = parsed.hrq_failure_policy if given.enable_hrq else None
     logs = _on_loopback(parsed.access_log_address)
-    return Options(settings, parsed.webhook_host, parsed.empty, policy, parsed.replicas, replica_flags, logs)
+    resource_list = not given.kubeconfig if parsed.resource_list is None else parsed.resource_list
+    return Options(
+        settings, parsed.webhook_host, parsed.empty, policy, parsed.replicas, replica_flags, logs, resource_list
+    )
 
 
 def _replicas(text: str) -> int:

@@ -1,11 +1,13 @@
 """One run of Hedgerow against one cluster: install, serve, register the webhooks, and keep going until cancelled."""
 
 import asyncio
+import secrets
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 from certs.secret import Issuer
-from cli.dev import demo, demo_policies, demo_quotas, tour, webhooks
+from cli.dev import api_guard, demo, demo_policies, demo_quotas, tour, webhooks
 from cli.dev.control_plane import ControlPlane
 from cli.dev.errors import DevError
 from cli.dev.identity import Identity
@@ -17,6 +19,7 @@ from cli.dev.topology import Topology
 from cli.install.apply import apply
 from cli.install.node_agent import agents_namespace
 from cli.serve import serve
+from shared.api import subtree
 from shared.api.resource import NAMESPACES
 from shared.kube.client import Client
 from shared.kube.connection import NO_OVERRIDES, connect
@@ -35,6 +38,7 @@ class Session:
         self._plane = plane
         self._say = say
         self._installed = asyncio.Event()
+        self._lists_subtrees = asyncio.Event()
         self.touched_cluster = False
 
     async def run(self) -> None:
@@ -49,6 +53,7 @@ class Session:
             except ApiError as error:
                 raise DevError(f"{connection.server} refused the user in {self._kubeconfig}: {error}") from None
             self.touched_cluster = True
+            await api_guard.withdraw(admin)
             await install(admin, settings.namespace)
             await apply(admin, NAMESPACES, agents_namespace(settings.node_agent.namespace), lambda stored, _: stored)
             identity = Identity(admin, cluster, settings.namespace, self._folder)
@@ -81,6 +86,8 @@ class Session:
         ]
         if settings.reconcile:
             chores.append(asyncio.create_task(self._receive_logs(admin, settings)))
+        if self._options.resource_list:
+            chores.append(asyncio.create_task(self._list_subtrees(admin, settings.namespace)))
         # A replica that only serves admission issues nothing, and a separate controller does not know our host name.
         if self._options.replicas or not settings.reconcile:
             chores.append(asyncio.create_task(issuer.run()))
@@ -102,6 +109,14 @@ class Session:
         address, echo = self._options.access_log_address, self._options.empty
         await Receiver(admin, cluster, settings, address, self._folder, self._say, echo=echo).run()
 
+    async def _list_subtrees(self, admin: Client, namespace: str) -> None:
+        from cli.dev.resource_list import ListApi  # It costs megabytes, and is not always wanted.
+
+        cluster = load_profile(self._kubeconfig, NO_OVERRIDES, prefer_in_cluster=False).cluster
+        identity, run = Identity(admin, cluster, namespace, self._folder, subtree.NAME), secrets.token_hex(8)
+        with nullcontext() if self._plane else api_guard.guarded(self._kubeconfig, run):
+            await ListApi(admin, identity, namespace, self._options.webhook_host, run).run(self._lists_subtrees)
+
     async def _keep_alive(self, identity: Identity) -> None:
         while True:
             await asyncio.sleep(1)
@@ -115,6 +130,8 @@ class Session:
             await replace_deleted_crds(admin)
         if settings.serve_webhooks:
             await webhooks.register(admin, settings, self._options.webhook_host, self._options.quota_failure_policy)
+        if self._options.resource_list:
+            await self._lists_subtrees.wait()
         self._installed.set()
         tools = tour.link_tools(self._folder, self._plane.binaries.kubectl if self._plane else None)
         paste = tour.exports(tools, self._kubeconfig)
@@ -127,6 +144,8 @@ class Session:
                 paste += f"\n{tour.QUOTA_COMMANDS}"
             await demo_policies.build(admin)
             paste += f"\n{tour.POLICY_COMMANDS}"
+            if self._options.resource_list:
+                paste += f"\n{tour.VIEW_COMMANDS}"
             paste += f"\n{tour.REORGANISE_COMMANDS}"
             await tour.print_tree(tools, self._kubeconfig, quotas=settings.enable_hrq)
         self._say(f"\nPaste into another terminal:\n\n{paste}")

@@ -14,6 +14,7 @@ from cli.dev.errors import DevError
 from shared.api import keys
 
 _PLUGIN = "kubectl-hns"
+_COMPLETER = "kubectl_complete-hns"
 
 COMMANDS = f"""\
   # As a tenant with no cluster-wide rights, create a subnamespace.
@@ -55,14 +56,23 @@ REORGANISE_COMMANDS = f"""\
 """
 
 
+VIEW_COMMANDS = f"""\
+  # Still with no cluster-wide right, find your own namespaces, and list a kind across all of them.
+  kubectl hns tree -A --as {demo.TENANT}
+  kubectl hns get pods -n {demo.TEAM} --as {demo.TENANT}
+"""
+
+
 def link_tools(folder: Path, kubectl: Path | None) -> Path:
-    """Make a folder for PATH that holds the two programs alone, so that it shadows nothing else of the user's."""
+    """Make a folder for PATH that holds our programs alone, so that it shadows nothing else of the user's."""
     places = os.pathsep.join([sysconfig.get_path("scripts"), str(Path(sys.argv[0]).parent), *os.get_exec_path()])
     if not (plugin := shutil.which(_PLUGIN, path=places)):
         raise DevError(f"cannot find the program {_PLUGIN}, which is installed along with hedgerow. Install it again")
     tools = folder / "bin"
     tools.mkdir()
     (tools / _PLUGIN).symlink_to(Path(plugin).absolute())
+    if completer := shutil.which(_COMPLETER, path=places):
+        (tools / _COMPLETER).symlink_to(Path(completer).absolute())
     if kubectl:
         (tools / "kubectl").symlink_to(kubectl)
     return tools

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cli.install.kinds import CLUSTER_ROLE_BINDINGS, KEEP, SERVICE_ACCOUNTS, manifest
 from cli.install.roles import cluster_role
-from cli.install.template import choose, each, negate, when
+from cli.install.template import choose, each, either, negate, when
 from cli.install.values import Values
 from shared.api import keys
 from shared.api.resource import (
@@ -73,7 +73,7 @@ def identity(name: str, namespace: str, everywhere: list[Json], at_home: Sequenc
 
 
 def home(values: Values) -> Json:
-    level = choose(values.webhook.host_network, "privileged", "restricted")
+    level = choose(either(values.webhook.host_network, values.resource_list.host_network), "privileged", "restricted")
     labels = {"pod-security.kubernetes.io/enforce": level}
     return manifest(NAMESPACES, values.namespace, labels=labels, annotations=KEEP)
 

@@ -11,29 +11,35 @@ _ISSUER = "hnc-selfsigned-issuer"
 _CERTIFICATE = "hnc-serving-cert"
 
 
-def certificates(values: Values) -> list[Json]:
+def certificate(values: Values, name: str, service: str, secret: str) -> Json:
+    """Ask cert-manager for a Service's certificate."""
     chosen, namespace = values.cert_manager, values.namespace
     spec = {
-        "secretName": ISSUED_SECRET,
-        "dnsNames": [f"{keys.WEBHOOK_SERVICE}.{namespace}.svc"],
+        "secretName": secret,
+        "dnsNames": [f"{service}.{namespace}.svc"],
         # A self-signed certificate is its own CA. With its key kept, the old and the new one vouch for each other.
-        "commonName": keys.WEBHOOK_SERVICE,
+        "commonName": service,
         "privateKey": {"rotationPolicy": "Never"},
         **optional(issuerRef=chosen.issuer_ref),
         **fields_when(negate(chosen.issuer_ref), issuerRef={"kind": ISSUERS.kind, "name": _ISSUER}),
     }
+    return manifest(CERTIFICATES, name, namespace, spec=spec)
+
+
+def certificates(values: Values) -> list[Json]:
+    chosen, namespace = values.cert_manager, values.namespace
     return [
         # It has no data here, so that applying it again leaves alone what the controller has put in.
         *when(negate(chosen.enabled), manifest(SECRETS, keys.CERTIFICATE_SECRET, namespace)),
         *when(
             chosen.enabled,
             *when(negate(chosen.issuer_ref), manifest(ISSUERS, _ISSUER, namespace, spec={"selfSigned": {}})),
-            manifest(CERTIFICATES, _CERTIFICATE, namespace, spec=spec),
+            certificate(values, _CERTIFICATE, keys.WEBHOOK_SERVICE, ISSUED_SECRET),
         ),
     ]
 
 
-def injection(values: Values) -> Json:
+def injection(values: Values, name: str = _CERTIFICATE) -> Json:
     """Give the metadata by which cert-manager, if it is used, keeps an object's CA bundles."""
-    annotations = {"cert-manager.io/inject-ca-from": f"{values.namespace}/{_CERTIFICATE}"}
+    annotations = {"cert-manager.io/inject-ca-from": f"{values.namespace}/{name}"}
     return fields_when(values.cert_manager.enabled, annotations=annotations)

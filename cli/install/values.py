@@ -84,6 +84,14 @@ class Webhook(Workload):
     """Set this only once every API server shows a certificate to webhooks."""
 
 
+class ResourceList(Workload):
+    enabled: bool = False
+    """While it is registered and no replica answers, no namespace in the cluster can finish being deleted."""
+    host_network: bool = False
+    port: Port = 7443
+    health_port: Port = 8082
+
+
 class CertManager(Section):
     enabled: bool = False
     issuer_ref: dict[str, str] = {}
@@ -174,6 +182,8 @@ class Values(Section):
     manager: Controller = Controller()
     """The controller. One replica leads, and the others stand by with warm caches."""
     webhook: Webhook = Webhook()
+    resource_list: ResourceList = ResourceList()
+    """The aggregated API that lists and watches a subtree, and a tenant's own namespaces."""
     ha: dict[str, Any] = {}
     """Accepted from HNC's chart, and ignored: admission always has replicas of its own."""
     node_agent: NodeAgent = NodeAgent()

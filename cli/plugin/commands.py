@@ -3,9 +3,7 @@
 Each imports its action only when it runs, so that help, completion and usage errors never wait for the HTTP stack.
 """
 
-import os
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 import click
@@ -35,23 +33,6 @@ class _Name(click.ParamType[str]):
 
 
 _NAME = _Name()
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Keep aiohttp from parsing the system's authorities as it is imported, which is a fifth of a command's time.
-
-    They would go into its default TLS context, and every request of ours brings its own.
-    """
-    bundle = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
-    try:
-        yield
-    finally:
-        if bundle is None:
-            del os.environ["SSL_CERT_FILE"]
-        else:
-            os.environ["SSL_CERT_FILE"] = bundle
 
 
 def _connected(
@@ -91,8 +72,7 @@ def create(child: str, wait: bool, timeout: float | None) -> None:
     """
     if timeout is not None and not wait:
         raise click.UsageError("--timeout says how long --wait waits; add --wait, or leave it out.")
-    with _importing():
-        from cli.plugin import anchors
+    from cli.plugin import anchors
 
     _connected(anchors.create, child, wait=wait, timeout=30 if timeout is None else timeout)
 
@@ -105,8 +85,7 @@ def delete(child: str, cascade: bool) -> None:
 
     CHILD is a subnamespace of the namespace given by -n, or else of the context's.
     """
-    with _importing():
-        from cli.plugin import anchors
+    from cli.plugin import anchors
 
     _connected(anchors.delete, child, cascade=cascade)
 
@@ -125,8 +104,7 @@ def move(name: str, parent: str, timeout: float) -> None:
 
     A subnamespace stays one, and its anchor moves too. If this is interrupted, run it again.
     """
-    with _importing():
-        from cli.plugin import reorganise
+    from cli.plugin import reorganise
 
     _connected(reorganise.move, name, parent, timeout=timeout)
 
@@ -140,8 +118,7 @@ def adopt(name: str, parent: str | None, timeout: float) -> None:
 
     From then on, deleting its anchor deletes it. If this is interrupted, run it again.
     """
-    with _importing():
-        from cli.plugin import reorganise
+    from cli.plugin import reorganise
 
     _connected(reorganise.adopt, name, parent or "", timeout=timeout)
 
@@ -154,8 +131,7 @@ def release(name: str, timeout: float) -> None:
 
     Its anchor goes, and all else stays. If this is interrupted, run it again.
     """
-    with _importing():
-        from cli.plugin import reorganise
+    from cli.plugin import reorganise
 
     _connected(reorganise.release, name, timeout=timeout)
 
@@ -175,8 +151,7 @@ def set_(name: str, parent: str, root: bool, allow: bool, forbid: bool) -> None:
         raise click.UsageError("--root and --parent contradict each other; give only one.")
     if allow and forbid:
         raise click.UsageError("--allowCascadingDeletion and --forbidCascadingDeletion contradict each other.")
-    with _importing():
-        from cli.plugin import hierarchy
+    from cli.plugin import hierarchy
 
     _connected(hierarchy.set_, name, parent="" if root else parent or None, cascade=allow if allow or forbid else None)
 
@@ -190,13 +165,31 @@ def tree(names: tuple[str, ...], all_namespaces: bool, quota: bool, output: str)
     """Draw namespaces with their descendants."""
     if not names and not all_namespaces:
         raise click.UsageError("Name at least one namespace, or give --all-namespaces (-A).")
-    with _importing():
-        if quota:
-            from cli.plugin.quota_tree import show
-        else:
-            from cli.plugin.forest import show
+    if quota:
+        from cli.plugin.quota_tree import show
+    else:
+        from cli.plugin.forest import show
 
     _connected(show, () if all_namespaces else names, output)
+
+
+@hns.command()
+@click.argument("resource", type=_NAME)
+@click.option("-A", "--all-namespaces", is_flag=True, help="List in every namespace where you may.")
+@click.option("-l", "--selector", default="", metavar="LABELS", help="Only objects that match, as in app=web,tier!=db.")
+@click.option("-w", "--watch", is_flag=True, help="Go on to print each change.")
+@click.option("--output-watch-events", "events", is_flag=True, help="With --watch, also say what kind of change it is.")
+@output_option()
+def get(resource: str, all_namespaces: bool, selector: str, watch: bool, events: bool, output: str) -> None:
+    """List a kind of object across a subtree.
+
+    The subtree is that of the namespace given by -n, or else of the context's.
+    """
+    if events and not watch:
+        raise click.UsageError("--output-watch-events needs --watch; add it, or leave this out.")
+    from cli.plugin.objects import get
+
+    _connected(get, resource, everywhere=all_namespaces, labels=selector, output=output, watch=watch, events=events)
 
 
 @hns.command()
@@ -213,13 +206,11 @@ def hrq(names: tuple[str, ...], all_namespaces: bool, show_labels: bool, inherit
     if inherited and (names or all_namespaces or show_labels):
         raise click.UsageError("--inherited shows all limits on one namespace; it takes no NAME, -A or --show-labels.")
     if inherited:
-        with _importing():
-            from cli.plugin.inherited import show
+        from cli.plugin.inherited import show
 
         _connected(show, output)
     else:
-        with _importing():
-            from cli.plugin import quotas
+        from cli.plugin import quotas
 
         _connected(quotas.show, names, everywhere=all_namespaces, labels=show_labels, output=output)
 
@@ -229,8 +220,7 @@ def hrq(names: tuple[str, ...], all_namespaces: bool, show_labels: bool, inherit
 @output_option()
 def describe(name: str, output: str) -> None:
     """Show a namespace's parent, children, problems and events."""
-    with _importing():
-        from cli.plugin import hierarchy
+    from cli.plugin import hierarchy
 
     _connected(hierarchy.describe, name, output)
 
@@ -240,8 +230,7 @@ def describe(name: str, output: str) -> None:
 @output_option()
 def explain(name: str, output: str) -> None:
     """Show which policies hold in a namespace, and where each comes from."""
-    with _importing():
-        from cli.plugin import explain
+    from cli.plugin import explain
 
     _connected(explain.explain, name, output)
 
@@ -251,8 +240,7 @@ def explain(name: str, output: str) -> None:
 @output_option()
 def tokens(name: str, output: str) -> None:
     """List the static tokens of a subtree, each with its verdict."""
-    with _importing():
-        from cli.plugin import tokens
+    from cli.plugin import tokens
 
     _connected(tokens.show, name, output)
 
@@ -262,8 +250,7 @@ def tokens(name: str, output: str) -> None:
 @output_option("dot", "mermaid")
 def mesh(name: str, output: str) -> None:
     """List what the Services of a subtree were seen to call."""
-    with _importing():
-        from cli.plugin import mesh
+    from cli.plugin import mesh
 
     _connected(mesh.show, name, output)
 
@@ -277,8 +264,7 @@ def config_group() -> None:
 @output_option()
 def config_describe(output: str) -> None:
     """Show each kind's mode, and the cluster's problems."""
-    with _importing():
-        from cli.plugin import config
+    from cli.plugin import config
 
     _connected(config.describe, output)
 
@@ -290,8 +276,7 @@ def config_describe(output: str) -> None:
 @click.option("-f", "--force", is_flag=True, help="Go straight from Ignore to a mode that propagates.")
 def set_resource(resource: str, group: str, mode: str, force: bool) -> None:
     """Set the mode of a kind, such as secrets."""
-    with _importing():
-        from cli.plugin import config
+    from cli.plugin import config
 
     _connected(config.set_resource, group.strip(), resource, mode, force=force)
 
@@ -301,8 +286,7 @@ def set_resource(resource: str, group: str, mode: str, force: bool) -> None:
 @click.option("--group", default="", metavar="GROUP", help="The resource's API group. The default is the core group.")
 def delete_type(resource: str, group: str) -> None:
     """Take a kind off the list. Its copies stay."""
-    with _importing():
-        from cli.plugin import config
+    from cli.plugin import config
 
     _connected(config.delete_type, group.strip(), resource)
 

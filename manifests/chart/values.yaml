@@ -135,6 +135,31 @@ webhook:
     # The names that a caller's certificate may have. If empty, any.
     names: []
 
+# The aggregated API that lists and watches a subtree, and a tenant's own namespaces.
+resourceList:
+  replicas: 2
+  resources:
+    requests:
+      cpu: "100m"
+      memory: "150Mi"
+    limits:
+      memory: "512Mi"
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # If empty, replicas are spread over nodes and zones where that is possible.
+  topologySpreadConstraints: []
+  podLabels: {}
+  podAnnotations: {}
+  # Only for flags that have no value here, since the webhook configurations do not follow these.
+  extraArgs: []
+  # While it is registered and no replica answers, no namespace in the cluster can finish being deleted.
+  enabled: false
+  hostNetwork: false
+  port: 7443
+  healthPort: 8082
+
 # Accepted from HNC's chart, and ignored: admission always has replicas of its own.
 ha: {}
 

@@ -10,6 +10,7 @@ class Served(NamedTuple):
     singular: str
     verbs: frozenset[str]
     scalable: bool
+    short_names: tuple[str, ...] = ()
 
 
 class Catalogue(NamedTuple):

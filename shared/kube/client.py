@@ -3,15 +3,14 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import quote, urlencode
 
-import aiohttp
 import orjson
-from yarl import URL
 
 from shared.api.resource import Json, Resource
 from shared.kube import vitals
@@ -19,9 +18,14 @@ from shared.kube.connection import Connection
 from shared.kube.decoding import loads
 from shared.kube.errors import ApiError, Unreachable
 
+if TYPE_CHECKING:  # It is imported on first use, which most of the plugin's commands never come to.
+    import aiohttp
+
 JSON = "application/json"
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+TABLE = f"{JSON};as=Table;g=meta.k8s.io;v=v1"
+COMMON_HEADERS = {"User-Agent": "hedgerow", "Accept-Encoding": "identity"}
 _DRY_RUN = {"dryRun": "All"}
 _PAGE_BYTES = 1 << 20
 _PAGE_ITEMS = 500
@@ -37,9 +41,15 @@ class Query(NamedTuple):
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    as_table: bool = False  # For a watch: each object comes as a Table of one row.
 
     def params(self) -> dict[str, str]:
-        return {key: value for key, value in (("labelSelector", self.labels), ("fieldSelector", self.fields)) if value}
+        given = {
+            "labelSelector": self.labels,
+            "fieldSelector": self.fields,
+            "includeObject": self.as_table and "Object",
+        }
+        return {key: str(value) for key, value in given.items() if value}
 
 
 EVERYTHING = Query()
@@ -98,7 +108,9 @@ def _decode(body: bytes | bytearray) -> Json:
     return decoded
 
 
-def _fenced(fence: Callable[[], None]) -> type[aiohttp.ClientRequest]:
+def _fenced(fence: Callable[[], None]) -> "type[aiohttp.ClientRequest]":
+    import aiohttp
+
     class Fenced(aiohttp.ClientRequest):
         # This comes after every wait: for the throttle, credentials, the pool and the handshake.
         async def send(self, conn: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
@@ -125,23 +137,31 @@ class Client:
     ) -> None:
         """`fence` is called just before each write is sent, and stops it by raising."""
         self._connection = connection
-        self._timeout = aiohttp.ClientTimeout(total=timeout)
+        self._timeout = timeout
         self._retries = retries
         self._qps = qps
         self._on_warning = on_warning
         self._booked_until = 0.0
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=pool, keepalive_timeout=60),
+        self._pool = pool
+        self._fence = fence
+
+    @cached_property
+    def _session(self) -> "aiohttp.ClientSession":
+        import aiohttp
+
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=self._pool, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "hedgerow", "Accept-Encoding": "identity"},
-            request_class=_fenced(fence) if fence else aiohttp.ClientRequest,
+            headers=COMMON_HEADERS,
+            request_class=_fenced(self._fence) if self._fence else aiohttp.ClientRequest,
         )
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        if "_session" in vars(self):
+            await self._session.close()
 
     async def get(self, resource: Resource, name: str, namespace: str = "", *, metadata_only: bool = False) -> Json:
         accept = _METADATA if metadata_only else JSON
@@ -227,10 +247,10 @@ class Client:
             "resourceVersion": version,
             "timeoutSeconds": str(seconds),
         }
-        headers = {"Accept": _METADATA if query.metadata_only else JSON}
+        headers = {"Accept": TABLE if query.as_table else _METADATA if query.metadata_only else JSON}
         # A dead connection looks like a quiet one, so the server's deadline is enforced here too.
-        timeout = aiohttp.ClientTimeout(total=seconds + 5, connect=10)
-        async with self._open("GET", path_of(resource, query.namespace), params, headers, None, timeout) as response:
+        path = path_of(resource, query.namespace)
+        async with self._open("GET", path, params, headers, None, seconds + 5, connect=10) as response:
             if response.status != 200:
                 raise _failure(Reply(response.status, response.headers, await response.read()))
             events = _events(response.content)
@@ -266,9 +286,8 @@ class Client:
         retries, reauthenticated = self._retries, False
         while True:
             await self._pace()
-            share = pool_share.get() or nullcontext()
-            async with share, self._open(method, path, params, headers, body, self._timeout) as response:
-                reply = Reply(response.status, response.headers, await response.read())
+            async with pool_share.get() or nullcontext():
+                reply = await self._exchange(method, path, params, headers, body)
             if reply.code < 400:
                 return reply
             wait = reply.headers.get("Retry-After", "")
@@ -280,6 +299,12 @@ class Client:
             else:
                 raise _failure(reply)
 
+    async def _exchange(
+        self, method: str, path: str, params: Mapping[str, str] | None, headers: Mapping[str, str], body: bytes | None
+    ) -> Reply:
+        async with self._open(method, path, params, headers, body, self._timeout) as response:
+            return Reply(response.status, response.headers, await response.read())
+
     @asynccontextmanager
     async def _open(
         self,
@@ -288,8 +313,12 @@ class Client:
         params: Mapping[str, str] | None,
         headers: Mapping[str, str],
         body: bytes | None,
-        timeout: aiohttp.ClientTimeout,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        seconds: float,
+        connect: float | None = None,
+    ) -> "AsyncIterator[aiohttp.ClientResponse]":
+        import aiohttp
+        from yarl import URL
+
         connection = self._connection
         url = URL(connection.server + path + (f"?{urlencode(params)}" if params else ""), encoded=True)
         all_headers = [*await connection.headers(), *headers.items()]
@@ -300,7 +329,7 @@ class Client:
                 url,
                 data=body,
                 headers=all_headers,
-                timeout=timeout,
+                timeout=aiohttp.ClientTimeout(total=seconds, connect=connect),
                 ssl=connection.ssl,
                 server_hostname=connection.server_name,
                 proxy=connection.proxy,
@@ -309,17 +338,23 @@ class Client:
                 code = response.status
                 vitals.calls[method, code] += 1
                 vitals.beat()
-                if response.status == 401:
-                    connection.invalidate()
-                if self._on_warning:
-                    for warning in response.headers.getall("Warning", ()):
-                        self._on_warning(re.sub(r"\\(.)", r"\1", warning.partition('"')[2].removesuffix('"')))
+                self._heed(response.status, response.headers.getall("Warning", ()))
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             vitals.calls[method, vitals.NO_ANSWER] += code == vitals.NO_ANSWER
             vitals.beat()
-            cause = "it timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-            raise Unreachable(f"no answer from the API server at {connection.server}: {cause}") from error
+            raise self._unreachable(error) from error
+
+    def _heed(self, code: int, warnings: Iterable[str]) -> None:
+        if code == 401:
+            self._connection.invalidate()
+        if self._on_warning:
+            for warning in warnings:
+                self._on_warning(re.sub(r"\\(.)", r"\1", warning.partition('"')[2].removesuffix('"')))
+
+    def _unreachable(self, error: Exception) -> Unreachable:
+        cause = "it timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+        return Unreachable(f"no answer from the API server at {self._connection.server}: {cause}")
 
     async def _pace(self) -> None:
         """Keep to `qps`, after a burst of one and a half seconds' worth."""
@@ -331,7 +366,7 @@ class Client:
                 await asyncio.sleep(min(left, 1))
 
 
-async def _events(stream: aiohttp.StreamReader) -> AsyncGenerator[Json]:
+async def _events(stream: "aiohttp.StreamReader") -> AsyncGenerator[Json]:
     # Split on the byte alone: a line may be megabytes long, and may hold other Unicode line breaks.
     buffer = bytearray()
     async for chunk in stream.iter_any():

@@ -4,6 +4,7 @@ import asyncio
 
 import orjson
 
+from shared.api import subtree
 from shared.api.catalogue import Catalogue, Served
 from shared.api.resource import Json, Resource
 from shared.kube.client import Client
@@ -42,6 +43,8 @@ def _parse(groups: list[Json]) -> Catalogue:
     stale = set()
     for group in groups:
         name = group.get("metadata", {}).get("name", "")
+        if name == subtree.GROUP:
+            continue  # It only mirrors the other groups.
         # Versions come in order of preference.
         for version in group.get("versions") or []:
             if version.get("freshness") == "Stale":
@@ -53,5 +56,6 @@ def _parse(groups: list[Json]) -> Catalogue:
                     singular = entry.get("singularResource") or kind.lower()
                     scalable = any(sub["subresource"] == "scale" for sub in entry.get("subresources") or [])
                     verbs = frozenset(entry.get("verbs") or [])
-                    served.setdefault(resource.name, Served(resource, singular, verbs, scalable))
+                    short_names = tuple(entry.get("shortNames") or ())
+                    served.setdefault(resource.name, Served(resource, singular, verbs, scalable, short_names))
     return Catalogue(tuple(served.values()), frozenset(stale))

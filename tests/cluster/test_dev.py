@@ -31,7 +31,7 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert TREE in output.read_text()
 
         created, inherited, labelled, edit, limits, pod, explained, tokens, *rest = paste(output.read_text(), tmp_path)
-        misnamed, moved, _, deletion = rest
+        misnamed, own, pods, moved, _, deletion = rest
 
         assert created.returncode == 0, created.stderr
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
@@ -48,6 +48,9 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert re.search(r"^payments +old-deployer +Audit +Eligible ", tokens.stdout, re.MULTILINE)
         assert '"checkout" is a subnamespace of "payments-staging"' in moved.stdout, moved.stderr
         assert 'the protected "checkout"' in deletion.stderr
+        assert own.stdout.startswith("payments\n├── [s] checkout\n")
+        assert "search" not in own.stdout
+        assert [line.split()[0] for line in pods.stdout.splitlines()[1:]] == ["payments-prod", "payments-staging"]
         assert "Traceback" not in (folder_of(output) / "hedgerow.log").read_text()
 
         children = psutil.Process(process.pid).children()
@@ -65,7 +68,7 @@ def test_everything_is_on_loopback_and_nothing_survives_a_kill(tmp_path, monkeyp
         children = parent.children()
         assert {child.name() for child in children} > {"etcd", "kube-apiserver", "kube-controller-manager"}
         sockets = [connection for each in (parent, *children) for connection in each.net_connections()]
-        assert sum(connection.status == psutil.CONN_LISTEN for connection in sockets) == 6
+        assert sum(connection.status == psutil.CONN_LISTEN for connection in sockets) == 7
         assert all(ip_address(connection.laddr.ip).is_loopback for connection in sockets)
 
         process.kill()

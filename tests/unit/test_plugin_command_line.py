@@ -167,8 +167,8 @@ def test_a_server_that_never_answers_is_given_up_on():
     [
         ("--help", {"aiohttp", "asyncio", "yaml"}),
         *(
-            (typed, {"pydantic", "fastapi", "kubernetes", "cryptography", "rich"})
-            for typed in ("tree a", "create a", "config describe", "hrq")
+            (typed, {"aiohttp", "pydantic", "fastapi", "kubernetes", "cryptography", "rich"})
+            for typed in ("tree a", "create a", "config describe", "hrq", "get pods")
         ),
     ],
 )

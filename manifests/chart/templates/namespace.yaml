@@ -6,7 +6,7 @@ kind: Namespace
 metadata:
   name: {{ $.Values.namespace | toJson }}
   labels:
-    pod-security.kubernetes.io/enforce: {{ ternary "privileged" "restricted" $.Values.webhook.hostNetwork | toJson }}
+    pod-security.kubernetes.io/enforce: {{ ternary "privileged" "restricted" (not (empty (or $.Values.webhook.hostNetwork $.Values.resourceList.hostNetwork))) | toJson }}
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false

@@ -1,0 +1,50 @@
+"""How long a simple plugin command takes, against `kubectl get namespaces` on the same small cluster."""
+
+import os
+import statistics
+import subprocess
+import sysconfig
+import time
+
+import uvloop
+
+from cli.dev.binaries import Binaries
+from cli.dev.control_plane import ControlPlane
+from cli.dev.installation import install
+from cli.install.values import DEFAULT_NAMESPACE
+from shared.kube.client import Client
+from shared.kube.connection import connect
+
+MOST_RATIO = 3.0
+_BARE = "get namespaces"
+_COMMANDS = (_BARE, "hns tree -A", "hns describe default", "hns get configmaps -A")
+
+
+async def _install(plane: ControlPlane) -> None:
+    async with Client(await connect(plane.kubeconfig)) as admin:
+        await install(admin, DEFAULT_NAMESPACE)
+
+
+def measure(binaries: Binaries, rounds: int) -> int:
+    seconds: dict[str, list[float]] = {command: [] for command in _COMMANDS}
+    with ControlPlane(binaries) as plane:
+        uvloop.run(_install(plane))
+        environment = os.environ | {
+            "KUBECONFIG": str(plane.kubeconfig),
+            "KUBECACHEDIR": str(plane.folder / "cache"),
+            "PATH": sysconfig.get_path("scripts"),
+            # An installed plugin has its bytecode, and kubectl its discovery. The first run makes both.
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": str(plane.folder / "bytecode"),
+        }
+        for _ in range(1 + 5 * rounds):
+            for command, taken in seconds.items():
+                started = time.perf_counter()
+                subprocess.run([binaries.kubectl, *command.split()], env=environment, capture_output=True, check=True)
+                taken.append(time.perf_counter() - started)
+    medians = {command: statistics.median(taken[1:]) for command, taken in seconds.items()}
+    for command, median in medians.items():
+        print(f"kubectl {command:<24}{median:>8.3f} s{median / medians[_BARE]:>8.2f}")
+    met = max(medians.values()) <= MOST_RATIO * medians[_BARE]
+    print(f"\n{'Met' if met else 'Missed'}: each within {MOST_RATIO:g} times kubectl's own.")
+    return 0 if met else 1
