@@ -50,8 +50,13 @@ def parts(values: Values) -> dict[str, list[Json]]:
     }
     # Helm cannot own the namespace that holds its release. `helm template` stores none, and looks nothing up.
     is_free = Symbol('(not (include "hedgerow.holdsRelease" $))', bool) if is_open(values) else True
+    # Our Pod Security label would stop the Pods of others there.
+    is_own = both(values.namespace != "default", values.namespace != "kube-system")
     return {
-        "namespace": [*when(both(values.create_namespace, is_free), account.home(values)), *node_agent.home(values)],
+        "namespace": [
+            *when(both(values.create_namespace, is_own, is_free), account.home(values)),
+            *node_agent.home(values),
+        ],
         "crds": when(values.crds.enabled, *crds()),
         **{name: [_marked(item, values) for item in part] for name, part in removable.items()},
     }

@@ -37,7 +37,8 @@ def memory(request: str, limit: str, cpu: str = "100m") -> Json:
 class Workload(Section):
     replicas: Count = 2
     resources: dict[str, Any] = memory("150Mi", "512Mi")
-    priority_class_name: Text = "system-cluster-critical"
+    priority_class_name: Text = ""
+    """system-cluster-critical is a good choice, but GKE admits it only with a ResourceQuota for it."""
     node_selector: dict[str, str] = {}
     tolerations: list[dict[str, Any]] = []
     affinity: dict[str, Any] = {}

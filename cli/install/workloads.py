@@ -13,7 +13,8 @@ USER_ID = 65532
 
 
 def selector(component: str) -> dict[str, str]:
-    return APP | {"app.kubernetes.io/component": component}
+    # HNC's Services select by `control-plane`. Helm merges into a selector that it adopts, so that key must be set.
+    return APP | {"app.kubernetes.io/component": component, "control-plane": f"hedgerow-{component}"}
 
 
 def image(values: Values) -> str:

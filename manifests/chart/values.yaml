@@ -87,7 +87,8 @@ manager:
       memory: "150Mi"
     limits:
       memory: "512Mi"
-  priorityClassName: system-cluster-critical
+  # system-cluster-critical is a good choice, but GKE admits it only with a ResourceQuota for it.
+  priorityClassName: ''
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -109,7 +110,8 @@ webhook:
       memory: "150Mi"
     limits:
       memory: "512Mi"
-  priorityClassName: system-cluster-critical
+  # system-cluster-critical is a good choice, but GKE admits it only with a ResourceQuota for it.
+  priorityClassName: ''
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -144,7 +146,8 @@ resourceList:
       memory: "150Mi"
     limits:
       memory: "512Mi"
-  priorityClassName: system-cluster-critical
+  # system-cluster-critical is a good choice, but GKE admits it only with a ResourceQuota for it.
+  priorityClassName: ''
   nodeSelector: {}
   tolerations: []
   affinity: {}

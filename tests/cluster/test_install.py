@@ -106,6 +106,8 @@ def test_helm_installs_upgrades_rolls_back_and_uninstalls(bare_cluster, tmp_path
         assert maintained(cluster) == before
         assert cluster.get(SECRET, "hnc-webhook-server-cert", HOME)["data"] == certificate
 
+        assert "forbidden" not in node.log
+
         helm("uninstall", "hedgerow", "--wait")
         assert configurations(cluster) == [None, None]
         assert cluster.names(DEPLOYMENT, HOME) == []
@@ -116,7 +118,10 @@ def test_helm_installs_upgrades_rolls_back_and_uninstalls(bare_cluster, tmp_path
         helm("install", *chart)
         assert cluster.wait_for_copy(SECRET, "key", eventually(lambda: cluster.subnamespace("d", p)))
         assert cluster.get(SECRET, "key", c) == copy
-        assert "forbidden" not in node.log
+
+        # A webhook goes whole, although the controller owns its CA bundle.
+        helm("upgrade", *chart[:-1], "--set", "hrq.enabled=false")
+        assert "hrq.hnc.x-k8s.io" in before.keys() - maintained(cluster).keys()
 
 
 def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing(bare_cluster):

@@ -24,7 +24,7 @@ HOSTILE = [
 WORKLOAD = {
     "replicas": 1,
     "resources": {"limits": {"cpu": 2, "memory": None}},
-    "priorityClassName": "",
+    "priorityClassName": "system-cluster-critical",
     "nodeSelector": {"pool": "on"},
     "tolerations": [{"operator": "Exists", "tolerationSeconds": 10_000_000}],
     "affinity": {"nodeAffinity": {}},
@@ -61,6 +61,7 @@ MATRIX = {
     "odd-on": switched(lambda number, _: number % 2 == 1),
     "even-on": switched(lambda number, _: number % 2 == 0),
     "empty": {
+        "namespace": "kube-system",
         "hncExcludeNamespaces": [],
         "nopropagationLabels": [],
         "includedNamespaceRegex": "",

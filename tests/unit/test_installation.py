@@ -47,6 +47,11 @@ def test_the_namespace_comes_first_and_the_webhooks_last():
     assert [kind for kind in kinds if kind in HOOKS] == kinds[-2:]
 
 
+@pytest.mark.parametrize("name", ["default", "kube-system"])
+def test_a_built_in_namespace_is_never_restricted(name):
+    assert name not in of_kind("Namespace", {"namespace": name})
+
+
 def test_the_crds_and_the_namespace_are_kept_and_all_else_is_marked_for_removal():
     for item in objects(values_from()):
         stays = item["kind"] in ("Namespace", "CustomResourceDefinition")

@@ -8,6 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: controller
+    control-plane: hedgerow-controller
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
 spec:
   replicas: {{ int $.Values.manager.replicas | toJson }}
@@ -15,6 +16,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: controller
+      control-plane: hedgerow-controller
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -27,6 +29,7 @@ spec:
         {{- end }}
         app.kubernetes.io/name: hedgerow
         app.kubernetes.io/component: controller
+        control-plane: hedgerow-controller
       {{- if $.Values.manager.podAnnotations }}
       annotations: {{ $.Values.manager.podAnnotations | toJson }}
       {{- end }}
@@ -68,6 +71,7 @@ spec:
           matchLabels:
             app.kubernetes.io/name: hedgerow
             app.kubernetes.io/component: controller
+            control-plane: hedgerow-controller
         matchLabelKeys:
         - pod-template-hash
       - topologyKey: topology.kubernetes.io/zone
@@ -77,6 +81,7 @@ spec:
           matchLabels:
             app.kubernetes.io/name: hedgerow
             app.kubernetes.io/component: controller
+            control-plane: hedgerow-controller
         matchLabelKeys:
         - pod-template-hash
       {{- end }}
@@ -217,6 +222,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: controller
+      control-plane: hedgerow-controller
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
 {{- end }}

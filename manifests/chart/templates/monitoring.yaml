@@ -8,6 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: controller
+    control-plane: hedgerow-controller
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
   annotations:
     prometheus.io/scrape: 'true'
@@ -17,6 +18,7 @@ spec:
   selector:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: controller
+    control-plane: hedgerow-controller
   ports:
   - name: metrics
     port: 8080
@@ -31,6 +33,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: webhook
+    control-plane: hedgerow-webhook
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
   annotations:
     prometheus.io/scrape: 'true'
@@ -40,6 +43,7 @@ spec:
   selector:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: webhook
+    control-plane: hedgerow-webhook
   ports:
   - name: metrics
     port: 8080

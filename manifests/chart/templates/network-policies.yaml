@@ -13,6 +13,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: controller
+      control-plane: hedgerow-controller
   policyTypes:
   - Ingress
   ingress:
@@ -38,6 +39,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: webhook
+      control-plane: hedgerow-webhook
   policyTypes:
   - Ingress
   ingress:

@@ -163,11 +163,13 @@ metadata:
   labels:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: resource-list
+    control-plane: hedgerow-resource-list
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
 spec:
   selector:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: resource-list
+    control-plane: hedgerow-resource-list
   ports:
   - name: https
     port: 7443
@@ -182,6 +184,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: resource-list
+    control-plane: hedgerow-resource-list
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
 spec:
   replicas: {{ int $.Values.resourceList.replicas | toJson }}
@@ -189,6 +192,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: resource-list
+      control-plane: hedgerow-resource-list
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -201,6 +205,7 @@ spec:
         {{- end }}
         app.kubernetes.io/name: hedgerow
         app.kubernetes.io/component: resource-list
+        control-plane: hedgerow-resource-list
       {{- if $.Values.resourceList.podAnnotations }}
       annotations: {{ $.Values.resourceList.podAnnotations | toJson }}
       {{- end }}
@@ -246,6 +251,7 @@ spec:
           matchLabels:
             app.kubernetes.io/name: hedgerow
             app.kubernetes.io/component: resource-list
+            control-plane: hedgerow-resource-list
         matchLabelKeys:
         - pod-template-hash
       - topologyKey: topology.kubernetes.io/zone
@@ -255,6 +261,7 @@ spec:
           matchLabels:
             app.kubernetes.io/name: hedgerow
             app.kubernetes.io/component: resource-list
+            control-plane: hedgerow-resource-list
         matchLabelKeys:
         - pod-template-hash
       {{- end }}
@@ -347,6 +354,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: resource-list
+      control-plane: hedgerow-resource-list
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
 {{- end }}

@@ -8,11 +8,13 @@ metadata:
   labels:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: webhook
+    control-plane: hedgerow-webhook
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
 spec:
   selector:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: webhook
+    control-plane: hedgerow-webhook
   ports:
   - name: webhook-server
     port: {{ int $.Values.webhook.ports.service | toJson }}
@@ -27,6 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hedgerow
     app.kubernetes.io/component: webhook
+    control-plane: hedgerow-webhook
     hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
 spec:
   replicas: {{ int $.Values.webhook.replicas | toJson }}
@@ -34,6 +37,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: webhook
+      control-plane: hedgerow-webhook
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -46,6 +50,7 @@ spec:
         {{- end }}
         app.kubernetes.io/name: hedgerow
         app.kubernetes.io/component: webhook
+        control-plane: hedgerow-webhook
       {{- if $.Values.webhook.podAnnotations }}
       annotations: {{ $.Values.webhook.podAnnotations | toJson }}
       {{- end }}
@@ -91,6 +96,7 @@ spec:
           matchLabels:
             app.kubernetes.io/name: hedgerow
             app.kubernetes.io/component: webhook
+            control-plane: hedgerow-webhook
         matchLabelKeys:
         - pod-template-hash
       - topologyKey: topology.kubernetes.io/zone
@@ -100,6 +106,7 @@ spec:
           matchLabels:
             app.kubernetes.io/name: hedgerow
             app.kubernetes.io/component: webhook
+            control-plane: hedgerow-webhook
         matchLabelKeys:
         - pod-template-hash
       {{- end }}
@@ -246,6 +253,7 @@ spec:
     matchLabels:
       app.kubernetes.io/name: hedgerow
       app.kubernetes.io/component: webhook
+      control-plane: hedgerow-webhook
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
 {{- end }}
