@@ -148,9 +148,10 @@ def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing
             create_pod(cluster, other)
         cluster.delete(HRQ, "budget", p)
 
-        cluster.create(BASELINE, "support", spec={"clusterRole": "view", "subjects": binding("support")["subjects"]})
+        spec = {"clusterRole": "view", "subjects": binding("support")["subjects"], "allNamespaces": True}
+        cluster.create(BASELINE, "support", spec=spec)
         eventually(lambda: conditions(cluster.get(BASELINE, "support"))["Ready"][0], equals="True")
-        assert cluster.as_user("support").can("list", CONFIG_MAP, c)
+        eventually(lambda: cluster.as_user("support").can("list", CONFIG_MAP, c))
 
         static_token(cluster, "robot", c)
         set_tokens(cluster, p, "Invalidate")
@@ -165,7 +166,8 @@ def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing
         # A kind without rights is refused. If it is listed all the same, it is reported, and can still be written.
         with refused(403, "services", "rbac.kinds"):
             cluster.set_mode(SERVICE, "Propagate")
-        cluster.unchecked.set_mode(SERVICE, "Propagate")
+        cluster.unchecked.set_mode(SERVICE, "Propagate", wait=False)
+        eventually(lambda: "services" in cluster.guarded())
         eventually(lambda: 'cannot list resource "services"' in problems(cluster) and "rbac.kinds" in problems(cluster))
         for namespace in (p, other):
             cluster.create(SERVICE, f"in-{namespace}", namespace, spec={"clusterIP": "None"})
