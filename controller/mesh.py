@@ -76,6 +76,7 @@ class MeshReconciler:
         self._ambient: set[str] = set()
         self._covered: dict[str, set[str]] = {}
         self._resting_until: dict[str, float] = {}
+        self._writing = 0
 
     async def run(self) -> None:
         self._leftovers.add(istio.SIDECARS.name)
@@ -137,7 +138,7 @@ class MeshReconciler:
     def _follow_needs(self) -> None:
         """Stop the watches that nothing needs any more. Those of Sidecars stay until the last of ours has gone."""
         policies, caches = self._feed.policies.by_origin, self._caches
-        if caches and caches.current and not caches.own and not modes_in_use(policies):
+        if caches and caches.current and not caches.own and not self._writing and not modes_in_use(policies):
             self._watches.stop(*caches.informers)
             self._caches, self._absences = None, Absences()
             self._reports, self._failures, self._covered, self._ambient = {}, {}, {}, set()
@@ -185,7 +186,7 @@ class MeshReconciler:
                     self._open()
                 return
             except ApiError as error:
-                if error.code != 404:
+                if error.code not in (403, 404):  # An installation need not grant any right on Sidecars.
                     raise
 
     async def _reconcile(self, name: str) -> None:
@@ -254,12 +255,14 @@ class MeshReconciler:
         self._failures.pop(name, None)
 
     async def _write(self, scope: Scope, writer: MeshWriter) -> None:
+        self._writing += 1
         try:
             # Deleting that CRD deletes every learned host, and nobody means calls to fail for that.
             if scope.mode is MeshMode.LEARN and not await live_definition(self._client, LEARNED_EGRESSES):
                 raise Obstacle(f"the CRD {LEARNED_EGRESSES.name} is gone, or is being deleted")
             await writer.write(partial(self._confirm, scope))
         finally:
+            self._writing -= 1
             self._resting_until[scope.namespace] = time.monotonic() + _WRITE_GAP_SECONDS
 
     async def _confirm(self, scope: Scope) -> None:

@@ -35,7 +35,7 @@ async def install(admin: Client, namespace: str) -> None:
 async def install_account(admin: Client, objects: list[Json], namespace: str, name: str) -> None:
     """Install the account of a process that starts later. It must be one that may list namespaces."""
     if any([await apply(admin, _KINDS[item["kind"]], item) for item in objects]):
-        user = f"system:serviceaccount:{namespace}:{name}"
+        user = user_name(namespace, name)
         await wait_until(partial(_has_rights, admin, user), f"the API server does not let {user} list namespaces")
 
 

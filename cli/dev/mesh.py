@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cli.dev.children import Children
-from cli.dev.errors import DevError
 from cli.dev.identity import Identity
 from cli.dev.installation import install_account
 from cli.dev.ports import LOOPBACK, free_port
 from cli.dev.replica import Replica
+from cli.install.errors import InstallError
 from cli.install.mesh import receiver_account
 from cli.mesh_receiver import EXTRA_MISSING, has_extra
 from shared.api.istio import RECEIVER
@@ -66,7 +66,7 @@ class Receiver(Listener):
             while await self._needed.wait():
                 try:
                     await self._serve()
-                except (DevError, KubeError) as error:  # The rest of Hedgerow can do without it.
+                except (InstallError, KubeError) as error:  # The rest of Hedgerow can do without it.
                     self._say(f"The log receiver will be started again: {error}")
                     await asyncio.sleep(_RETRY_SECONDS)
 

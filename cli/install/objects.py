@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from cli.install import account, admission, alerts, certificates, node_agent, resource_list, servers, traffic
+from cli.install import account, admission, alerts, certificates, mesh, node_agent, resource_list, servers, traffic
 from cli.install.crds import crds
 from cli.install.feature import Feature
 from cli.install.roles import user_roles
@@ -21,6 +21,7 @@ FEATURES: list[Feature] = [
     Feature("alerts", alerts.prometheus_rule),
     Feature("resource-list", resource_list.objects),
     Feature("network-policies", traffic.network_policies),
+    mesh.FEATURE,
 ]
 
 

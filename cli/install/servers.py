@@ -16,13 +16,19 @@ _CERTIFICATE_DIR = "/var/run/hedgerow/tls"
 _CLIENT_CA_DIR = "/var/run/hedgerow/client-ca"
 
 
-def shared_flags(values: Values) -> list[str]:
-    """Give the flags on which the controller and the webhook must agree."""
+def namespace_flags(values: Values) -> list[str]:
     return [
         f"--namespace={values.namespace}",
         f"--excluded-namespace={values.namespace}",
         *repeated("--excluded-namespace", values.hnc_exclude_namespaces),
         f"--included-namespace-regex={argument(values.included_namespace_regex)}",
+    ]
+
+
+def shared_flags(values: Values) -> list[str]:
+    """Give the flags on which the controller and the webhook must agree."""
+    return [
+        *namespace_flags(values),
         *repeated("--managed-namespace-label", values.managed_namespace_labels),
         *repeated("--managed-namespace-annotation", values.managed_namespace_annotations),
         *repeated("--unpropagated-label", values.unpropagated_labels),
@@ -35,7 +41,7 @@ def shared_flags(values: Values) -> list[str]:
     ]
 
 
-def _listeners(ports: Ports) -> list[str]:
+def listener_flags(ports: Ports) -> list[str]:
     return [f"--metrics-addr=:{ports.metrics}", f"--health-probe-bind-address=:{ports.health}"]
 
 
@@ -44,7 +50,7 @@ def controller(values: Values, more_flags: Sequence[str]) -> list[Json]:
     arguments = [
         CONTROLLER,
         *shared_flags(values),
-        *_listeners(workload.ports),
+        *listener_flags(workload.ports),
         f"--leader-election-id={values.leader_election_id}",
         f"--hrq-sync-interval={values.hrq.sync_interval}",
         *when(values.apiserver_qps_throttle, f"--apiserver-qps-throttle={values.apiserver_qps_throttle}"),
@@ -65,7 +71,7 @@ def webhook(values: Values, more_flags: Sequence[str]) -> list[Json]:
     arguments = [
         WEBHOOK,
         *shared_flags(values),
-        *_listeners(workload.ports),
+        *listener_flags(workload.ports),
         f"--webhook-server-port={workload.ports.admission}",
         f"--shutdown-delay={workload.shutdown_delay_seconds}s",
         f"--controller-user={user_name(values.namespace)}",

@@ -11,12 +11,16 @@ from shared.api.resource import LEASES, Json
 _METRICS_SERVICES = {CONTROLLER: "hnc-controller-manager-metrics-service", WEBHOOK: "hedgerow-webhook-metrics"}
 
 
+def metrics_service(values: Values, name: str, component: str, port: int) -> Json:
+    item = service(values, name, component, {"metrics": 8080})
+    hints = {"scrape": "true", "port": f"{port}", "scheme": "http"}
+    item["metadata"]["annotations"] = {f"prometheus.io/{key}": hint for key, hint in hints.items()}
+    return item
+
+
 def monitoring(values: Values) -> list[Json]:
-    services = []
-    for component, port in ((CONTROLLER, values.manager.ports.metrics), (WEBHOOK, values.webhook.ports.metrics)):
-        services.append(service(values, _METRICS_SERVICES[component], component, {"metrics": 8080}))
-        hints = {"scrape": "true", "port": f"{port}", "scheme": "http"}
-        services[-1]["metadata"]["annotations"] = {f"prometheus.io/{key}": hint for key, hint in hints.items()}
+    ports = {CONTROLLER: values.manager.ports.metrics, WEBHOOK: values.webhook.ports.metrics}
+    services = [metrics_service(values, name, part, ports[part]) for part, name in _METRICS_SERVICES.items()]
     chosen = values.service_monitor
     # A quota's series have a `namespace` label of their own.
     endpoint = {"port": "metrics", "interval": chosen.interval, "honorLabels": True}
@@ -25,18 +29,20 @@ def monitoring(values: Values) -> list[Json]:
     return [*services, *when(chosen.enabled, monitor)]
 
 
+def allow(port: str, peers: list[Json]) -> Json:
+    return {"ports": [{"port": port, "protocol": "TCP"}], **optional(**{"from": peers})}
+
+
+def network_policy(values: Values, component: str, *more: Json) -> Json:
+    ingress = [*more, allow("metrics", values.network_policy.metrics_from), allow("healthz", [])]
+    spec = {"podSelector": {"matchLabels": selector(component)}, "policyTypes": ["Ingress"], "ingress": ingress}
+    return manifest(NETWORK_POLICIES, f"hedgerow-{component}", values.namespace, spec=spec)
+
+
 def network_policies(values: Values) -> list[Json]:
     chosen = values.network_policy
-
-    def allow(port: str, peers: list[Json]) -> Json:
-        return {"ports": [{"port": port, "protocol": "TCP"}], **optional(**{"from": peers})}
-
-    def policy(component: str, *more: Json) -> Json:
-        ingress = [*more, allow("metrics", chosen.metrics_from), allow("healthz", [])]
-        spec = {"podSelector": {"matchLabels": selector(component)}, "policyTypes": ["Ingress"], "ingress": ingress}
-        return manifest(NETWORK_POLICIES, f"hedgerow-{component}", values.namespace, spec=spec)
-
-    return when(chosen.enabled, policy(CONTROLLER), policy(WEBHOOK, allow(ADMISSION_PORT, chosen.admission_from)))
+    admission = allow(ADMISSION_PORT, chosen.admission_from)
+    return when(chosen.enabled, network_policy(values, CONTROLLER), network_policy(values, WEBHOOK, admission))
 
 
 def flow_schemas(values: Values) -> list[Json]:

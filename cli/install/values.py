@@ -92,6 +92,20 @@ class ResourceList(Workload):
     health_port: Port = 8082
 
 
+class MeshReceiver(Workload):
+    enabled: bool = False
+    replicas: Count = 1
+    priority_class_name: Text = ""
+    ports: Ports = Ports()
+
+
+class Mesh(Section):
+    enabled: bool = True
+    """Grant what mesh scoping needs: writing Sidecars, and reading Pods, Services and ServiceEntries."""
+    receiver: MeshReceiver = MeshReceiver()
+    """Receives Envoy's access logs on port 8082, which the modes Observe and Learn need."""
+
+
 class CertManager(Section):
     enabled: bool = False
     issuer_ref: dict[str, str] = {}
@@ -188,6 +202,8 @@ class Values(Section):
     """Accepted from HNC's chart, and ignored: admission always has replicas of its own."""
     node_agent: NodeAgent = NodeAgent()
     """Puts private registries' CAs on nodes."""
+    mesh: Mesh = Mesh()
+    """Scoping of Istio's proxies. Nothing happens until a policy has a mesh section."""
 
     crds: Switch = Switch()
     """Turn this off to apply the CRDs some other way. Uninstalling never deletes them."""

@@ -10,6 +10,8 @@ from shared.api.resource import Json
 
 APP = {"app.kubernetes.io/name": "hedgerow"}
 USER_ID = 65532
+# Behind a proxy, the log receiver would not see who calls, and the API server might not reach admission.
+_OUTSIDE_THE_MESH = {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"}
 
 
 def selector(component: str) -> dict[str, str]:
@@ -94,7 +96,8 @@ def deployment(
         "containers": [container],
         "volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}, *volumes],
     }
-    metadata = {"labels": entries(workload.pod_labels) | labels, **optional(annotations=workload.pod_annotations)}
+    pod_labels = entries(workload.pod_labels) | labels | _OUTSIDE_THE_MESH
+    metadata = {"labels": pod_labels, **optional(annotations=workload.pod_annotations)}
     spec = {
         "replicas": workload.replicas,
         "selector": {"matchLabels": labels},

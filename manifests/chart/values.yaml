@@ -184,6 +184,34 @@ nodeAgent:
     type: ''
     level: ''
 
+# Scoping of Istio's proxies. Nothing happens until a policy has a mesh section.
+mesh:
+  # Grant what mesh scoping needs: writing Sidecars, and reading Pods, Services and ServiceEntries.
+  enabled: true
+  # Receives Envoy's access logs on port 8082, which the modes Observe and Learn need.
+  receiver:
+    replicas: 1
+    resources:
+      requests:
+        cpu: "100m"
+        memory: "150Mi"
+      limits:
+        memory: "512Mi"
+    priorityClassName: ''
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
+    # If empty, replicas are spread over nodes and zones where that is possible.
+    topologySpreadConstraints: []
+    podLabels: {}
+    podAnnotations: {}
+    # Only for flags that have no value here, since the webhook configurations do not follow these.
+    extraArgs: []
+    enabled: false
+    ports:
+      metrics: 8080
+      health: 8081
+
 # Turn this off to apply the CRDs some other way. Uninstalling never deletes them.
 crds:
   enabled: true

@@ -12,7 +12,6 @@ ENVOY_FILTERS = Resource(GROUP, VERSIONS[-1], "envoyfilters", "EnvoyFilter")
 
 PROXY_CONTAINER = "istio-proxy"
 DATAPLANE_MODE = "istio.io/dataplane-mode"
-INJECT = "sidecar.istio.io/inject"
 
 FENCE_LABEL = "sidecar.fence.io"
 FENCE_ON = "enabled"

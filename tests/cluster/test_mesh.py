@@ -2,12 +2,15 @@
 
 import json
 import re
+import subprocess
+import time
 from contextlib import suppress
+from importlib.resources import files
 
 import pytest
 
 from tests.support.api import Refused, refused
-from tests.support.kinds import ANCHOR, CRD, NAMESPACE, ROLE, ROLE_BINDING, Kind, binding
+from tests.support.kinds import ANCHOR, CRD, NAMESPACE, ROLE, ROLE_BINDING, SECRET, SERVICE, binding
 from tests.support.mesh import (
     DEFAULT,
     ENVOY_FILTER,
@@ -15,7 +18,6 @@ from tests.support.mesh import (
     LEARNED,
     RECEIVER_HOST,
     RECEIVER_USER,
-    SERVICE,
     SERVICE_ENTRY,
     SIDECAR,
     Receiver,
@@ -32,6 +34,7 @@ from tests.support.mesh import (
     set_mesh,
 )
 from tests.support.policies import CLUSTER_POLICY, NAMESPACE_POLICY, POD, conditions
+from tests.support.process import SCRIPTS
 from tests.support.waiting import eventually, stays
 
 ROOT = "istio-system/*"
@@ -144,7 +147,7 @@ def test_static_follows_the_tree_and_yields_to_other_sidecars(cluster, hedgerow,
 
 
 def test_who_may_set_a_section_and_what_it_may_say(cluster):
-    define(cluster, SIDECAR, "v1", "v1beta1")
+    cluster.kubectl("create", "-f", str(files("manifests") / "examples" / "sidecar-stand-in.yaml"))
     p = cluster.namespace("p")
     c = cluster.subnamespace("c", p)
     tenant = cluster.tenant("tenant", c)
@@ -180,13 +183,13 @@ def test_who_may_set_a_section_and_what_it_may_say(cluster):
     cluster.unchecked.set_hierarchy(p, parent=None)
     imports(cluster, DEFAULT, p, ROOT, "above/*", "./*", f"{c}/*")
 
-    audit = cluster.audit()
+    started, audit = time.monotonic(), cluster.audit()
     born = [cluster.subnamespace(f"n{number}", p, wait=False) for number in range(8)]
     imports(cluster, DEFAULT, p, ROOT, "above/*", "./*", *(f"{name}/*" for name in (c, *born)))
-    assert len(audit.writes("sidecars", about=p)) < len(born)
+    assert len(audit.writes("sidecars", about=p)) <= time.monotonic() - started + 1
 
 
-def test_learning_from_a_real_envoy(cluster, hedgerow):
+def test_learning_from_a_real_envoy(cluster, hedgerow, proxy):
     define(cluster, SIDECAR, "v1", "v1beta1")
     define(cluster, SERVICE_ENTRY, "v1", "v1beta1")
     p, far = cluster.namespace("p"), cluster.namespace("far")
@@ -249,7 +252,7 @@ def test_learning_from_a_real_envoy(cluster, hedgerow):
     cluster.delete(POD, "web-0.a", shop)
     hedgerow.kill()
     audit = cluster.audit()
-    hedgerow.start()
+    hedgerow.start(through=proxy)
     receiver = Receiver(hedgerow)
     stays(lambda: audit.writes(about=cluster.prefix) + audit.writes(user=RECEIVER_USER), equals=[], seconds=1)
     cluster.delete(SIDECAR, "web", shop)
@@ -257,13 +260,19 @@ def test_learning_from_a_real_envoy(cluster, hedgerow):
     set_mesh(cluster, p, "Learn", learnWithin="Tree")
     imports(cluster, "web", shop, ROOT, RECEIVER_HOST, *seen)
     assert learned(cluster, "web", shop) == sorted(seen)
-    cluster.delete(LEARNED, "web", shop)
+    with proxy.failing("GET .*/customresourcedefinitions/learnedegresses", 404):
+        cluster.delete(LEARNED, "web", shop)
+        eventually(lambda: state(cluster, p)["Ready"], equals=("False", "CannotWriteSidecar"))
+        imports(cluster, "web", shop, ROOT, RECEIVER_HOST, *seen)
     imports(cluster, "web", shop, ROOT, RECEIVER_HOST)
 
     audit = cluster.audit()
-    set_mesh(cluster, p, "Static")
+    with proxy.failing(f"POST .*/{shop}/sidecars", 500):
+        set_mesh(cluster, p, "Static")
+        eventually(lambda: proxy.count(f"POST .*/{shop}/sidecars") > 2)
+        imports(cluster, DEFAULT, p, ROOT, "./*", f"{shop}/*")
+        assert audit.writes("sidecars", about=shop) == []
     eventually(lambda: cluster.names(SIDECAR, shop), equals=[DEFAULT])
-    eventually(lambda: [write.verb for write in audit.writes("sidecars", about=shop)] == ["create", "delete", "delete"])
     eventually(lambda: not is_listening(receiver.port))
 
 
@@ -299,10 +308,15 @@ def test_the_receiver_refuses_false_claims_and_survives_bad_input(cluster, hedge
     assert counted == {"malformed": 2, "inbound": 1, "new": 500, "full": 11}
     eventually(lambda: "LearnedEgressFull" in str(cluster.events(p)))
 
+    twin = [SCRIPTS / "hedgerow", "mesh-receiver", f"--access-log-address={receiver.address}", "--metrics-addr=0"]
+    twin += ["--health-probe-bind-address=0", f"--kubeconfig={cluster.plane.kubeconfig}"]
+    ended = subprocess.run(twin, capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, "the port is taken" in ended.stderr, "Traceback" in ended.stderr) == (1, True, False)
+
     as_receiver = cluster.as_user(RECEIVER_USER)
     forbidden = [
         ("create", SIDECAR),
-        ("list", Kind("v1", "Secret", "secrets")),
+        ("list", SECRET),
         ("patch", SERVICE),
         ("delete", LEARNED),
     ]

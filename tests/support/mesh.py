@@ -13,7 +13,7 @@ from envoy.service.accesslog.v3.als_pb2 import StreamAccessLogsMessage
 
 from cli.dev.children import Children
 from cli.dev.ports import LOOPBACK, free_port
-from tests.support.kinds import CRD, SERVICE_ACCOUNT, Kind
+from tests.support.kinds import CRD, SERVICE, SERVICE_ACCOUNT, Kind
 from tests.support.policies import CONTAINER, NAMESPACE_POLICY, POD, POLICY
 from tests.support.programs import from_pypi
 from tests.support.waiting import eventually
@@ -23,7 +23,6 @@ SIDECAR = Kind(f"{ISTIO}/v1beta1", "Sidecar", "sidecars")
 SERVICE_ENTRY = Kind(f"{ISTIO}/v1beta1", "ServiceEntry", "serviceentries")
 ENVOY_FILTER = Kind(f"{ISTIO}/v1alpha3", "EnvoyFilter", "envoyfilters")
 LEARNED = Kind(f"{POLICY}/v1alpha1", "LearnedEgress", "learnedegresses")
-SERVICE = Kind("v1", "Service", "services")
 
 DEFAULT = "hedgerow-default"
 RECEIVER_HOST = "hnc-system/hedgerow-mesh-receiver.hnc-system.svc.cluster.local"
@@ -143,13 +142,17 @@ class Receiver:
         return {result: int(float(count)) for result, count in found}
 
     def send(self, messages):
-        """Stream from 127.0.0.1, and name the status with which the stream ends."""
-        with grpc.insecure_channel(self.address, options=[("grpc.enable_http_proxy", 0)]) as channel:
-            try:
-                channel.stream_unary(STREAM)(iter(messages), timeout=240)
-            except grpc.RpcError as error:
-                return error.code().name
-        return "OK"
+        return stream(self.address, messages)
+
+
+def stream(address, messages):
+    """Send from 127.0.0.1, and name the status with which the stream ends."""
+    with grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            channel.stream_unary(STREAM)(iter(messages), timeout=240)
+        except grpc.RpcError as error:
+            return error.code().name
+    return "OK"
 
 
 def is_listening(port, address=LOOPBACK):

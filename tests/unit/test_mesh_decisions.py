@@ -6,13 +6,14 @@ import pytest
 from cli.plugin.mesh import Dependency, render
 from controller.access_logs import peer_address
 from controller.learner import Backlog, learn
-from shared.api.istio import is_egress_host
+from shared.api.istio import SIDECARS, is_egress_host
 from shared.forest.destinations import Absences, Call, Caller, Directory, Resolver
 from shared.forest.mesh import base_hosts, modes_in_use, scope_of
 from shared.forest.mesh_records import Learned, Pod, Service, ServiceEntry, Sidecar
 from shared.forest.policies import Policy
 from shared.forest.sidecars import Surroundings, plan_sidecars
-from tests.support.forests import grow
+from shared.forest.sources import reach_of
+from tests.support.forests import RULES, grow
 from tests.support.mesh import DEFAULT, RECEIVER_HOST, host, pod_spec
 
 TREES = "p > a > g; p > b; x > y; istio-system; fence; excluded"
@@ -278,6 +279,11 @@ def test_a_sidecar_of_fences_is_adopted_only_if_it_is_one():
 def test_fences_relay_is_not_scoped_while_it_is_in_use():
     world = World(defaults={"mode": "Static"})
     assert (world.imports("fence", fence_relays=True), world.imports("fence")) == ({}, {DEFAULT: {"./*"}})
+
+
+def test_a_sidecar_of_ours_is_no_source_even_with_its_annotation_removed():
+    assert reach_of(SIDECARS, {"labels": {"policy.hedgerow.dev/sidecar": DEFAULT}}, RULES).selection.nowhere
+    assert not reach_of(SIDECARS, {"labels": {}}, RULES).selection.nowhere
 
 
 def destinations(**settings):

@@ -287,6 +287,53 @@ rules:
   - get
   - delete
 {{- end }}
+{{- if $.Values.mesh.enabled }}
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - sidecars
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - envoyfilters
+  verbs:
+  - list
+  - watch
+  resourceNames:
+  - fence-proxy
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - serviceentries
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - learnedegresses
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

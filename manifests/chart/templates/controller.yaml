@@ -30,6 +30,8 @@ spec:
         app.kubernetes.io/name: hedgerow
         app.kubernetes.io/component: controller
         control-plane: hedgerow-controller
+        sidecar.istio.io/inject: 'false'
+        istio.io/dataplane-mode: none
       {{- if $.Values.manager.podAnnotations }}
       annotations: {{ $.Values.manager.podAnnotations | toJson }}
       {{- end }}

@@ -206,6 +206,8 @@ spec:
         app.kubernetes.io/name: hedgerow
         app.kubernetes.io/component: resource-list
         control-plane: hedgerow-resource-list
+        sidecar.istio.io/inject: 'false'
+        istio.io/dataplane-mode: none
       {{- if $.Values.resourceList.podAnnotations }}
       annotations: {{ $.Values.resourceList.podAnnotations | toJson }}
       {{- end }}

@@ -51,6 +51,8 @@ spec:
         app.kubernetes.io/name: hedgerow
         app.kubernetes.io/component: webhook
         control-plane: hedgerow-webhook
+        sidecar.istio.io/inject: 'false'
+        istio.io/dataplane-mode: none
       {{- if $.Values.webhook.podAnnotations }}
       annotations: {{ $.Values.webhook.podAnnotations | toJson }}
       {{- end }}
