@@ -352,5 +352,11 @@ def test_labelled_objects_yield_injections_and_old_daemon_sets_go(cluster, shipp
     eventually(lambda: (cluster.names(CERT_INJECTION, p), cluster.names(SECRET, p)), equals=([], ["ca"]))
     assert cluster.find(DAEMON_SET, "cert-injection-ds-ca-injection-ca", p)
 
+    # What cannot be removed keeps the DaemonSet, until an operator gives up on it.
+    (node.disk / CRIO / "stuck.test" / CA_FILE).mkdir(parents=True)
     cluster.delete(ANCHOR, c, p)
     eventually(lambda: trusted(node), equals={})
+    eventually(lambda: "RemoveFailed" in reasons(cluster, NODES))
+    stays(lambda: cluster.find(DAEMON_SET, AGENT, NODES))
+    cluster.patch(DAEMON_SET, AGENT, NODES, annotations={"policy.hedgerow.dev/skip-sweep": "true"})
+    eventually(lambda: deployed(cluster), equals=[])
