@@ -37,6 +37,7 @@ def shared_flags(values: Values) -> list[str]:
         *when(values.strip_ownership_marks, "--strip-ownership-marks"),
         *when(values.hrq.enabled, "--enable-hrq"),
         *when(negate(values.cert_manager.enabled), "--enable-internal-cert-management"),
+        f"--stall-timeout={values.stall_timeout}",
         *when(values.debug_logs, "--debug-logs"),
     ]
 

@@ -189,6 +189,8 @@ class Values(Section):
     """The controller's requests a second, or 0 for no limit."""
     max_reconciles: Count = 0
     """Namespaces reconciled at once, or 0 for the default."""
+    stall_timeout: Duration = "2m"
+    """How long work may stand still before the liveness probe fails: at least 3s, or "0" for ever."""
     debug_logs: bool = False
     suppress_object_tags: bool = True
 

@@ -55,6 +55,9 @@ apiserverQpsThrottle: 0
 
 # Namespaces reconciled at once, or 0 for the default.
 maxReconciles: 0
+
+# How long work may stand still before the liveness probe fails: at least 3s, or "0" for ever.
+stallTimeout: "2m"
 debugLogs: false
 suppressObjectTags: true
 

@@ -1,10 +1,13 @@
 """What the installation's objects promise, and how values are read."""
 
+import argparse
+
 import pytest
 
 from cli import flags
 from cli.install import command
 from cli.install.admission import rules_of
+from cli.install.chart import chart_files
 from cli.install.errors import InstallError
 from cli.install.loading import read_assignments, read_file, values_from
 from cli.install.objects import INSTALLED, objects
@@ -38,6 +41,20 @@ def test_the_processes_get_the_rules_from_which_the_webhooks_were_built(name):
 
     assert plain(settings.rules) == plain(rules_of(values_from(CHOSEN)))
     assert settings.rules.excluded_namespaces == {"a", "home"}
+
+
+def test_every_flag_has_a_value_unless_the_deployments_settle_it():
+    templates = "".join(chart_files().values())
+    options = flags.manager_parser("hedgerow")._option_string_actions
+    unset = {flag for flag, action in options.items() if action.help != argparse.SUPPRESS and flag not in templates}
+    assert unset == {
+        "--enable-leader-election",
+        "--help",
+        "--kubeconfig",
+        "--no-webhooks",
+        "--webhook-bind-address",
+        "--webhooks-only",
+    }
 
 
 def test_the_namespace_comes_first_and_the_webhooks_last():

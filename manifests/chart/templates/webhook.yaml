@@ -150,6 +150,7 @@ spec:
         {{- if not $.Values.certManager.enabled }}
         - --enable-internal-cert-management
         {{- end }}
+        - {{ printf "--stall-timeout=%s" $.Values.stallTimeout | toJson }}
         {{- if $.Values.debugLogs }}
         - --debug-logs
         {{- end }}
