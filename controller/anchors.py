@@ -8,6 +8,7 @@ from controller.births import Births
 from controller.failures import Failure, is_passing
 from controller.hierarchy import HierarchyReconciler
 from controller.propagation import PropagationReconciler
+from controller.schemas import StatusSchema
 from shared.api import keys
 from shared.api.models import AnchorState
 from shared.api.names import quote
@@ -51,6 +52,7 @@ class AnchorReconciler:
         self._hierarchy = hierarchy
         self._propagation = propagation
         self._quota_gap = quota_gap
+        self._schema = StatusSchema(client, feed.structure, ANCHORS)
         self.births = Births()
         self._awaits_baseline = awaits_baseline
         self._refusals: dict[Key, Failure] = {}
@@ -209,6 +211,9 @@ class AnchorReconciler:
 
     async def _write(self, anchor: Anchor, status: Report | None, *, hold: bool) -> None:
         patch = status_patch(anchor, status, timestamp()) if status else {}
+        if patch:
+            patch["status"] = await self._schema.storable(patch["status"])
+            patch = {} if patch["status"] == {"status": anchor.state} else patch
         metadata = finalizer_patch(anchor.finalizers, keys.ANCHOR_FINALIZER, hold, anchor.terminating)
         # Left in place, the request would take the namespace back from whoever removes its annotation.
         if anchor.adopts and not anchor.terminating and owns(self._forest, anchor):

@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple, Self
 
 from shared.api import keys
-from shared.api.registration import object_rules, with_object_rules
+from shared.api.registration import guards_everything, object_rules, with_object_rules
 from shared.api.resource import CONFIG_MAPS, VALIDATING_WEBHOOKS, Json, Resource
 from shared.feed import Feed
 from shared.kube.client import Client, Query, named
@@ -59,6 +59,8 @@ class InstallationReconciler:
         await self._feed.loaded.wait()
         # Deleting the configuration is the emergency switch, so it is never created here.
         if not (stored := self._configurations.get("", keys.VALIDATING_CONFIGURATION)):
+            return
+        if guards_everything(stored.body):  # Going back to HNC's image must find it as it was.
             return
         if not self._feed.kinds.current:
             raise Stale("the kinds are being looked up")

@@ -2,6 +2,7 @@
 
 from prometheus_client import Gauge
 
+from controller.schemas import StatusSchema
 from shared.api.names import quote
 from shared.api.quantity import ONE, amounts
 from shared.api.resource import QUOTAS, Json
@@ -28,6 +29,7 @@ class QuotaStatusReconciler:
         self._quotas = quotas
         self._client = client
         self._events = events
+        self._schema = StatusSchema(client, feed.structure, QUOTAS)
         self._exported: dict[Key, set[str]] = {}
 
     def check_above(self, namespace: str) -> None:
@@ -46,8 +48,9 @@ class QuotaStatusReconciler:
         for resource, cause in quota.flaws:
             message = f"The limit on {quote(resource)} has no effect: {cause}"
             self._events.warn(Subject(QUOTAS, *key, quota.uid), "InvalidLimit", message, topic=resource, standing=True)
-        if status != (quota.status or {}):
-            patch = {"metadata": {"resourceVersion": quota.version}, "status": _replacing(quota.status or {}, status)}
+        stored = quota.status or {}
+        if status != stored and (status := await self._schema.storable(status)) != stored:
+            patch = {"metadata": {"resourceVersion": quota.version}, "status": _replacing(stored, status)}
             await self._quotas.quotas.write(*key, self._client.patch(QUOTAS, quota.name, quota.namespace, patch))
 
     def _export(self, key: Key, status: Json) -> None:

@@ -1,6 +1,6 @@
 """What one Hedgerow process has been told to do. The defaults are those of HNC's manager."""
 
-import tempfile
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,11 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def usual_certificate_dir() -> Path:
+    # Found as Go finds it. Python's own way looks for a folder that it can write to, and a read-only root has none.
+    return Path(os.environ.get("TMPDIR") or "/tmp", "k8s-webhook-server", "serving-certs")
 
 
 class Settings(BaseModel):
@@ -42,9 +47,7 @@ class Settings(BaseModel):
     stall_seconds: float = 120
 
     manage_certificates: bool = False
-    certificate_dir: Path = Field(
-        default_factory=lambda: Path(tempfile.gettempdir(), "k8s-webhook-server", "serving-certs")
-    )
+    certificate_dir: Path = Field(default_factory=usual_certificate_dir)
     extra_certificate_hosts: tuple[str, ...] = ()
     client_ca_file: Path | None = None
     client_names: frozenset[str] = frozenset()

@@ -72,6 +72,12 @@ def guards(configuration: Json, kind: Resource) -> bool:
     return any({kind.group, "*"} & {*rule["apiGroups"]} and {kind.plural, "*"} & {*rule["resources"]} for rule in rules)
 
 
+def guards_everything(configuration: Json) -> bool:
+    """Say whether this is the configuration of HNC 1.1, whose one rule for all kinds no controller maintains."""
+    names = {hook["name"] for hook in configuration.get("webhooks") or []}
+    return SOURCES not in names and guards(configuration, Resource("*", "", "*", ""))
+
+
 def keep_object_rules(stored: Json, wanted: Json) -> Json:
     """Carry the controller's rules over into `wanted`, so that installing again leaves no kind unprotected."""
     maintained = object_rules([])

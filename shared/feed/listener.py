@@ -24,7 +24,7 @@ class Listener:
         """An anchor has gone although it held our finalizer."""
 
     def own_crds_changed(self) -> None:
-        """One of Hedgerow's own CRDs has come, is going, or has gone."""
+        """One of Hedgerow's own CRDs has come, has another schema, is going, or has gone."""
 
     def config_changed(self) -> None:
         """The HNCConfiguration, what it resolves to, or the health of a kind's watch has changed."""

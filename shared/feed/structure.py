@@ -23,15 +23,17 @@ class Definition(NamedTuple):
     version: str
     created: str
     terminating: bool
+    generation: int
 
     @classmethod
     def read(cls, item: Json) -> Self:
         metadata = item["metadata"]
         terminating = "deletionTimestamp" in metadata
-        return cls(metadata["uid"], metadata["resourceVersion"], metadata["creationTimestamp"], terminating)
+        created, generation = metadata["creationTimestamp"], metadata.get("generation", 0)
+        return cls(metadata["uid"], metadata["resourceVersion"], created, terminating, generation)
 
     def lasts_as(self, later: Self) -> bool:
-        return (self.uid, self.terminating) == (later.uid, later.terminating)
+        return (self.uid, self.terminating, self.generation) == (later.uid, later.terminating, later.generation)
 
 
 async def live_definition(client: Client, kind: Resource) -> Definition | None:
@@ -62,9 +64,12 @@ class StructureFeed:
         self._crds = Informer(client, CRDS, Query(metadata_only=True), Definition.read, self._on_crd, on_state=review)
         self._informers = (self.namespaces, self.hierarchies, self.anchors, self._crds)
 
+    def definition(self, kind: Resource) -> Definition | None:
+        return self._crds.get("", kind.name)
+
     def defines(self, kind: Resource) -> bool:
         """Say whether a kind's CRD is there, and is not being deleted."""
-        definition = self._crds.get("", kind.name)
+        definition = self.definition(kind)
         return definition is not None and not definition.terminating
 
     async def run(self) -> None:
