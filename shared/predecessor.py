@@ -31,7 +31,7 @@ class Replica(NamedTuple):
     name: str
     image: str
     ready: bool
-    running: bool
+    phase: str
     killed_at: float | None
 
     @classmethod
@@ -47,15 +47,19 @@ class Replica(NamedTuple):
             metadata["name"],
             manager_of(item["spec"])["image"],
             ready,
-            status.get("phase") == "Running",
+            status.get("phase", ""),
             datetime.fromisoformat(deleted).timestamp() if deleted else None,
         )
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
 
     def may_write(self, now: float) -> bool:
         """A Pod that is being deleted stops being ready before it stops working."""
         if self.killed_at is None:
             return self.ready
-        return (self.ready or self.running) and now < self.killed_at + _LOST_AFTER_SECONDS
+        return (self.ready or self.phase == "Running") and now < self.killed_at + _LOST_AFTER_SECONDS
 
 
 def rivals(replicas: Collection[Replica], own_pod: str, now: float) -> list[Replica]:

@@ -1,0 +1,1 @@
+"""`hedgerow migrate`: taking a cluster over from HNC, and handing it back."""

@@ -1,0 +1,75 @@
+"""The chart's values under which Hedgerow does what this HNC does."""
+
+from cli.install.workloads import selector
+from cli.migrate.hnc import Hnc, flags_of, pod_of
+from shared.api import keys
+from shared.api.resource import Json
+
+_SELF_SIGNED = {"kind": "Issuer", "name": "hnc-selfsigned-issuer"}
+
+
+def carried_values(hnc: Hnc) -> Json:
+    """State every value that decides what is copied or labelled, so that no default of a later chart changes it."""
+    flags = flags_of(hnc.deployments[0])
+    pull_secrets = [each["name"] for each in pod_of(hnc.deployments[0]).get("imagePullSecrets") or ()]
+    issuer = hnc.certificate.get("spec", {}).get("issuerRef", _SELF_SIGNED)
+    seconds = f"{flags.hrq_sync_interval:f}".rstrip("0").rstrip(".")
+    optional = {
+        "image": {"pullSecrets": pull_secrets} if pull_secrets else None,
+        "certManager": hnc.certificate and {"enabled": True, "issuerRef": {} if issuer == _SELF_SIGNED else issuer},
+        "apiserverQpsThrottle": flags.apiserver_qps_throttle,
+        "maxReconciles": flags.max_reconciles,
+        "debugLogs": flags.debug_logs,
+        "manager": _placement(hnc.deployments[0]),
+        "webhook": _placement(hnc.deployments[-1]) | _network(hnc),
+    }
+    return {
+        "namespace": hnc.namespace,
+        "createNamespace": False,
+        "hncExcludeNamespaces": flags.excluded_namespace,
+        "includedNamespaceRegex": flags.included_namespace_regex or ".*",
+        "managedNamespaceLabels": flags.managed_namespace_label,
+        "managedNamespaceAnnotations": flags.managed_namespace_annotation,
+        "unpropagatedLabels": flags.unpropagated_label,
+        "unpropagatedAnnotations": flags.unpropagated_annotation,
+        "nopropagationLabels": flags.nopropagation_label,
+        "hrq": {"enabled": flags.enable_hrq, "syncInterval": f"{seconds}s", "failurePolicy": _charge_policy(hnc)},
+        "suppressObjectTags": flags.suppress_object_tags,
+        "rbac": {"allKinds": True, "userRoles": False},
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def adoption_values(hnc: Hnc) -> Json:
+    """Helm 3 adds to the selector of a Service that it adopts and removes nothing, so the Pods must match both."""
+    values = {}
+    for key, service in (("manager", hnc.metrics_service), ("webhook", hnc.webhook_service)):
+        selected = service.get("spec", {}).get("selector") or {}
+        if labels := {label: value for label, value in selected.items() if label not in selector("")}:
+            values[key] = {"podLabels": labels}
+    return values
+
+
+def _charge_policy(hnc: Hnc) -> str:
+    policies = {hook["name"]: hook["failurePolicy"] for hook in hnc.validating.get("webhooks") or ()}
+    return str(policies.get(f"resourcesquotasstatus.{keys.GROUP}", "Ignore"))
+
+
+def _placement(deployment: Json) -> Json:
+    pod = pod_of(deployment)
+    placement = {field: pod[field] for field in ("nodeSelector", "tolerations", "priorityClassName") if pod.get(field)}
+    # Affinity to Pods would name HNC's.
+    nodes = (pod.get("affinity") or {}).get("nodeAffinity")
+    return placement | ({"affinity": {"nodeAffinity": nodes}} if nodes else {})
+
+
+def _network(hnc: Hnc) -> Json:
+    """A firewall between the API server and the nodes may let only HNC's port through."""
+    serving = hnc.deployments[-1]
+    flags, on_host = flags_of(serving), pod_of(serving).get("hostNetwork")
+    # Without privileges no lower port can be opened.
+    ports = {"admission": flags.webhook_server_port} if flags.webhook_server_port >= 1024 else {}
+    ports |= {"service": port["port"] for port in hnc.webhook_service.get("spec", {}).get("ports", [])[:1]}
+    listeners = {"metrics": flags.metrics_addr, "health": flags.health_probe_bind_address}
+    ports |= {name: address.port for name, address in listeners.items() if on_host and address and address.port}
+    return {"ports": ports} | ({"hostNetwork": True} if on_host else {})

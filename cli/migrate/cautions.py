@@ -1,0 +1,63 @@
+"""What an operator should know before the switch, though none of it forbids one."""
+
+from collections.abc import Iterator
+
+from cli.install.rollout import title
+from cli.migrate.hnc import Hnc, flags_of, pod_of
+from shared.api import ownership
+from shared.api.quantity import ONE, amounts
+from shared.api.registration import guards_everything
+from shared.predecessor import manager_of
+
+_SHAPING = (
+    "excluded_namespace",
+    "included_namespace_regex",
+    "managed_namespace_label",
+    "managed_namespace_annotation",
+    "unpropagated_label",
+    "unpropagated_annotation",
+    "nopropagation_label",
+    "enable_hrq",
+)
+# kubectl leaves these two, and nothing puts back what it has applied.
+_DEPLOYERS = (ownership.LABELS | ownership.ANNOTATIONS) - {"kubectl.kubernetes.io/last-applied-configuration"}
+
+
+def cautions(hnc: Hnc) -> Iterator[str]:
+    manager = hnc.deployments[0]
+    marks = {*manager["metadata"].get("labels", ()), *manager["metadata"].get("annotations", ())}
+    if tracked := sorted(marks & _DEPLOYERS):
+        yield (
+            f"{title(manager)} carries {tracked[0]}, so Helm, Argo CD or Flux may undo --apply. "
+            "Switch with the chart and --values instead. Never uninstall or prune HNC as a whole: that deletes the CRDs."
+        )
+    for other in hnc.deployments[1:]:
+        ours, theirs = vars(flags_of(manager)), vars(flags_of(other))
+        if differing := [f"--{name.replace('_', '-')}" for name in _SHAPING if ours[name] != theirs[name]]:
+            yield f"{title(other)} differs in {', '.join(differing)}. Those of {title(manager)} are carried over."
+    yield from _for_a_changed_image(hnc)
+    yield (
+        "The series controller_runtime_*, workqueue_*, rest_client_* and go_* go away, as does the export to Cloud "
+        "Monitoring. Check the alerts and dashboards that use them. The hnc_* series stay."
+    )
+
+
+def _for_a_changed_image(hnc: Hnc) -> Iterator[str]:
+    for deployment in hnc.deployments:
+        container = manager_of(pod_of(deployment))
+        limits = container.get("resources", {}).get("limits", {})
+        if amounts(limits).get("cpu", ONE) < ONE:
+            yield (
+                f"If you change only the image: {title(deployment)} has a CPU limit of {limits['cpu']}, which slows "
+                "the start, and every write that waits for admission. Remove it."
+            )
+        if container.get("livenessProbe", {}).get("failureThreshold") == 1:
+            yield (
+                f"If you change only the image: one failed liveness probe restarts {title(deployment)}. "
+                "Set failureThreshold to 3."
+            )
+    if guards_everything(hnc.validating):
+        yield (
+            "If you change only the image: HNC's object webhook matches every kind and fails closed, so an outage "
+            "will still stop all writes in managed namespaces."
+        )

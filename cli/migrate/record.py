@@ -1,0 +1,53 @@
+"""What a takeover has replaced. It is kept in the cluster, so that anyone can go on, or go back, from anywhere."""
+
+from typing import NamedTuple, Self
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from cli.install.apply import apply
+from cli.install.errors import InstallError
+from cli.install.kinds import manifest
+from cli.install.rollout import title
+from shared.api import keys
+from shared.api.resource import CONFIG_MAPS, Json
+from shared.kube.client import Client
+
+NAME = "hedgerow-migration"
+_FIELD = "hnc.json"
+_KEPT = ("name", "namespace", "labels", "annotations")
+
+
+class Record(NamedTuple):
+    replicas: dict[str, int]  # By Deployment.
+    objects: dict[str, Json]  # By title. No Secret is ever among them.
+
+    def extended(self, deployments: list[Json], replaced: list[Json]) -> Self:
+        """Add what is still HNC's. What an earlier attempt has changed stays as that attempt found it."""
+        running = {each["metadata"]["name"]: each["spec"]["replicas"] for each in deployments}
+        replicas = {name: count or self.replicas.get(name, 0) for name, count in running.items()}
+        return type(self)(replicas, self.objects | {title(item): _bare(item) for item in replaced})
+
+
+_RECORD = TypeAdapter(Record)
+
+
+def _bare(item: Json) -> Json:
+    metadata = {field: item["metadata"][field] for field in _KEPT if field in item["metadata"]}
+    return {field: value for field, value in item.items() if field != "status"} | {"metadata": metadata}
+
+
+async def read_record(client: Client, namespace: str) -> Record | None:
+    if not (item := await client.find(CONFIG_MAPS, NAME, namespace)):
+        return None
+    try:
+        return _RECORD.validate_json((item.get("data") or {}).get(_FIELD, ""))
+    except ValidationError:
+        raise InstallError(
+            f"ConfigMap {namespace}/{NAME} is damaged; restore it, or delete it and give up --rollback"
+        ) from None
+
+
+async def write_record(client: Client, namespace: str, record: Record) -> None:
+    data = {_FIELD: orjson.dumps(record._asdict()).decode()}
+    await apply(client, CONFIG_MAPS, manifest(CONFIG_MAPS, NAME, namespace, annotations={keys.NONE: "true"}, data=data))

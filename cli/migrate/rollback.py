@@ -1,0 +1,129 @@
+"""From Hedgerow back to HNC, from a finished takeover or from any point of an interrupted one."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from certs.rotation import bundles_of, with_bundle
+from cli.install import removal
+from cli.install.errors import InstallError
+from cli.install.kinds import DEPLOYMENTS
+from cli.install.rollout import HOOKS, WEBHOOK_KINDS, resolve, title, wait_for
+from cli.install.servers import CONTROLLER
+from cli.install.waiting import wait_until
+from cli.install.workloads import APP, selector
+from cli.migrate.record import NAME, Record
+from cli.migrate.steps import Step, scale, wait_for_pods_to_go
+from cli.migrate.takeover import CERTIFICATE_KINDS
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.resource import CONFIG_MAPS, NAMESPACES, Json, Resource
+from shared.kube.client import Client, Query
+from shared.kube.errors import ApiError
+
+
+@dataclass(frozen=True)
+class Rollback:
+    client: Client
+    namespace: str
+    record: Record
+    seconds: float
+
+    def steps(self) -> list[Step]:
+        return [
+            Step("Stopping Hedgerow's controller", self._stop_controller),
+            Step("Starting HNC", self._start_hnc),
+            Step("Restoring HNC's webhook configurations", self._restore_configurations),
+            Step("Restoring HNC's Services", self._restore_the_rest),
+            Step("Removing Hedgerow", self._remove_hedgerow),
+            Step("Taking Hedgerow's label off the parents", self._unlabel),
+            Step("Deleting the record", self._forget),
+        ]
+
+    async def _added(self, *kinds: str) -> removal.Found:
+        """Find what HNC did not have: all of it, or these kinds."""
+        return [
+            (resource, item)
+            for resource, item in await removal.installed(self.client, self.namespace)
+            if title(item) not in self.record.objects and resource.kind not in CERTIFICATE_KINDS
+            if resource.kind in kinds or not kinds
+        ]
+
+    async def _remove(self, found: removal.Found) -> None:
+        await removal.remove(self.client, found, lambda _: None)
+
+    async def _stop_controller(self) -> None:
+        # Found out before anything is stopped, so that the cluster is not left with neither.
+        for name in self.record.replicas:
+            if not await self.client.find(DEPLOYMENTS, name, self.namespace, metadata_only=True):
+                raise InstallError(f"HNC's Deployment {quote(name)} has been deleted; create it again with 0 replicas")
+        labels = selector(CONTROLLER)
+        found = [pair for pair in await self._added(DEPLOYMENTS.kind) if labels.items() <= _labels(pair[1]).items()]
+        for _, item in found:
+            if release := item["metadata"].get("annotations", {}).get("meta.helm.sh/release-name"):
+                raise InstallError(f"Helm manages Hedgerow now, as release {quote(release)}; go back through Helm")
+        await self._remove(found)
+        await wait_for_pods_to_go(self.client, self.namespace, labels, self.seconds)
+
+    async def _start_hnc(self) -> None:
+        # One that was found stopped is started all the same, since its webhooks are about to need it.
+        counts = self.record.replicas.items()
+        scaled = [await scale(self.client, self.namespace, name, count or 1) for name, count in counts]
+        await wait_for(self.client, scaled, self.seconds)
+
+    async def _restore_configurations(self) -> None:
+        # These come first, since Hedgerow serves HNC's paths while HNC does not serve all of Hedgerow's.
+        await self._remove(await self._added(*HOOKS))
+        await self._restore([item for item in self.record.objects.values() if item["kind"] in WEBHOOK_KINDS])
+
+    async def _restore_the_rest(self) -> None:
+        await self._restore([item for item in self.record.objects.values() if item["kind"] not in WEBHOOK_KINDS])
+
+    async def _restore(self, items: list[Json]) -> None:
+        for resource, item in await resolve(self.client, items):
+            await self._persist(title(item), partial(self._put, resource, item))
+
+    async def _put(self, resource: Resource, item: Json) -> None:
+        stored = await self.client.find(resource, item["metadata"]["name"], item["metadata"].get("namespace", ""))
+        if not stored:
+            await self.client.create(resource, item)
+            return
+        # The CA may have been renewed since.
+        if resource.kind in WEBHOOK_KINDS and (bundle := max(bundles_of(stored), default="")):
+            item = with_bundle(item, bundle)
+        metadata = stored["metadata"] | {"labels": None, "annotations": None} | item["metadata"]
+        await self.client.replace(resource, item | {"metadata": metadata})
+
+    async def _remove_hedgerow(self) -> None:
+        await self._remove(await self._added(DEPLOYMENTS.kind))
+        await wait_for_pods_to_go(self.client, self.namespace, APP, self.seconds)  # They need their rights until then.
+        await self._remove([*await self._added(), *await removal.ledgers(self.client, self.namespace)])
+
+    async def _unlabel(self) -> None:
+        async def unlabel() -> None:
+            patch = {"metadata": {"labels": {keys.HAS_CHILDREN: None}}}
+            for item in await self.client.list(NAMESPACES, Query(labels=keys.HAS_CHILDREN, metadata_only=True)):
+                await self.client.patch(NAMESPACES, item["metadata"]["name"], "", patch)
+
+        await self._persist("the namespaces", unlabel)
+
+    async def _forget(self) -> None:
+        await self.client.delete(CONFIG_MAPS, NAME, self.namespace)
+
+    async def _persist(self, subject: str, write: Callable[[], Awaitable[None]]) -> None:
+        """Write again after a lost race, or a call to a webhook Pod that has just gone."""
+
+        async def written() -> bool:
+            try:
+                await write()
+            except ApiError as error:
+                if not error.stale and "failed calling webhook" not in error.message:
+                    raise
+                return False
+            return True
+
+        await wait_until(written, f"cannot update {subject}; does HNC's webhook answer?", self.seconds)
+
+
+def _labels(item: Json) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}

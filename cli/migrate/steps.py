@@ -1,0 +1,37 @@
+"""What both directions are made of. Each step can be taken again, so a run always starts from the first."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from cli.install.kinds import DEPLOYMENTS
+from cli.install.waiting import wait_until
+from shared.api.resource import PODS, Json
+from shared.kube.client import Client, Query
+from shared.predecessor import Replica, pods_in
+
+
+class Step(NamedTuple):
+    title: str
+    take: Callable[[], Awaitable[None]]
+
+
+async def scale(client: Client, namespace: str, name: str, replicas: int) -> Json:
+    return await client.patch(DEPLOYMENTS, name, namespace, {"spec": {"replicas": replicas}})
+
+
+async def wait_for_hnc_to_stop(client: Client, namespace: str, seconds: float) -> None:
+    async def stopped() -> bool:
+        replicas = filter(None, map(Replica.read, await client.list(PODS, pods_in(namespace))))
+        return not any(each.killed_at is None or each.may_write(time.time()) for each in replicas if not each.ended)
+
+    await wait_until(stopped, f"HNC's Pods in {namespace} have not stopped; does something scale it up again?", seconds)
+
+
+async def wait_for_pods_to_go(client: Client, namespace: str, labels: dict[str, str], seconds: float) -> None:
+    query = Query(namespace, ",".join(map("=".join, labels.items())), "status.phase!=Failed", metadata_only=True)
+
+    async def gone() -> bool:
+        return not await client.list(PODS, query)
+
+    await wait_until(gone, f"the Pods with {query.labels} in {namespace} have not stopped", seconds)

@@ -1,0 +1,175 @@
+"""From HNC to Hedgerow, in an order in which admission always has a server and never two controllers write."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cli.install import reach
+from cli.install.admission import client_config, rules_of
+from cli.install.apply import apply, covers
+from cli.install.certificates import ISSUED_SECRET
+from cli.install.errors import InstallError
+from cli.install.kinds import CERTIFICATES, DEPLOYMENTS, ISSUERS, SERVICES
+from cli.install.objects import INSTALLED, objects
+from cli.install.rollout import HOOKS, WEBHOOK_KINDS, apply_all, resolve, title, wait_for
+from cli.install.servers import WEBHOOK
+from cli.install.values import Values
+from cli.install.waiting import wait_until
+from cli.install.workloads import selector
+from cli.migrate.hnc import API_SERVICES, Hnc
+from cli.migrate.record import NAME, Record, read_record, write_record
+from cli.migrate.steps import Step, scale, wait_for_hnc_to_stop
+from shared.api import keys, routes
+from shared.api.registration import object_rules, with_object_rules
+from shared.api.resource import CONFIG_MAPS, CRDS, LEASES, NAMESPACES, QUOTAS, SECRETS, Json
+from shared.forest.quotas import Quota, Quotas
+from shared.kube.client import Client
+from shared.ledger import MoveLedger
+from shared.preview.snapshot import Snapshot
+from shared.quota_ledger import QuotaLedgers
+
+# A new certificate would be served before every API server trusts it.
+CERTIFICATE_KINDS = (SECRETS.kind, ISSUERS.kind, CERTIFICATES.kind)
+
+
+@dataclass(frozen=True)
+class Takeover:
+    client: Client
+    hnc: Hnc
+    values: Values
+    snapshot: Snapshot
+    wanted: list[Json]
+    stored: dict[str, Json]  # Those of `wanted` that exist, by title.
+    has_certificate: bool  # Without one Hedgerow cannot serve beside HNC, since it issues none while HNC runs.
+    seconds: float
+
+    @classmethod
+    async def prepare(cls, client: Client, hnc: Hnc, values: Values, snapshot: Snapshot, seconds: float) -> "Takeover":
+        """Read what is there. Nothing is written until a step is taken."""
+        wanted, stored = [], {}
+        for resource, item in await resolve(client, objects(values)):
+            found = await client.find(resource, item["metadata"]["name"], item["metadata"].get("namespace", ""))
+            if found and "deletionTimestamp" in found["metadata"]:
+                raise InstallError(f"{title(item)} is being deleted; wait until it has gone")
+            if not (found and item["kind"] in CERTIFICATE_KINDS):
+                wanted.append(item)
+                stored |= {title(item): found} if found else {}
+        has_certificate = "tls.crt" in await _certificate(client, values)
+        return cls(client, hnc, values, snapshot, wanted, stored, has_certificate, seconds)
+
+    def writes(self) -> Iterator[str]:
+        """Describe what the steps write."""
+        for item in (*self.wanted, *self._ledgers()):
+            stored = self.stored.get(title(item))
+            if not covers(stored, item):
+                yield f"{'update' if stored else 'create'} {title(item)}"
+        yield f"create {CONFIG_MAPS.kind} {self.values.namespace}/{NAME}, for --rollback"
+        yield from (f"update {title(each)}: scale to 0" for each in self.hnc.deployments if each["spec"]["replicas"])
+        yield from (f"delete {title(each)}" for each in self._unserved())
+
+    def steps(self) -> list[Step]:
+        stop = Step("Stopping HNC", self._stop_hnc)
+        return [
+            Step("Recording HNC's installation", self._record),
+            Step("Updating the CRDs in place", self._update_crds),
+            Step("Adding Hedgerow, whose controller waits for HNC to stop", self._add_hedgerow),
+            *([] if self.has_certificate else [stop]),
+            Step("Waiting for Hedgerow's webhook", self._await_webhook),
+            Step("Pointing the Services at Hedgerow", self._switch_services),
+            Step("Replacing the webhook configurations", self._switch_configurations),
+            *([stop] if self.has_certificate else []),
+            Step("Waiting for Hedgerow's controller", self._finish),
+        ]
+
+    def _of_kind(self, *kinds: str) -> list[Json]:
+        return [item for item in self.wanted if item["kind"] in kinds]
+
+    def _unserved(self) -> list[Json]:
+        """An APIService without a server disturbs discovery, and keeps every namespace from being deleted."""
+        api = self.hnc.subtree_api
+        return [api] if api and title(api) not in self.stored else []
+
+    def _ledgers(self) -> list[Json]:
+        """Admission needs these from its first request, which comes before the controller may write."""
+        namespace, rules = self.values.namespace, rules_of(self.values)
+        held: dict[str, dict[str, Quota]] = {}
+        for quota in map(Quota.read, self.snapshot.items(QUOTAS) if self.values.hrq.enabled else ()):
+            held.setdefault(quota.namespace, {})[quota.name] = quota
+        tops = set(map(Quotas(self.snapshot.forest(rules), held, {}).top, held)) - {""}
+        for_quotas = map(QuotaLedgers(self.client, namespace).blank, sorted(filter(rules.manages, tops)))
+        return [MoveLedger(self.client, namespace).blank(), *for_quotas]
+
+    async def _record(self) -> None:
+        replaced = [
+            item
+            for item in (*self.stored.values(), *self._unserved())
+            if item["kind"] not in (CRDS.kind, NAMESPACES.kind) and INSTALLED not in item["metadata"].get("labels", {})
+        ]
+        record = await read_record(self.client, self.values.namespace) or Record({}, {})
+        await write_record(self.client, self.values.namespace, record.extended(self.hnc.deployments, replaced))
+
+    async def _update_crds(self) -> None:
+        await apply_all(self.client, self._of_kind(CRDS.kind))
+        await wait_for(self.client, self._of_kind(CRDS.kind), self.seconds)
+
+    async def _add_hedgerow(self) -> None:
+        for ledger in self._ledgers():
+            await apply(self.client, CONFIG_MAPS, ledger, keep=lambda stored, _: stored)
+        later = (CRDS.kind, SERVICES.kind, *HOOKS)
+        await apply_all(self.client, [item for item in self.wanted if item["kind"] not in later])
+
+    async def _await_webhook(self) -> None:
+        serving = [item for item in self._of_kind(DEPLOYMENTS.kind) if covers(item["metadata"], _WEBHOOK_LABELS)]
+        await wait_for(self.client, serving, self.seconds)
+
+    async def _switch_services(self) -> None:
+        # Hedgerow serves HNC's paths under HNC's certificate, so HNC's configurations go on working.
+        await apply_all(self.client, self._of_kind(SERVICES.kind))
+        await self._prove_reachable()
+
+    async def _switch_configurations(self) -> None:
+        kinds = [kind for kind in self.snapshot.resolution.kinds.values() if kind.mode.propagates]
+        rules = object_rules([kind.resource for kind in kinds], [kind.resource for kind in kinds if kind.scalable])
+        configurations = [with_object_rules(item, rules) for item in self._of_kind(*WEBHOOK_KINDS)]
+        await apply_all(self.client, configurations, bundle=await self._bundle())
+
+    async def _stop_hnc(self) -> None:
+        for deployment in self.hnc.deployments:
+            await scale(self.client, self.values.namespace, deployment["metadata"]["name"], 0)
+        await wait_for_hnc_to_stop(self.client, self.values.namespace, self.seconds)
+
+    async def _finish(self) -> None:
+        for api in self._unserved():
+            await self.client.delete(API_SERVICES, api["metadata"]["name"])
+        await wait_for(self.client, self.wanted, self.seconds)
+        await self._prove_reachable()  # Until now HNC may have answered, over a connection that was still open.
+        await apply_all(self.client, self._of_kind(API_SERVICES.kind))
+
+        async def leads() -> bool:
+            lease = await self.client.find(LEASES, self.values.leader_election_id, self.values.namespace) or {}
+            holder = lease.get("spec", {}).get("holderIdentity")
+            return bool(holder) and not holder.startswith(self.hnc.deployments[0]["metadata"]["name"])
+
+        await wait_until(leads, "Hedgerow's controller has not begun to work; see its log", self.seconds)
+
+    async def _bundle(self) -> str:
+        own = (await _certificate(self.client, self.values)).get("ca.crt")
+        return str(own or (await reach.registered(self.client)).get("caBundle", ""))
+
+    async def _prove_reachable(self) -> None:
+        await reach.prove_reachable(
+            self.client,
+            self.values.namespace,
+            client_config(self.values, routes.ANCHORS) | {"caBundle": await self._bundle()},
+            f"the API server cannot call Hedgerow's webhook at port {self.values.webhook.ports.admission} of its Pods, "
+            "so writes that need admission are being refused. Let it through, or go back now",
+            min(self.seconds, 60),
+        )
+
+
+_WEBHOOK_LABELS = {"labels": selector(WEBHOOK)}
+
+
+async def _certificate(client: Client, values: Values) -> Json:
+    name = ISSUED_SECRET if values.cert_manager.enabled else keys.CERTIFICATE_SECRET
+    data = (await client.find(SECRETS, name, values.namespace) or {}).get("data") or {}
+    return {key: data[key] for key in ("tls.crt", "ca.crt") if data.get(key)}
