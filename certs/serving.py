@@ -67,9 +67,19 @@ class ServingCertificate:
 
 
 class MountedCertificate:
-    """Follows the files that cert-manager or a Secret volume provides. They must be usable from the start."""
+    """Follows the files that cert-manager or a Secret volume provides.
 
-    def __init__(self, directory: Path, serving: ServingCertificate, files: tuple[Path, Path] | None = None) -> None:
+    They must be usable from the start, unless it is `patient` and the folder is there.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        serving: ServingCertificate,
+        files: tuple[Path, Path] | None = None,
+        *,
+        patient: bool = False,
+    ) -> None:
         self._files = files or (directory / "tls.crt", directory / "tls.key")
         self._directory = directory
         self._serving = serving
@@ -79,6 +89,9 @@ class MountedCertificate:
         except CertificateError as error:
             if files:
                 raise CertificateError(f"cannot serve --cert and --key: {error}") from None
+            if patient and directory.is_dir():
+                log.warning("waiting for a certificate in %s: %s", directory, error)
+                return
             raise CertificateError(
                 f"no serving certificate in {directory}: {error}; "
                 "mount one there, name another folder with --cert-dir, or pass --enable-internal-cert-management"

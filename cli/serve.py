@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import ssl
 from collections.abc import Coroutine
@@ -18,19 +19,21 @@ from certs.serving import ClientAuthorities, MountedCertificate, ServingCertific
 from cli import probes
 from cli.metrics import ProcessMetrics
 from cli.watchdog import Watchdog
+from controller.succession import Succession
 from shared import logs
-from shared.api.resource import SELF_REVIEWS
+from shared.api.resource import SELF_REVIEWS, Json
 from shared.feed import Feed
 from shared.kube.client import Client
 from shared.kube.connection import Connection, connect
 from shared.kube.errors import ApiError, ConfigError, KubeError, Unreachable
 from shared.kube.lease import Lease
-from shared.settings import Settings
+from shared.settings import Settings, usual_certificate_dir
 from webhook.server import Listener, ListenError
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_POD_NAME = "authentication.kubernetes.io/pod-name"
 
 
 class ServeError(Exception):
@@ -137,7 +140,10 @@ class _Process:
         connection = await connect(settings.kubeconfig)
         certificate = ServingCertificate()
         if settings.serve_webhooks and not settings.manage_certificates:
-            self._spawn("the certificate reloader", MountedCertificate(settings.certificate_dir, certificate).run())
+            # HNC's manifests mount a Secret there that is empty until the controller has filled it.
+            patient = settings.certificate_dir == usual_certificate_dir()
+            mounted = MountedCertificate(settings.certificate_dir, certificate, patient=patient)
+            self._spawn("the certificate reloader", mounted.run())
         if settings.serve_webhooks and settings.client_ca_file:
             self._spawn("the client CA reloader", ClientAuthorities(settings.client_ca_file, certificate).run())
         admission = None
@@ -147,16 +153,22 @@ class _Process:
 
         self._why_unready = "waiting for the API server"
         watches = await self._open(Client(connection))
-        user = await _own_user(await self._open(Client(connection, timeout=5, retries=0)))
+        identity = await _own_identity(await self._open(Client(connection, timeout=5, retries=0)))
+        user = identity["username"]
         log.info("connected to %s as %s", connection.server, user)
 
         feed = Feed(watches, settings.rules, with_copies=settings.reconcile, with_quotas=settings.enable_hrq)
         awaited = {"loading the forest": feed.loaded}
+        # A Pod's token names it even on the node's network, where its host name does not.
+        (pod,) = identity.get("extra", {}).get(_POD_NAME) or [os.environ.get("HOSTNAME", "")]
+        succession = Succession(watches, settings.namespace, pod)
         if settings.manage_certificates:
-            awaited |= self._manage_certificates(watches, certificate)
+            awaited |= self._manage_certificates(watches, certificate, succession)
         if settings.reconcile:
-            await self._start_controller(connection, feed)
+            self._spawn("the lookout for HNC", succession.run())
+            await self._start_controller(connection, feed, succession)
         if admission:
+            awaited["waiting for a certificate"] = certificate.loaded
             from webhook.app import create_app
             from webhook.callers import screening
             from webhook.capacity import CALLS_PER_ADDRESS
@@ -212,21 +224,24 @@ class _Process:
         # Admission reads live when it must, so taking it out of its Service would only turn a stall into an outage.
         return self._why_unready or ("" if self._settings.serve_webhooks else self._watchdog.stall)
 
-    def _manage_certificates(self, client: Client, certificate: ServingCertificate) -> dict[str, asyncio.Event]:
+    def _manage_certificates(
+        self, client: Client, certificate: ServingCertificate, succession: Succession
+    ) -> dict[str, asyncio.Event]:
         from certs.secret import Issuer, SecretCertificate
 
         settings, awaited = self._settings, {}
         if settings.reconcile:
             # Not under the Lease: it is safe without, and admission should not wait for an election.
             issuer = Issuer(client, settings.namespace, settings.extra_certificate_hosts)
-            self._spawn("the certificate issuer", issuer.run())
+            self._spawn("the certificate issuer", succession.when_alone(issuer.run))
+            # HNC's own rollout ends only once its successor is ready, and until then the CA is HNC's to publish.
+            succession.on_wait = issuer.published.set
             awaited["publishing the CA"] = issuer.published
         if settings.serve_webhooks:
             self._spawn("the certificate reloader", SecretCertificate(client, settings.namespace, certificate).run())
-            awaited["waiting for a certificate"] = certificate.loaded
         return awaited
 
-    async def _start_controller(self, connection: Connection, feed: Feed) -> None:
+    async def _start_controller(self, connection: Connection, feed: Feed, succession: Succession) -> None:
         from controller.manager import Controller
 
         settings = self._settings
@@ -236,17 +251,19 @@ class _Process:
             lease = Lease(renewals, settings.namespace, settings.leader_election_id)
         fence = lease.fence if lease else None
         writes = await self._open(Client(connection, pool=128, qps=settings.apiserver_qps, fence=fence))
-        controller = Controller(feed, writes, settings)
-        self._metrics.flag("hedgerow_leader", "Whether this process reconciles", lambda: not lease or lease.is_held)
-        if not lease:
-            self._controller = self._spawn("the controller", controller.run())
-            return
+        self._metrics.flag(
+            "hedgerow_leader",
+            "Whether this process reconciles",
+            lambda: succession.is_alone and (not lease or lease.is_held),
+        )
 
-        async def run_when_elected() -> None:
-            await feed.loaded.wait()  # A replica that cannot load must not keep the Lease from one that can.
-            await lease.lead(controller.run)
+        async def reconcile() -> None:
+            controller = Controller(feed, writes, settings)
+            if lease:
+                await feed.loaded.wait()  # A replica that cannot load must not keep the Lease from one that can.
+            await (lease.lead(controller.run) if lease else controller.run())
 
-        self._controller = self._spawn("the controller", run_when_elected())
+        self._controller = self._spawn("the controller", succession.when_alone(reconcile))
 
     async def _open(self, client: Client) -> Client:
         return await self._resources.enter_async_context(client)
@@ -263,7 +280,7 @@ class _Process:
         return task
 
 
-async def _own_user(client: Client) -> str:
+async def _own_identity(client: Client) -> Json:
     """Ask the API server who we are, and wait for it unless the credentials are what is wrong."""
     complaint = ""
     while True:
@@ -271,7 +288,7 @@ async def _own_user(client: Client) -> str:
             review = await client.create(
                 SELF_REVIEWS, {"apiVersion": SELF_REVIEWS.api_version, "kind": SELF_REVIEWS.kind}
             )
-            return str(review["status"]["userInfo"]["username"])
+            return dict(review["status"]["userInfo"])
         except (Unreachable, ApiError) as error:
             code = error.code if isinstance(error, ApiError) else None
             if code == HTTPStatus.UNAUTHORIZED:

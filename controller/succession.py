@@ -22,13 +22,18 @@ _REMINDER_SECONDS = 60
 
 class Succession:
     def __init__(self, client: Client, namespace: str, own_pod: str) -> None:
-        self.blocked = asyncio.Event()  # Neither this nor `_free` is set until the Pods have been listed.
+        self._blocked = asyncio.Event()  # Neither this nor `_free` is set until the Pods have been listed.
         self._free = asyncio.Event()
+        self.on_wait: Callable[[], None] = lambda: None
         self._namespace = namespace
         self._own_pod = own_pod
         self._changed = asyncio.Event()
         wake = self._changed.set
         self._pods = Informer(client, PODS, pods_in(namespace), Replica.read, lambda *_: wake(), on_state=wake)
+
+    @property
+    def is_alone(self) -> bool:
+        return self._free.is_set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -44,8 +49,10 @@ class Succession:
                     log.info("HNC is not running, so Hedgerow takes over")
                     said = ""
                 if why or self._pods.synced.is_set():
-                    (self._free if why else self.blocked).clear()
-                    (self.blocked if why else self._free).set()
+                    (self._free if why else self._blocked).clear()
+                    (self._blocked if why else self._free).set()
+                if why:
+                    self.on_wait()
                 _WAITING.set(bool(why))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), 1 if why else None)
@@ -55,7 +62,7 @@ class Succession:
         while True:
             await self._free.wait()
             async with asyncio.TaskGroup() as tasks:
-                working, interruption = tasks.create_task(work()), tasks.create_task(self.blocked.wait())
+                working, interruption = tasks.create_task(work()), tasks.create_task(self._blocked.wait())
                 done, _ = await asyncio.wait([working, interruption], return_when=asyncio.FIRST_COMPLETED)
                 working.cancel()
                 interruption.cancel()

@@ -1,6 +1,5 @@
 """The chart's values under which Hedgerow does what this HNC does."""
 
-from cli.install.workloads import selector
 from cli.migrate.hnc import Hnc, flags_of, pod_of
 from shared.api import keys
 from shared.api.resource import Json
@@ -38,16 +37,6 @@ def carried_values(hnc: Hnc) -> Json:
         "rbac": {"allKinds": True, "userRoles": False},
         **{key: value for key, value in optional.items() if value},
     }
-
-
-def adoption_values(hnc: Hnc) -> Json:
-    """Helm 3 adds to the selector of a Service that it adopts and removes nothing, so the Pods must match both."""
-    values = {}
-    for key, service in (("manager", hnc.metrics_service), ("webhook", hnc.webhook_service)):
-        selected = service.get("spec", {}).get("selector") or {}
-        if labels := {label: value for label, value in selected.items() if label not in selector("")}:
-            values[key] = {"podLabels": labels}
-    return values
 
 
 def _charge_policy(hnc: Hnc) -> str:

@@ -13,7 +13,7 @@ from cli.install.helm import to_yaml
 from cli.install.loading import overlay, values_from
 from cli.install.rollout import title
 from cli.install.versions import require_supported_server
-from cli.migrate.carried import adoption_values, carried_values
+from cli.migrate.carried import carried_values
 from cli.migrate.cautions import cautions
 from cli.migrate.hnc import Hnc, arguments_of, find_hnc, home_of
 from cli.migrate.record import read_record
@@ -63,7 +63,7 @@ async def migrate(client: Client, flags: argparse.Namespace, say: Say) -> None:
     if flags.rollback:
         await _roll_back(client, hnc, flags.timeout, say)
     elif flags.print_values:
-        chosen = reduce(overlay, [carried_values(hnc), adoption_values(hnc), *layers])
+        chosen = reduce(overlay, layers, carried_values(hnc))
         values_from(chosen)
         say(to_yaml(chosen).rstrip("\n"))
         for caution in cautions(hnc):
@@ -87,7 +87,9 @@ async def _take_over(client: Client, hnc: Hnc, layers: list[Json], flags: argpar
     _section(say, "Then Hedgerow's bookkeeping", (change for change in changes if change.bookkeeping))
     _section(say, "Changes that need your consent", real)
     say(f"\n{_CAUSES}" if real else "\nNo copy, generated quota, tree label or managed label changes.")
-    unresolved = [f"{problem.message}. Its copies stay as they are." for problem in snapshot.resolution.problems.values()]
+    unresolved = [
+        f"{problem.message}. Its copies stay as they are." for problem in snapshot.resolution.problems.values()
+    ]
     _section(say, "Warnings", [*unresolved, *cautions(hnc)])
     say("")
     if not flags.apply:

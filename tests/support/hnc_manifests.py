@@ -158,24 +158,30 @@ def deployment(variant, name=MANAGER):
         "volumes": [{"name": "cert", "secret": {"secretName": variant.secret}}],
     }
     # HNC has three replicas for admission. One is enough to show how they are treated.
-    spec = {"replicas": 1, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    spec = {
+        "replicas": 1,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
     return _object(DEPLOYMENT, name, HOME, labels=labels, spec=spec)
 
 
-def workloads(variant):
+def workloads(variant, port=443):
     yield _object(NAMESPACE, HOME, labels={"pod-security.kubernetes.io/enforce": "restricted"})
     yield from _roles(variant)
     yield _object(SECRET, variant.secret, HOME)
     served_by = {"control-plane": variant.deployments[-1].removeprefix("hnc-")}
-    ports = [{"port": 443, "targetPort": 9443}]
+    ports = [{"port": port, "targetPort": 9443}]
     yield _object(SERVICE, WEBHOOK_SERVICE, HOME, spec={"selector": served_by, "ports": ports})
     metrics = {"selector": {"control-plane": "controller-manager"}, "ports": [{"name": "metrics", "port": 8080}]}
-    yield _object(SERVICE, f"{MANAGER}-metrics-service", HOME, annotations={"prometheus.io/scrape": "true"}, spec=metrics)
+    yield _object(
+        SERVICE, f"{MANAGER}-metrics-service", HOME, annotations={"prometheus.io/scrape": "true"}, spec=metrics
+    )
     for name in variant.deployments:
         yield deployment(variant, name)
 
 
-def webhook_configurations(variant, bundle=""):
+def webhook_configurations(variant, bundle="", port=443):
     writes, every = ["CREATE", "UPDATE"], ["CREATE", "UPDATE", "DELETE"]
 
     def rule(group, resources, operations, **more):
@@ -187,7 +193,10 @@ def webhook_configurations(variant, bundle=""):
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "failurePolicy": policy,
-            "clientConfig": {"service": {"name": WEBHOOK_SERVICE, "namespace": HOME, "path": path}, "caBundle": bundle},
+            "clientConfig": {
+                "service": {"name": WEBHOOK_SERVICE, "namespace": HOME, "path": path, "port": port},
+                "caBundle": bundle,
+            },
             "rules": list(rules),
             **more,
         }

@@ -42,6 +42,7 @@ ARGUMENTS = [
     "--unpropagated-annotation=shop.test/private",
 ]
 SINGLETON = f"hrq.{HNC}"
+OWN_KINDS = (HIERARCHY, ANCHOR, CONFIG, HRQ)
 COPIED = (CONFIG_MAP, SECRET, ROLE, ROLE_BINDING, NETWORK_POLICY, LIMIT_RANGE)
 
 # Each namespace, and then its ancestors as far as its tree labels go.
@@ -69,14 +70,13 @@ _MARKS = {"kubectl.kubernetes.io/last-applied-configuration": "{}", "argocd.argo
 _TREE_PEER = {"namespaceSelector": {"matchExpressions": [{"key": f"shop{TREE_SUFFIX}", "operator": "Exists"}]}}
 
 
-def load(cluster, *, quotas):
+def load(cluster):
     """Store it in a cluster that has HNC's CRDs, and no webhook yet."""
     _namespaces(cluster)
     _hierarchies(cluster)
     cluster.create(CONFIG, "config", spec={"resources": _MODES})
     _objects(cluster)
-    if quotas:
-        _quotas(cluster)
+    _quotas(cluster)
 
 
 def identities(cluster):
@@ -142,7 +142,9 @@ def _objects(cluster):
 
     source(ROLE, "reader", "shop", _BELOW_SHOP, rules=[{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}])
     source(ROLE_BINDING, "readers", "shop", _BELOW_SHOP, **binding("staff", "reader", "Role"))
-    source(NETWORK_POLICY, "own-tree", "shop", _BELOW_SHOP, spec={"podSelector": {}, "ingress": [{"from": [_TREE_PEER]}]})
+    source(
+        NETWORK_POLICY, "own-tree", "shop", _BELOW_SHOP, spec={"podSelector": {}, "ingress": [{"from": [_TREE_PEER]}]}
+    )
     helm = {"app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "shop"}
     source(CONFIG_MAP, "marked", "shop", _BELOW_SHOP, {"shop.test/private": "x"}, _MARKS, labels=helm, data={"k": "ü"})
     source(CONFIG_MAP, "frozen", "shop-web", ["shop-ci"], immutable=True, binaryData={"k": "AAE="})

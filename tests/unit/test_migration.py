@@ -4,7 +4,7 @@ from cli import flags
 from cli.install.errors import InstallError
 from cli.install.loading import values_from
 from cli.install.objects import objects
-from cli.migrate.carried import adoption_values, carried_values
+from cli.migrate.carried import carried_values
 from cli.migrate.cautions import cautions
 from cli.migrate.hnc import Hnc, arguments_of, flags_of
 from cli.migrate.record import Record
@@ -60,11 +60,10 @@ def test_placement_network_and_issuer_are_carried_over():
     hnc = installation(Variant(cert_manager=True), "--webhook-server-port=10260", certificate=certificate)
     pod = {"hostNetwork": True, "nodeSelector": {"pool": "system"}, "imagePullSecrets": [{"name": "mirror"}]}
     hnc.deployments[0]["spec"]["template"]["spec"] |= pod
-    values = values_from(carried_values(hnc), adoption_values(hnc))
+    values = values_from(carried_values(hnc))
     assert (values.cert_manager.enabled, values.cert_manager.issuer_ref) == (True, issuer)
     assert (values.webhook.host_network, values.webhook.ports.admission) == (True, 10260)
     assert (values.manager.node_selector, values.image.pull_secrets) == ({"pool": "system"}, ["mirror"])
-    assert values.webhook.pod_labels == {"control-plane": "controller-manager"}
 
 
 def test_variables_are_expanded_as_a_kubelet_would():
