@@ -53,6 +53,11 @@ def _node_agent(arguments: list[str]) -> int:
 
     return node_agent(arguments)
 
+def _migrate(arguments: list[str]) -> int:
+    from cli.migrate.command import main as migrate
+
+    return migrate(arguments)
+
 
 def _resource_list(arguments: list[str]) -> int:
     from cli.resource_list import main as resource_list
@@ -78,6 +83,7 @@ _COMMANDS = {
     "uninstall": _installer("uninstall", "Remove Hedgerow, and keep every namespace and copy."),
     "node-agent": _Command("Put registries' CAs on this node. Hedgerow's DaemonSet runs it.", _node_agent),
     "resource-list": _Command("Serve the optional API that lists and watches a subtree.", _resource_list),
+    "migrate": _Command("Take over from HNC, or show what that would change.", _migrate),
     "version": _Command("Print the version.", _version),
 }
 

@@ -114,6 +114,7 @@ def controller_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
     ]
     at_home = [
         right(WRITE, CONFIG_MAPS),
+        right(["list", "watch"], PODS),  # To see whether HNC runs.
         right(["create"], SECRETS),
         right([*READ, "update"], SECRETS, name=keys.CERTIFICATE_SECRET),
         right([*READ, "create", "update"], LEASES),

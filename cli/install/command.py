@@ -16,6 +16,7 @@ from cli.install.loading import read_assignments, read_file, values_from
 from cli.install.objects import INSTALLED, objects
 from cli.install.values import DEFAULT_NAMESPACE, Values
 from cli.install.versions import require_supported_server
+from shared import predecessor
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import CRDS, NAMESPACES, VALIDATING_WEBHOOKS, Json
@@ -24,14 +25,14 @@ from shared.kube.connection import connect
 from shared.kube.errors import KubeError
 from shared.kube.kubeconfig import Overrides
 
-_HNC_DEPLOYMENT = "hnc-controller-manager"
 
+def add_value_flags(parser: argparse.ArgumentParser, file_flag: str = "--values") -> None:
+    def repeated(*flags: str, metavar: str, text: str, dest: str | None = None) -> None:
+        parser.add_argument(
+            *flags, dest=dest, metavar=metavar, action="append", default=[], help=f"{text} (repeatable)"
+        )
 
-def add_value_flags(parser: argparse.ArgumentParser) -> None:
-    def repeated(*flags: str, metavar: str, text: str) -> None:
-        parser.add_argument(*flags, metavar=metavar, action="append", default=[], help=f"{text} (repeatable)")
-
-    repeated("-f", "--values", metavar="FILE", text="the chart's values, or - for standard input")
+    repeated("-f", file_flag, metavar="FILE", text="the chart's values, or - for standard input", dest="values")
     repeated("--set", metavar="KEY=VALUE", text="one value, as in image.tag=v1 or unpropagatedLabels={a,b}")
     repeated("--set-string", metavar="KEY=VALUE", text="the same, for text that looks like a number")
     parser.add_argument("-n", "--namespace", metavar="NAME", help=f"where Hedgerow runs (default: {DEFAULT_NAMESPACE})")
@@ -46,9 +47,11 @@ def value_layers(flags: argparse.Namespace) -> list[Json]:
     ]
 
 
-def _parser(name: str, summary: str, *, connects: bool = True) -> argparse.ArgumentParser:
+def command_parser(
+    name: str, summary: str, *, connects: bool = True, file_flag: str = "--values"
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"hedgerow {name}", description=summary, allow_abbrev=False)
-    add_value_flags(parser)
+    add_value_flags(parser, file_flag)
     if connects:
         parser.add_argument("--kubeconfig", metavar="FILE", help="else $KUBECONFIG, then ~/.kube/config")
         parser.add_argument("--context", metavar="NAME", default="", help="else the current one")
@@ -59,17 +62,21 @@ def _parser(name: str, summary: str, *, connects: bool = True) -> argparse.Argum
 
 
 def manifests(arguments: list[str]) -> int:
-    parser = _parser("manifests", "Print the installation as plain YAML, in an order that is safe.", connects=False)
+    parser = command_parser(
+        "manifests", "Print the installation as plain YAML, in an order that is safe.", connects=False
+    )
     flags = parser.parse_args(arguments)
-    return _reporting(parser, lambda: _say(to_yaml(*objects(values_from(*value_layers(flags)))).rstrip("\n")))
+    return reporting(parser, lambda: say(to_yaml(*objects(values_from(*value_layers(flags)))).rstrip("\n")))
 
 
 def install(arguments: list[str]) -> int:
-    return _on_cluster(_parser("install", "Install or upgrade Hedgerow, and wait until it works."), arguments, _install)
+    return _on_cluster(
+        command_parser("install", "Install or upgrade Hedgerow, and wait until it works."), arguments, _install
+    )
 
 
 def uninstall(arguments: list[str]) -> int:
-    parser = _parser("uninstall", "Remove Hedgerow. Namespaces, copies, hierarchies and the CRDs stay.")
+    parser = command_parser("uninstall", "Remove Hedgerow. Namespaces, copies, hierarchies and the CRDs stay.")
     return _on_cluster(parser, arguments, _uninstall)
 
 
@@ -77,22 +84,28 @@ def _on_cluster(
     parser: argparse.ArgumentParser, arguments: list[str], work: Callable[[Client, Values, float], Awaitable[None]]
 ) -> int:
     flags = parser.parse_args(arguments)
-    if flags.kubeconfig == "":  # Most likely an unset shell variable.
-        parser.error("--kubeconfig names no file")
 
     async def run() -> None:
         values = values_from(*value_layers(flags))
-        kubeconfig = Path(flags.kubeconfig) if flags.kubeconfig else None
-        connection = await connect(kubeconfig, Overrides(context=flags.context), prefer_in_cluster=False)
-        _say(f"Using the cluster at {connection.server}")
-        async with Client(connection) as client:
+        async with await open_cluster(parser, flags, say) as client:
             await _refuse_if_not_ours(client, values)
             await work(client, values, flags.timeout)
 
-    return _reporting(parser, lambda: asyncio.run(run()))
+    return reporting(parser, lambda: asyncio.run(run()))
 
 
-def _reporting(parser: argparse.ArgumentParser, work: Callable[[], None]) -> int:
+async def open_cluster(
+    parser: argparse.ArgumentParser, flags: argparse.Namespace, say: Callable[[str], None]
+) -> Client:
+    if flags.kubeconfig == "":  # Most likely an unset shell variable.
+        parser.error("--kubeconfig names no file")
+    kubeconfig = Path(flags.kubeconfig) if flags.kubeconfig else None
+    connection = await connect(kubeconfig, Overrides(context=flags.context), prefer_in_cluster=False)
+    say(f"Using the cluster at {connection.server}")
+    return Client(connection)
+
+
+def reporting(parser: argparse.ArgumentParser, work: Callable[[], None]) -> int:
     try:
         work()
     except (InstallError, KubeError) as error:
@@ -109,7 +122,7 @@ async def _refuse_if_not_ours(client: Client, values: Values) -> None:
     home = metadata.get("labels", {}).get(INSTALLED)
     if home not in (None, values.namespace):
         raise InstallError(f"Hedgerow is installed in namespace {quote(home)}; name that with --namespace")
-    for deployment in await client.list(DEPLOYMENTS, Query(fields=f"metadata.name={_HNC_DEPLOYMENT}")):
+    for deployment in await client.list(DEPLOYMENTS, Query(fields=f"metadata.name={predecessor.DEPLOYMENT}")):
         # A tenant may give a Deployment any name, so only the namespaces that admission trusts count.
         theirs = (values.namespace, (await reach.registered(client)).get("service", {}).get("namespace"))
         if deployment["spec"]["replicas"] and deployment["metadata"]["namespace"] in theirs:
@@ -127,16 +140,16 @@ async def _install(client: Client, values: Values, seconds: float) -> None:
                 raise InstallError(
                     f"{rollout.title(item)} is being deleted; `hedgerow uninstall` releases what holds it up"
                 )
-    await rollout.apply_and_wait(client, values, wanted, seconds, _say)
-    await removal.prune(client, values.namespace, wanted, _say)
-    _say(f"Hedgerow is running in namespace {values.namespace}.")
+    await rollout.apply_and_wait(client, values, wanted, seconds, say)
+    await removal.prune(client, values.namespace, wanted, say)
+    say(f"Hedgerow is running in namespace {values.namespace}.")
 
 
 async def _uninstall(client: Client, values: Values, seconds: float) -> None:
-    await removal.uninstall(client, values.namespace, seconds, _say)
-    _say("Hedgerow is not installed any more. Namespaces, copies, hierarchies and the CRDs are as they were.")
+    await removal.uninstall(client, values.namespace, seconds, say)
+    say("Hedgerow is not installed any more. Namespaces, copies, hierarchies and the CRDs are as they were.")
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     with suppress(BrokenPipeError):
         print(text, flush=True)

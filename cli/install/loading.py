@@ -34,7 +34,7 @@ def values_from(*layers: Json) -> Values:
     defaults = Values().model_dump(mode="json")
     merged = defaults
     for layer in layers:
-        merged = _overlay(merged, layer)
+        merged = overlay(merged, layer)
     merged = {key: value for key, value in merged.items() if key != "global"}
     try:
         values = Values.model_validate(_without_nulls(merged, Values()), by_name=False)
@@ -45,9 +45,9 @@ def values_from(*layers: Json) -> Values:
     return values
 
 
-def _overlay(base: Json, layer: Json) -> Json:
+def overlay(base: Json, layer: Json) -> Json:
     return base | {
-        key: _overlay(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        key: overlay(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in layer.items()
     }
 
@@ -108,7 +108,7 @@ def read_file(name: str) -> Json:
         if not isinstance(document, dict):
             raise InstallError(f"{quote(name)} must hold a map of values, as the chart's values.yaml does")
         _check_size(name, document)
-        layer = _overlay(layer, document)
+        layer = overlay(layer, document)
     return layer
 
 

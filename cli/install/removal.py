@@ -72,10 +72,14 @@ async def uninstall(client: Client, namespace: str, seconds: float, say: Callabl
     # The Pods keep their rights until they have gone, and a controller would put the finalizers back.
     await wait_until(stopped, f"Hedgerow's Pods in {namespace} have not stopped; run this again", seconds)
     await remove(client, found[len(first) :], say)
-    ledgers = await client.list(CONFIG_MAPS, Query(namespace, metadata_only=True))
-    await remove(client, [(CONFIG_MAPS, item) for item in ledgers if _is_ledger(item["metadata"])], say)
+    await remove(client, await ledgers(client, namespace), say)
     if released := sum([await _release(client, kind, finalizer) for kind, finalizer in _FINALIZERS.items()]):
         say(f"Took Hedgerow's finalizers off {released} objects, so that their namespaces can still be deleted")
+
+
+async def ledgers(client: Client, namespace: str) -> Found:
+    items = await client.list(CONFIG_MAPS, Query(namespace, metadata_only=True))
+    return [(CONFIG_MAPS, item) for item in items if _is_ledger(item["metadata"])]
 
 
 def _is_ledger(metadata: Json) -> bool:

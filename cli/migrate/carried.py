@@ -32,6 +32,7 @@ def carried_values(hnc: Hnc) -> Json:
         "unpropagatedLabels": flags.unpropagated_label,
         "unpropagatedAnnotations": flags.unpropagated_annotation,
         "nopropagationLabels": flags.nopropagation_label,
+        "stripOwnershipMarks": flags.strip_ownership_marks,
         "hrq": {"enabled": flags.enable_hrq, "syncInterval": f"{seconds}s", "failurePolicy": _charge_policy(hnc)},
         "suppressObjectTags": flags.suppress_object_tags,
         "rbac": {"allKinds": True, "userRoles": False},
@@ -58,7 +59,7 @@ def _network(hnc: Hnc) -> Json:
     flags, on_host = flags_of(serving), pod_of(serving).get("hostNetwork")
     # Without privileges no lower port can be opened.
     ports = {"admission": flags.webhook_server_port} if flags.webhook_server_port >= 1024 else {}
-    ports |= {"service": port["port"] for port in hnc.webhook_service.get("spec", {}).get("ports", [])[:1]}
+    ports |= {"service": hnc.webhook_service["spec"]["ports"][0]["port"]} if hnc.webhook_service else {}
     listeners = {"metrics": flags.metrics_addr, "health": flags.health_probe_bind_address}
     ports |= {name: address.port for name, address in listeners.items() if on_host and address and address.port}
     return {"ports": ports} | ({"hostNetwork": True} if on_host else {})

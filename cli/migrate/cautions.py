@@ -29,7 +29,7 @@ def cautions(hnc: Hnc) -> Iterator[str]:
     if tracked := sorted(marks & _DEPLOYERS):
         yield (
             f"{title(manager)} carries {tracked[0]}, so Helm, Argo CD or Flux may undo --apply. "
-            "Switch with the chart and --values instead. Never uninstall or prune HNC as a whole: that deletes the CRDs."
+            "Switch with the chart and --values instead. Never uninstall or prune HNC as a whole, CRDs and all."
         )
     for other in hnc.deployments[1:]:
         ours, theirs = vars(flags_of(manager)), vars(flags_of(other))

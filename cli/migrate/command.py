@@ -1,13 +1,14 @@
 """The command line of `hedgerow migrate`."""
 
 import argparse
+import asyncio
 import shlex
 import sys
 from collections.abc import Callable, Iterable
 from functools import reduce
 
 from cli.install.admission import rules_of
-from cli.install.command import cluster_parser, on_cluster, say, value_layers
+from cli.install.command import command_parser, open_cluster, reporting, say, value_layers
 from cli.install.errors import InstallError
 from cli.install.helm import to_yaml
 from cli.install.loading import overlay, values_from
@@ -37,7 +38,7 @@ Say = Callable[[str], None]
 
 def parser() -> argparse.ArgumentParser:
     summary = "Take over from HNC. Without a flag, print every write that would follow, and make none."
-    built = cluster_parser("migrate", summary, file_flag="--values-file")
+    built = command_parser("migrate", summary, file_flag="--values-file")
     modes = built.add_mutually_exclusive_group()
     modes.add_argument("--apply", action="store_true", help="make the switch, or go on with one that was interrupted")
     modes.add_argument("--rollback", action="store_true", help="hand the cluster back to HNC, likewise")
@@ -51,7 +52,16 @@ def main(arguments: list[str]) -> int:
     flags = built.parse_args(arguments)
     if flags.accept_changes and not flags.apply:
         built.error("--accept-changes goes with --apply")
-    return on_cluster(built, flags, lambda client: migrate(client, flags, say), announce=not flags.print_values)
+
+    async def run() -> None:
+        async with await open_cluster(built, flags, _note if flags.print_values else say) as client:
+            await migrate(client, flags, say)
+
+    return reporting(built, lambda: asyncio.run(run()))
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 async def migrate(client: Client, flags: argparse.Namespace, say: Say) -> None:
@@ -67,7 +77,7 @@ async def migrate(client: Client, flags: argparse.Namespace, say: Say) -> None:
         values_from(chosen)
         say(to_yaml(chosen).rstrip("\n"))
         for caution in cautions(hnc):
-            print(f"Warning: {caution}", file=sys.stderr)
+            _note(f"Warning: {caution}")
     else:
         await _take_over(client, hnc, layers, flags, say)
 

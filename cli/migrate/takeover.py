@@ -45,7 +45,8 @@ class Takeover:
     @classmethod
     async def prepare(cls, client: Client, hnc: Hnc, values: Values, snapshot: Snapshot, seconds: float) -> "Takeover":
         """Read what is there. Nothing is written until a step is taken."""
-        wanted, stored = [], {}
+        wanted = []
+        stored: dict[str, Json] = {}
         for resource, item in await resolve(client, objects(values)):
             found = await client.find(resource, item["metadata"]["name"], item["metadata"].get("namespace", ""))
             if found and "deletionTimestamp" in found["metadata"]:

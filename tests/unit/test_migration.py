@@ -76,7 +76,7 @@ def test_variables_are_expanded_as_a_kubelet_would():
     )
     assert arguments_of(deployment) == ["--enable-hrq", "a", "hnc-system", "$(A)", "$(UNSET)"]
     container_of(deployment)["envFrom"] = [{"configMapRef": {"name": "more"}}]
-    with pytest.raises(InstallError, match="cannot tell what .*UNSET"):
+    with pytest.raises(InstallError, match=r"cannot tell what .*UNSET"):
         arguments_of(deployment)
 
 
