@@ -53,6 +53,7 @@ def _node_agent(arguments: list[str]) -> int:
 
     return node_agent(arguments)
 
+
 def _migrate(arguments: list[str]) -> int:
     from cli.migrate.command import main as migrate
 

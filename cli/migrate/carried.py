@@ -19,6 +19,7 @@ def carried_values(hnc: Hnc) -> Json:
         "apiserverQpsThrottle": flags.apiserver_qps_throttle,
         "maxReconciles": flags.max_reconciles,
         "debugLogs": flags.debug_logs,
+        "resourceList": {"enabled": True} if _is_available(hnc.subtree_api) else None,
         "manager": _placement(hnc.deployments[0]),
         "webhook": _placement(hnc.deployments[-1]) | _network(hnc),
     }
@@ -38,6 +39,11 @@ def carried_values(hnc: Hnc) -> Json:
         "rbac": {"allKinds": True, "userRoles": False},
         **{key: value for key, value in optional.items() if value},
     }
+
+
+def _is_available(api: Json) -> bool:
+    conditions = api.get("status", {}).get("conditions") or ()
+    return any((each["type"], each["status"]) == ("Available", "True") for each in conditions)
 
 
 def _charge_policy(hnc: Hnc) -> str:

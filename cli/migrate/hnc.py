@@ -13,11 +13,10 @@ from cli.install.values import DEFAULT_NAMESPACE
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import VALIDATING_WEBHOOKS, Json, Resource
+from shared.api.subtree import API_SERVICE, API_SERVICES
 from shared.kube.client import Client
 from shared.predecessor import DEPLOYMENT, HA_DEPLOYMENT, manager_of
 
-API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", namespaced=False)
-_SUBTREE_API = f"{keys.VERSION}.resources.{keys.GROUP}"
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 
@@ -60,7 +59,7 @@ async def find_hnc(client: Client, namespace: str) -> Hnc:
         await find(SERVICES, keys.WEBHOOK_SERVICE),
         await find(SERVICES, f"{DEPLOYMENT}-metrics-service"),
         await find(CERTIFICATES, injected.rpartition("/")[2]),
-        await find(API_SERVICES, _SUBTREE_API),
+        await find(API_SERVICES, API_SERVICE),
     )
 
 

@@ -15,12 +15,13 @@ from cli.install.servers import WEBHOOK
 from cli.install.values import Values
 from cli.install.waiting import wait_until
 from cli.install.workloads import selector
-from cli.migrate.hnc import API_SERVICES, Hnc
+from cli.migrate.hnc import Hnc
 from cli.migrate.record import NAME, Record, read_record, write_record
 from cli.migrate.steps import Step, scale, wait_for_hnc_to_stop
 from shared.api import keys, routes
 from shared.api.registration import object_rules, with_object_rules
 from shared.api.resource import CONFIG_MAPS, CRDS, LEASES, NAMESPACES, QUOTAS, SECRETS, Json
+from shared.api.subtree import API_SERVICES
 from shared.forest.quotas import Quota, Quotas
 from shared.kube.client import Client
 from shared.ledger import MoveLedger

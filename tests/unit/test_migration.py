@@ -109,3 +109,10 @@ def test_a_second_attempt_keeps_what_the_first_recorded():
         deployment["spec"]["replicas"] = 0
     assert first.extended(hnc.deployments, []) == first
     assert first.replicas == {"hnc-controller-manager": 1, "hnc-controller-manager-ha": 3}
+
+
+@pytest.mark.parametrize("available", [True, False])
+def test_the_subtree_api_is_served_only_where_it_worked(available):
+    api = {"status": {"conditions": [{"type": "Available", "status": str(available)}]}}
+    values = values_from(carried_values(installation(Variant())._replace(subtree_api=api)))
+    assert values.resource_list.enabled is available
