@@ -180,7 +180,7 @@ def test_migrate_plans_switches_and_goes_back(cluster, node):
 
     def between_steps():
         admission_answers()
-        if node.images():
+        if cluster.get(DEPLOYMENT, MANAGER, HOME)["spec"]["replicas"]:
             assert audit.writes(user=HEDGEROW_USER) == []
 
     assert interrupt_at_each_step(cluster, ["--apply", *SMALL], between_steps) == 8
