@@ -30,10 +30,11 @@ def objects(values: Values) -> list[Json]:
     registration["metadata"] |= injection(values, NAME)
     return when(
         chosen.enabled,
-        *access(namespace),
         *when(negate(mounted), manifest(SECRETS, NAME, namespace)),
         *when(mounted, certificate(values, NAME, NAME, _ISSUED_SECRET)),
+        # First, so that it has stopped leading to HNC's extension, which checks no rights, when everybody may ask.
         service(values, NAME, _COMPONENT, {"https": PORT}),
+        *access(namespace),
         deployment(
             values,
             _COMPONENT,

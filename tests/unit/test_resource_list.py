@@ -1,5 +1,9 @@
 """What the list API and `get` decide without a cluster."""
 
+import asyncio
+import json
+from types import SimpleNamespace
+
 import click
 import pytest
 
@@ -7,9 +11,12 @@ from cli.install.objects import objects, parts
 from cli.install.values import Values
 from cli.plugin.subtree import resolve
 from cli.resource_list import parse_options
+from resourcelist import listing
+from resourcelist.app import MOST_OPEN_REQUESTS, Routes
 from resourcelist.callers import Caller, FrontProxy
 from resourcelist.entries import offered
 from resourcelist.options import LONGEST_WATCH_SECONDS, Options, Position
+from resourcelist.view import View
 from shared.api.catalogue import Catalogue, Served
 from shared.api.resource import NAMESPACES, PODS, Resource
 from shared.kube.errors import ApiError
@@ -139,3 +146,59 @@ def test_the_registration_leads_to_the_pods_and_their_certificate(cert_manager):
         assert template["spec"]["volumes"][-1]["secret"]["secretName"] == certificate["spec"]["secretName"]
         assert container["volumeMounts"][-1]["mountPath"] == str(options.pair[0].parent)
         assert [*items["APIService"]["metadata"]["annotations"].values()] == [f"n/{certificate['metadata']['name']}"]
+
+
+class Stored(View):
+    """Two namespaces of two Pods, whose spec is nested more deeply than orjson writes."""
+
+    async def members(self, **_):
+        return {"a", "b"}
+
+    async def version(self):
+        return "7"
+
+    async def read(self, namespace, params):
+        spec = json.loads("[" * 300 + "]" * 300)
+        return {"items": [{"metadata": {"namespace": namespace, "name": name}, "spec": spec} for name in "yx"]}
+
+
+def test_a_reply_that_grows_too_large_ends_its_page_or_asks_for_a_limit(monkeypatch):
+    def page(**options):
+        reply = json.loads(
+            asyncio.run(listing.answer(Stored(None, None, ANN, PODS, "a", Options(**options)), everywhere=True))
+        )
+        return ["/".join(item["metadata"].values()) for item in reply["items"]], reply["metadata"].get("continue")
+
+    assert page() == (["a/x", "a/y", "b/x", "b/y"], None)
+    monkeypatch.setattr(listing, "LARGEST_REPLY_BYTES", 1500)
+    with pytest.raises(ApiError, match="give a limit"):
+        page()
+    names, token = page(limit=500)
+    assert (names, page(limit=500, token=token)) == (["a/x", "a/y", "b/x"], (["b/y"], None))
+
+
+def test_one_users_open_requests_are_capped_and_delay_nobody_else():
+    async def scenario():
+        answering = asyncio.Event()
+
+        async def read():
+            await answering.wait()
+            return {}
+
+        routes = Routes(None, SimpleNamespace(read=read), None, lambda: FrontProxy.read(PUBLISHED))
+
+        async def status(user):
+            request = SimpleNamespace(
+                method="GET",
+                path="/apis/resources.hnc.x-k8s.io/v1alpha2",
+                headers={"X-Remote-User": user},
+                get_extra_info=lambda _: {"subject": [[("commonName", "proxy")]]},
+            )
+            return (await routes.handle(request)).status
+
+        replies = asyncio.gather(*map(status, [*["ann"] * (MOST_OPEN_REQUESTS + 1), "bob"]))
+        await asyncio.sleep(0)
+        answering.set()
+        return [*await replies, await status("ann")]
+
+    assert asyncio.run(scenario()) == [*[200] * MOST_OPEN_REQUESTS, 429, 200, 200]
