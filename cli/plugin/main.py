@@ -2,9 +2,9 @@
 
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -15,14 +15,14 @@ from cli.plugin.terminal import warn
 
 
 def main() -> NoReturn:
-    # Most of a run is spent importing, and collecting those objects, then and at exit, only adds to it.
+    # Most of a run is spent importing, and collecting those objects only adds to it.
     gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")  # Trees need it, whatever the locale says.
     code = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(code)
+    # Every line has been flushed and every connection closed, so taking the modules apart would only cost time.
+    os._exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -36,8 +36,6 @@ def run(arguments: Sequence[str]) -> int:
         warn(f"Error: {error.format_message()}")
     except OSError as error:  # Click has already dealt with a broken pipe, quietly.
         warn(f"Error: cannot write the output: {error.strerror}")
-        with suppress(OSError):
-            sys.stdout.close()  # Or Python would try the same write again as it exits.
     except click.Abort:
         return 130
     else:

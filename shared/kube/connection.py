@@ -4,7 +4,6 @@ import asyncio
 import ipaddress
 import os
 import ssl
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -184,6 +183,8 @@ def _private_file(content: bytes) -> Iterator[Path]:
             file.write(content)
             yield Path(f"/proc/self/fd/{file.fileno()}")
     else:
+        import tempfile  # It is slow to import, and the plugin must start fast.
+
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "client.pem")
             path.write_bytes(content)
