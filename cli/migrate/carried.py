@@ -37,6 +37,7 @@ def carried_values(hnc: Hnc) -> Json:
         "hrq": {"enabled": flags.enable_hrq, "syncInterval": f"{seconds}s", "failurePolicy": _charge_policy(hnc)},
         "suppressObjectTags": flags.suppress_object_tags,
         "rbac": {"allKinds": True, "userRoles": False},
+        "nodeAgent": {"enabled": False},
         **{key: value for key, value in optional.items() if value},
     }
 

@@ -13,7 +13,7 @@ from cli.install.servers import CONTROLLER
 from cli.install.waiting import wait_until
 from cli.install.workloads import APP, selector
 from cli.migrate.record import NAME, Record
-from cli.migrate.steps import Step, scale, wait_for_pods_to_go
+from cli.migrate.steps import Step, refuse_if_helm_manages, scale, wait_for_pods_to_go
 from cli.migrate.takeover import CERTIFICATE_KINDS
 from shared.api import keys
 from shared.api.names import quote
@@ -60,8 +60,7 @@ class Rollback:
         labels = selector(CONTROLLER)
         found = [pair for pair in await self._added(DEPLOYMENTS.kind) if labels.items() <= _labels(pair[1]).items()]
         for _, item in found:
-            if release := item["metadata"].get("annotations", {}).get("meta.helm.sh/release-name"):
-                raise InstallError(f"Helm manages Hedgerow now, as release {quote(release)}; go back through Helm")
+            refuse_if_helm_manages(item)
         await self._remove(found)
         await wait_for_pods_to_go(self.client, self.namespace, labels, self.seconds)
 

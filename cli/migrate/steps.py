@@ -4,8 +4,10 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from cli.install.errors import InstallError
 from cli.install.kinds import DEPLOYMENTS
 from cli.install.waiting import wait_until
+from shared.api.names import quote
 from shared.api.resource import PODS, Json
 from shared.kube.client import Client, Query
 from shared.predecessor import Replica, pods_in
@@ -14,6 +16,11 @@ from shared.predecessor import Replica, pods_in
 class Step(NamedTuple):
     title: str
     take: Callable[[], Awaitable[None]]
+
+
+def refuse_if_helm_manages(deployment: Json) -> None:
+    if release := deployment["metadata"].get("annotations", {}).get("meta.helm.sh/release-name"):
+        raise InstallError(f"Helm manages Hedgerow now, as release {quote(release)}; use Helm to change it")
 
 
 async def scale(client: Client, namespace: str, name: str, replicas: int) -> Json:

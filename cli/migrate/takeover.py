@@ -17,7 +17,7 @@ from cli.install.waiting import wait_until
 from cli.install.workloads import selector
 from cli.migrate.hnc import Hnc
 from cli.migrate.record import NAME, Record, read_record, write_record
-from cli.migrate.steps import Step, scale, wait_for_hnc_to_stop
+from cli.migrate.steps import Step, refuse_if_helm_manages, scale, wait_for_hnc_to_stop
 from shared.api import keys, routes
 from shared.api.registration import object_rules, with_object_rules
 from shared.api.resource import CONFIG_MAPS, CRDS, LEASES, NAMESPACES, QUOTAS, SECRETS, Json
@@ -101,6 +101,9 @@ class Takeover:
         return [MoveLedger(self.client, namespace).blank(), *for_quotas]
 
     async def _record(self) -> None:
+        for item in self.stored.values():
+            if item["kind"] == DEPLOYMENTS.kind:
+                refuse_if_helm_manages(item)
         replaced = [
             item
             for item in (*self.stored.values(), *self._unserved())

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from itertools import count
 
 import pytest
 import yaml
@@ -124,23 +123,30 @@ class Interruption(Exception):  # noqa: N818
     pass
 
 
-def interrupt_at_each_step(cluster, arguments, after_each):
-    """Run the command again and again, letting it take one step more each time, until it finishes."""
+def finishes(cluster, arguments, steps):
+    """Run the command, and interrupt it after so many steps."""
 
-    async def run(allowed):
-        def say(line):
-            if line.startswith(f"[{allowed + 1}/"):
-                raise Interruption
+    def say(line):
+        if line.startswith(f"[{steps + 1}/"):
+            raise Interruption
 
+    async def run():
         async with Client(await connect(cluster.plane.kubeconfig)) as client:
             await command.migrate(client, command.parser().parse_args(arguments), say)
 
-    for allowed in count(1):
-        with suppress(Interruption):
-            asyncio.run(run(allowed))
-            return allowed
+    with suppress(Interruption):
+        asyncio.run(run())
+        return True
+    return False
+
+
+def interrupt_at_each_step(cluster, arguments, after_each):
+    """Let the command take one step more each time, and count the steps that it needs."""
+    steps = 1
+    while not finishes(cluster, arguments, steps):
         after_each()
-    raise AssertionError
+        steps += 1
+    return steps
 
 
 def test_migrate_plans_switches_and_goes_back(cluster, node):
@@ -177,6 +183,10 @@ def test_migrate_plans_switches_and_goes_back(cluster, node):
     assert (refusal.returncode, "4 change(s) need consent" in refusal.stderr) == (1, True)
     assert 'update ConfigMap "shop-ci/marked": differs from the source in "shop"' in refusal.stdout
     assert [write for write in audit.writes(user="admin") if not write.resource.startswith("pods/")] == []
+
+    assert not finishes(cluster, ["--apply", *SMALL], steps=3)
+    assert finishes(cluster, ["--rollback"], steps=7)
+    assert installation() == before
 
     def between_steps():
         admission_answers()
@@ -218,3 +228,6 @@ def test_the_chart_adopts_hnc_and_waits_for_it(cluster, node, tmp_path, major, f
     node.assert_nothing_was_touched()
     assert [cluster.get(*address)["metadata"]["uid"] for address in adopted] == uids
     assert cluster.get(SECRET, "hnc-webhook-server-cert", HOME)["data"] == certificate
+    for mode in ("--apply", "--rollback"):
+        assert node.hedgerow("migrate", mode, check=False).returncode == 1
+    assert cluster.find(CONFIG_MAP, "hedgerow-migration", HOME) is None

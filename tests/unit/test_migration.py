@@ -1,9 +1,12 @@
+import asyncio
+
 import pytest
 
 from cli import flags
 from cli.install.errors import InstallError
 from cli.install.loading import values_from
 from cli.install.objects import objects
+from cli.migrate import command
 from cli.migrate.carried import carried_values
 from cli.migrate.cautions import cautions
 from cli.migrate.hnc import Hnc, arguments_of, flags_of
@@ -116,3 +119,14 @@ def test_the_subtree_api_is_served_only_where_it_worked(available):
     api = {"status": {"conditions": [{"type": "Available", "status": str(available)}]}}
     values = values_from(carried_values(installation(Variant())._replace(subtree_api=api)))
     assert values.resource_list.enabled is available
+
+
+@pytest.mark.parametrize("mode", [[], ["--apply"], ["--values"]])
+def test_an_old_server_is_refused_before_anything_else_is_asked_of_it(mode):
+    class OldServer:
+        async def request(self, method, path):
+            assert (method, path) == ("GET", "/version")
+            return {"gitVersion": "v1.29.15-eks-1"}
+
+    with pytest.raises(InstallError, match=r"needs Kubernetes 1\.30"):
+        asyncio.run(command.migrate(OldServer(), command.parser().parse_args(mode), print))
