@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from cli.install.chart import UNKNOWN_VALUES
+from cli.install.errors import InstallError
 from cli.install.kinds import DEPLOYMENTS
 from cli.install.objects import INSTALLED, objects
 from cli.install.rollout import HOOKS, kind_of, served_kinds, title
@@ -18,6 +19,7 @@ from shared.api.resource import (
     HIERARCHIES,
     NAMESPACES,
     PODS,
+    VALIDATING_WEBHOOKS,
     Json,
     Resource,
 )
@@ -62,6 +64,12 @@ async def prune(client: Client, namespace: str, wanted: Iterable[Json], say: Cal
 
 async def uninstall(client: Client, namespace: str, seconds: float, say: Callable[[str], None]) -> None:
     found = await installed(client, namespace)
+    registered = await client.find(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION, metadata_only=True)
+    if registered and INSTALLED not in registered["metadata"].get("labels", {}):
+        raise InstallError(
+            f"{title(registered | {'kind': VALIDATING_WEBHOOKS.kind})} is HNC's or that of `hedgerow dev`, so nothing "
+            "was changed; stop what serves it, and delete both webhook configurations first"
+        )
     first = [pair for pair in found if pair[0].kind in (*HOOKS, DEPLOYMENTS.kind)]
     await remove(client, first, say)
 

@@ -245,3 +245,12 @@ def test_an_installation_that_cannot_work_never_locks_the_cluster(bare_cluster):
         cluster.create(SECRET, "s", namespace, data={"k": b64encode(b"v").decode()})
     cluster.delete(NAMESPACE, cluster.name("unrelated"))
     cluster.kubectl("apply", "--server-side", "--filename=-", stdin=printed)
+
+
+def test_uninstall_leaves_alone_what_it_did_not_install(cluster):
+    p = cluster.namespace("p")
+    c = cluster.subnamespace("c", p)
+    command = [SCRIPTS / "hedgerow", "uninstall", "--kubeconfig", cluster.plane.kubeconfig]
+    assert "nothing was changed" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert cluster.get(ANCHOR, c, p)["metadata"]["finalizers"]
+    assert cluster.find(CONFIG_MAP, "hedgerow-moves", HOME)
