@@ -26,7 +26,6 @@ from tests.support.kinds import (
     NETWORK_POLICY,
     ROLE_BINDING,
     SECRET,
-    SERVICE,
     SERVICE_ACCOUNT,
     VALIDATING,
     WEBHOOK_CONFIGURATIONS,
@@ -41,6 +40,7 @@ from tests.support.waiting import eventually
 
 HOME = "hnc-system"
 ONE_EACH = ("--set", "manager.replicas=1,webhook.replicas=1")
+BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 FLOW_SCHEMA = Kind("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas")
 
 pytestmark = pytest.mark.timeout(600)
@@ -164,20 +164,22 @@ def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing
         assert not cluster.as_user(f"system:serviceaccount:{HOME}:default").can("list", NAMESPACE)
 
         # A kind without rights is refused. If it is listed all the same, it is reported, and can still be written.
-        with refused(403, "services", "rbac.kinds"):
-            cluster.set_mode(SERVICE, "Propagate")
-        cluster.unchecked.set_mode(SERVICE, "Propagate", wait=False)
-        eventually(lambda: "services" in cluster.guarded())
-        eventually(lambda: 'cannot list resource "services"' in problems(cluster) and "rbac.kinds" in problems(cluster))
+        with refused(403, BUDGET.plural, "rbac.kinds"):
+            cluster.set_mode(BUDGET, "Propagate")
+        cluster.unchecked.set_mode(BUDGET, "Propagate", wait=False)
+        eventually(lambda: BUDGET.plural in cluster.guarded())
+        eventually(
+            lambda: f'cannot list resource "{BUDGET.plural}"' in problems(cluster) and "rbac.kinds" in problems(cluster)
+        )
         for namespace in (p, other):
-            cluster.create(SERVICE, f"in-{namespace}", namespace, spec={"clusterIP": "None"})
+            cluster.create(BUDGET, f"in-{namespace}", namespace, spec={"maxUnavailable": 1})
 
         pids = node.pids()
         node.hedgerow("install", *node.settings, "--set=rbac.allKinds=true")
         assert node.pids() == pids
         assert cluster.names(NETWORK_POLICY, HOME) == []
-        assert cluster.guarded() >= {"secrets", "services"}
-        cluster.wait_for_copy(SERVICE, f"in-{p}", c)
+        assert cluster.guarded() >= {"secrets", BUDGET.plural}
+        cluster.wait_for_copy(BUDGET, f"in-{p}", c)
         eventually(lambda: problems(cluster), equals="")
 
         before = configurations(cluster)
