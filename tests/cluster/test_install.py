@@ -75,7 +75,7 @@ def test_helm_installs_upgrades_rolls_back_and_uninstalls(bare_cluster, tmp_path
 
     def helm(*arguments):
         run(*arguments, "--namespace", release_namespace)
-        eventually(lambda: not node.draining)
+        node.settle()
 
     with Node(cluster) as node:
         chart = ("hedgerow", CHART, *node.settings, *ONE_EACH, "--wait")
@@ -120,7 +120,7 @@ def test_helm_installs_upgrades_rolls_back_and_uninstalls(bare_cluster, tmp_path
         assert cluster.get(SECRET, "key", c) == copy
 
         # A webhook goes whole, although the controller owns its CA bundle.
-        helm("upgrade", *chart[:-1], "--set", "hrq.enabled=false")
+        run("upgrade", *chart[:-1], "--set", "hrq.enabled=false", "--namespace", release_namespace)
         assert "hrq.hnc.x-k8s.io" in before.keys() - maintained(cluster).keys()
 
 
@@ -198,7 +198,7 @@ def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing
         cluster.delete(NAMESPACE, doomed)
         cluster.wait_until_gone(NAMESPACE, doomed)
 
-        eventually(lambda: not node.draining)
+        node.settle()
         node.hedgerow("install", *node.settings, *ONE_EACH, "--set=rbac.allKinds=true")
         eventually(lambda: cluster.get(ANCHOR, c, p)["metadata"].get("finalizers"))
         assert cluster.ancestors(other) == [c, p]

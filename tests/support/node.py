@@ -24,10 +24,12 @@ from cli.dev.balancer import Balancer
 from cli.dev.children import Children
 from cli.dev.kubeconfig import write_kubeconfig
 from cli.dev.ports import LOOPBACK, free_port
+from cli.install.rollout import is_rolled_out
 from shared.settings import Address
 from tests.support.api import Refused
-from tests.support.kinds import SECRET, SERVICE, Kind
+from tests.support.kinds import DEPLOYMENT, SECRET, SERVICE, Kind
 from tests.support.process import SCRIPTS
+from tests.support.waiting import eventually
 
 POD = Kind("v1", "Pod", "pods")
 _PROGRAMS = {"hedgerow": [SCRIPTS / "hedgerow"], "/manager": [SCRIPTS / "hedgerow", "run"]}
@@ -89,10 +91,15 @@ class Node:
         """Give {Pod's name: process id} for the ready Pods whose names start so."""
         return {pod.name: pod.process.pid for pod in self._ready() if pod.name.startswith(prefix)}
 
-    @property
-    def draining(self):
-        """Say whether the process of some deleted Pod still runs."""
-        return any(pod.stopping for pod in list(self._pods.values()))
+    def settle(self):
+        """Wait until every Deployment has rolled out, and the processes of deleted Pods have ended."""
+
+        def settled():
+            assert all(map(is_rolled_out, self._cluster.list(DEPLOYMENT, self._namespace)))
+            running = sorted(pod.name for pod in list(self._pods.values()))
+            assert running == self._cluster.names(POD, self._namespace)
+
+        eventually(settled, timeout=120)
 
     def hedgerow(self, command, *arguments, check=True):
         """Run a command of `hedgerow` as the admin."""
