@@ -12,6 +12,7 @@ import orjson
 from cli.dev.control_plane import ControlPlane
 
 AT_ONCE = 32
+_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
 
 Json = dict[str, Any]
 
@@ -54,10 +55,13 @@ class Bare:
         await asyncio.gather(*(work() for _ in range(AT_ONCE)))
 
     @asynccontextmanager
-    async def awaiting(self, path: str, count: int, counts: Callable[[Json], bool]) -> AsyncIterator[None]:
+    async def awaiting(
+        self, path: str, count: int, counts: Callable[[Json], bool], *, metadata_only: bool = False
+    ) -> AsyncIterator[None]:
         """Watch from now, and leave the block once so many different objects have passed the test."""
         version = (await self.get(f"{path}?limit=1"))["metadata"]["resourceVersion"]
-        async with self._session.get(path, params={"watch": "true", "resourceVersion": version}) as response:
+        params, headers = {"watch": "true", "resourceVersion": version}, _METADATA_ONLY if metadata_only else {}
+        async with self._session.get(path, params=params, headers=headers) as response:
 
             async def read() -> None:
                 seen = set()
@@ -78,7 +82,7 @@ class Bare:
 async def bare_client(plane: ControlPlane) -> AsyncIterator[Bare]:
     async with aiohttp.ClientSession(
         plane.server,
-        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.folder / "ca.crt")),
+        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.folder / "ca.crt"), limit=0),
         headers={"Authorization": f"Bearer {plane.admin_token}", "Accept-Encoding": "identity"},
         timeout=aiohttp.ClientTimeout(),
         read_bufsize=1 << 20,

@@ -11,7 +11,7 @@ import psutil
 import uvloop
 
 from bench.bare import Bare, Json, bare_client
-from bench.fanout import count_writes, peak_megabytes, settle
+from bench.meters import count_writes, peak_megabytes, settle
 from bench.objects import namespace
 from cli.dev.binaries import Binaries
 from cli.dev.control_plane import ControlPlane

@@ -1,148 +1,191 @@
-"""One round: ten ConfigMaps reach every namespace of a tree, by a bare client and by Hedgerow."""
+"""Ten ConfigMaps reach every namespace of a tree, by a bare client and by Hedgerow, on fresh control planes in turn."""
 
 import asyncio
-import re
 import statistics
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import NamedTuple, Self
 
 import psutil
 
-from bench.bare import Bare, Json, bare_client
-from bench.objects import HNC, anchor, is_ok, namespace
+from bench.bare import Bare, bare_client
+from bench.meters import count_writes, cpu_seconds, peak_megabytes, settle, timed
+from bench.objects import SOURCES, config_map, config_maps, is_named, namespace
+from bench.site import Server, Site, installed
+from bench.targets import Figure, ratio
+from cli.dev.binaries import Binaries
 from cli.dev.control_plane import ControlPlane
-from tests.support.process import Hedgerow
+from cli.dev.ports import free_port
 
-FAN_OUT = 8
-SOURCES = 10
-_SAMPLES = 15
-_WRITE_COUNT = re.compile(r'^apiserver_request_total\{(.*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*)\} (\S+)$', re.M)
-# These store nothing, or are the control plane's own heartbeat.
-_NOT_A_WRITE = re.compile(r'dry_run="All"|resource="\w*reviews"|resource="leases"|subresource="token"')
+_NEW_NAMESPACES = 15
+_SOURCE_WRITES = 60
+_EXCLUDED = "kube-public"
+_REST_SECONDS = 10
 
 
 @dataclass
-class Figures:
-    fan_out_seconds: float
-    cpu_seconds: float
-    new_namespace_seconds: float
-    restart_seconds: float = 0
-    restart_writes: int = 0
-    peak_megabytes: float = 0
+class Round:
+    """Times are in seconds."""
+
+    fan_out: float = 0
+    cpu: float = 0
+    new_namespace: float = 0
+    meanwhile: float = 0
+    create_in_parent: float = 0
+    create_excluded: float = 0
+    update_in_parent: float = 0
+    update_excluded: float = 0
+    restart: float = 0
+    restart_writes: float = 0
+    rest_cpu: float = 0
+    megabytes: float = 0
+    replica_megabytes_before: float = 0
+    replica_megabytes: float = 0
+
+    @classmethod
+    def summarise(cls, rounds: list[Self]) -> Self:
+        """Take medians, but the worst of what must never happen."""
+        summary = cls(*(statistics.median(getattr(each, field.name) for each in rounds) for field in fields(cls)))
+        summary.restart_writes = max(each.restart_writes for each in rounds)
+        summary.megabytes = max(each.megabytes for each in rounds)
+        return summary
 
 
-def _config_maps(name: str) -> list[tuple[str, Json]]:
-    path = f"/api/v1/namespaces/{name}/configmaps"
-    return [(path, {"metadata": {"name": f"bench-{n}"}, "data": {"payload": "x" * 1024}}) for n in range(SOURCES)]
+class Comparison(NamedTuple):
+    size: int
+    ours: Round
+    bare: Round
+
+    def figures(self) -> list[Figure]:
+        size, ours, bare = self
+        growth = ours.replica_megabytes - ours.replica_megabytes_before
+        return [
+            ratio(f"Fan-out of {size * SOURCES} copies", ours.fan_out, bare.fan_out, 1.4),
+            ratio("Another tree's new subnamespace meanwhile, against that fan-out", ours.meanwhile, ours.fan_out, 0.15),
+            ratio(f"A new subnamespace with its {SOURCES} copies", ours.new_namespace, bare.new_namespace, 4),
+            ratio("Creating a source, against an excluded namespace", ours.create_in_parent, ours.create_excluded, 1.6),
+            ratio("Updating a source's data, likewise", ours.update_in_parent, ours.update_excluded, 1.15),
+            ratio("CPU for the fan-out", ours.cpu, bare.cpu, 2),
+            Figure("Peak memory of `hedgerow run`, in MB", ours.megabytes, 95 if size <= 500 else 200),
+            Figure("What the copies add to a webhook replica, in MB", growth, 2, f"to {ours.replica_megabytes:.0f} MB"),
+            Figure("Writes caused by a restart, and then at rest", ours.restart_writes, 0),
+            Figure("CPU at rest, in per cent of a core", 100 * ours.rest_cpu / _REST_SECONDS, 1),
+            ratio("Restart to a new subnamespace, against the bare fan-out", ours.restart, bare.fan_out, 0.6),
+        ]
 
 
-def _is_bench(item: Json) -> bool:
-    return item["metadata"]["name"].startswith("bench-")
+async def compare(binaries: Binaries, size: int, rounds: int) -> Comparison:
+    bare: list[Round] = []
+    ours: list[Round] = []
+    for number in range(1, rounds + 1):
+        for label, measure, results in (("bare client", _by_bare_client, bare), ("Hedgerow", _by_hedgerow, ours)):
+            results.append(await measure(binaries, size))
+            print(f"{size} namespaces, round {number}, {label}: fan-out in {results[-1].fan_out:.1f} s", flush=True)
+    return Comparison(size, Round.summarise(ours), Round.summarise(bare))
 
 
-async def settle(plane_children: list[psutil.Process]) -> None:
-    """Wait until the control plane has finished its own work, so that it is not timed."""
-    while True:
-        before = sum(map(_cpu, plane_children))
-        await asyncio.sleep(1)
-        if sum(map(_cpu, plane_children)) - before < 0.2:
-            return
-
-
-def _cpu(process: psutil.Process) -> float:
-    times = process.cpu_times()
-    return times.user + times.system
-
-
-async def _timed_fan_out(bare: Bare, size: int, worker: psutil.Process, writes: Awaitable[None]) -> tuple[float, float]:
-    await settle(psutil.Process().children(recursive=True))
-    async with bare.awaiting("/api/v1/configmaps", (size + 1) * SOURCES, _is_bench):
-        started, cpu = time.perf_counter(), _cpu(worker)
+async def _time_fan_out(bare: Bare, size: int, worker: psutil.Process, writes: Awaitable[object]) -> Round:
+    await settle()
+    async with bare.awaiting("/api/v1/configmaps", (size + 1) * SOURCES, is_named("bench")):
+        started, cpu = time.perf_counter(), cpu_seconds(worker)
         await writes
-    return time.perf_counter() - started, _cpu(worker) - cpu
+    return Round(fan_out=time.perf_counter() - started, cpu=cpu_seconds(worker) - cpu)
 
 
-async def _median_seconds(sample: Callable[[str], Awaitable[float]]) -> float:
-    await settle(psutil.Process().children(recursive=True))
+async def _time_new_namespaces(sample: Callable[[str], Awaitable[float]]) -> float:
+    await settle()
     times = []
-    for number in range(_SAMPLES):
+    for number in range(_NEW_NAMESPACES):
         times.append(await sample(f"late-{number}"))
         await asyncio.sleep(0.2)
     return statistics.median(times)
 
 
-async def by_bare_client(plane: ControlPlane, size: int) -> Figures:
-    async with bare_client(plane) as bare:
-        names = [f"n{number}" for number in range(size + 1)]
-        await bare.create_all(map(namespace, names))
-        writes = bare.create_all(request for name in names for request in _config_maps(name))
-        seconds, cpu = await _timed_fan_out(bare, size, psutil.Process(), writes)
-
-        async def new_namespace(name: str) -> float:
-            started = time.perf_counter()
-            await bare.create_all([namespace(name)])
-            await bare.create_all(_config_maps(name))
-            return time.perf_counter() - started
-
-        return Figures(seconds, cpu, await _median_seconds(new_namespace))
-
-
-async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
-    with Hedgerow(plane.kubeconfig) as hedgerow:
-        hedgerow.start()
+async def _by_bare_client(binaries: Binaries, size: int) -> Round:
+    with ControlPlane(binaries) as plane:
         async with bare_client(plane) as bare:
-            await grow_tree(bare, size)
 
-            async def new_subnamespace(name: str) -> float:
-                path, body = anchor(name, f"n{size}")
-                async with bare.awaiting(path, 1, lambda item: item["metadata"]["name"] == name and is_ok(item)):
-                    started = time.perf_counter()
-                    await bare.call("POST", path, body)
-                return time.perf_counter() - started
+            async def fill(name: str) -> None:
+                await bare.create_all([namespace(name)])
+                await bare.create_all(config_maps("bench", name))
 
-            writes = bare.create_all(_config_maps("n0"))
-            seconds, cpu = await _timed_fan_out(bare, size, psutil.Process(hedgerow.pid), writes)
-            figures = Figures(seconds, cpu, await _median_seconds(new_subnamespace))
-
-            await asyncio.sleep(3)
-            figures.peak_megabytes, written = peak_megabytes(hedgerow.pid), await count_writes(bare)
-            hedgerow.restart()
-            await asyncio.sleep(10)
-            caused = await count_writes(bare) - written
-            figures.restart_writes = caused.total()
-            for labels, count in caused.items():
-                print(f"The restart caused {count} of {labels}")
-            figures.peak_megabytes = max(figures.peak_megabytes, peak_megabytes(hedgerow.pid))
-
-            started = time.perf_counter()
-            hedgerow.restart()
-            await new_subnamespace("after-restart")
-            figures.restart_seconds = time.perf_counter() - started
-            return figures
+            names = [f"tree-{number}" for number in range(size + 1)]
+            await bare.create_all(map(namespace, names))
+            writes = bare.create_all(request for name in names for request in config_maps("bench", name))
+            result = await _time_fan_out(bare, size, psutil.Process(), writes)
+            result.new_namespace = await _time_new_namespaces(lambda name: timed(fill(name)))
+            return result
 
 
-async def grow_tree(bare: Bare, size: int) -> None:
-    await bare.call("PATCH", f"{HNC}/hncconfigurations/config", {"spec": {"resources": [{"resource": "configmaps"}]}})
-    await bare.create_all([namespace("n0")])
-    first = 1
-    while first <= size:
-        level = range(first, min(first * FAN_OUT, size) + 1)
-        names = {f"n{number}" for number in level}
-        path = f"{HNC}/subnamespaceanchors"
-        async with bare.awaiting(path, len(level), lambda i, names=names: i["metadata"]["name"] in names and is_ok(i)):
-            await bare.create_all(anchor(f"n{number}", f"n{(number - 1) // FAN_OUT}") for number in level)
-        first = level.stop
+async def _by_hedgerow(binaries: Binaries, size: int) -> Round:
+    async with installed(binaries) as site:
+        bare, hedgerow = site.bare, await site.start()
+        await site.propagate("configmaps")
+        leaf = (await site.grow("tree", size))[-1]
+        await site.grow("other", 1)
+        await bare.create_all(config_maps("other", "other"))
+        replica_before = await _replica_megabytes(site)
+
+        meanwhile: list[float] = []
+
+        async def write_sources() -> None:
+            await bare.create_all(config_maps("bench", "tree"))
+            await asyncio.sleep(size / 1000)  # The fan-out is then in full flow.
+            meanwhile.append(await site.add_subnamespaces([("meanwhile", "other")]))
+
+        result = await _time_fan_out(bare, size, hedgerow.process, write_sources())
+        result.meanwhile = meanwhile[0]
+        result.new_namespace = await _time_new_namespaces(lambda name: site.add_subnamespaces([(name, leaf)]))
+        await _time_source_writes(bare, result)
+        result.replica_megabytes_before, result.replica_megabytes = replica_before, await _replica_megabytes(site)
+        await _time_restarts(site, hedgerow, leaf, result)
+        return result
 
 
-async def count_writes(bare: Bare) -> Counter[str]:
-    """Count every write request that the API server has had, failed ones too."""
-    counts = _WRITE_COUNT.findall((await bare.call("GET", "/metrics")).decode())
-    return Counter({labels: int(float(count)) for labels, count in counts if not _NOT_A_WRITE.search(labels)})
+async def _replica_megabytes(site: Site) -> float:
+    replica = await site.start(("-m", "cli", "webhook"), f"--webhook-server-port={free_port()}")
+    peak = peak_megabytes(replica.process.pid)
+    replica.kill()
+    return peak
 
 
-def peak_megabytes(pid: int) -> float:
-    kibibytes = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
-    return int(kibibytes) * 1024 / 1e6
+async def _time_source_writes(bare: Bare, result: Round) -> None:
+    async def medians(write: Callable[[str, str], Awaitable[object]]) -> list[float]:
+        times: dict[str, list[float]] = {"other": [], _EXCLUDED: []}
+        for number in range(_SOURCE_WRITES):
+            for place, taken in times.items():
+                taken.append(await timed(write(f"source-{number}", place)))
+                await asyncio.sleep(0.02)  # The copy lands before the next request is timed.
+        return [statistics.median(taken) for taken in times.values()]
+
+    def update(name: str, place: str) -> Awaitable[object]:
+        path, body = config_map(name, place)
+        return bare.call("PUT", f"{path}/{name}", body | {"data": {"payload": "y" * 1024}})
+
+    post = partial(bare.call, "POST")
+    await settle()
+    result.create_in_parent, result.create_excluded = await medians(lambda *where: post(*config_map(*where)))
+    result.update_in_parent, result.update_excluded = await medians(update)
+
+
+async def _time_restarts(site: Site, hedgerow: Server, leaf: str, result: Round) -> None:
+    await asyncio.sleep(2)  # The configuration's counts follow a change by a second.
+    first_peak, written = peak_megabytes(hedgerow.process.pid), await count_writes(site.bare)
+    await hedgerow.restart()
+    await settle()
+    cpu = cpu_seconds(hedgerow.process)
+    await asyncio.sleep(_REST_SECONDS)
+    result.rest_cpu = cpu_seconds(hedgerow.process) - cpu
+    result.megabytes = max(first_peak, peak_megabytes(hedgerow.process.pid))
+    caused = await count_writes(site.bare) - written
+    result.restart_writes = caused.total()
+    for labels, count in caused.items():
+        print(f"The restart caused {count} of {labels}")
+
+    await settle()
+    started = time.perf_counter()
+    await hedgerow.restart()
+    await site.add_subnamespaces([("after-restart", leaf)])
+    result.restart = time.perf_counter() - started

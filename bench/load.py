@@ -1,0 +1,83 @@
+"""Admission while a fan-out runs, the event loop's longest turn, and the plugin's speed."""
+
+import asyncio
+import itertools
+import statistics
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.meters import count_failed_calls, settle, timed
+from bench.objects import SOURCES, anchor, config_map, config_maps, is_named, namespace
+from bench.site import Site, installed
+from bench.stalls import longest_turn
+from bench.targets import Figure, ratio
+from cli.dev.binaries import Binaries
+from tests.support.process import SCRIPTS
+
+_CLIENTS = 50
+_PLUGIN_RUNS = 15
+
+
+async def measure(binaries: Binaries, size: int) -> list[Figure]:
+    async with installed(binaries) as site:
+        hedgerow = await site.start(("-m", "bench.stalls"))
+        await site.propagate("configmaps")
+        await site.grow("other", 1)
+        figures = [await _time_plugin(site)]
+        leaf = (await site.grow("tree", size))[-1]
+        figures += await _crowd_a_fan_out(site, size)
+
+        # Every watch breaks and every kind is listed again. Then the same from nothing.
+        site.plane.stop_api_server()
+        await asyncio.to_thread(site.plane.start_api_server)
+        await site.add_subnamespaces([("after-relist", leaf)])
+        await settle()
+        await hedgerow.restart()
+        await settle()
+        turn = 1000 * longest_turn(hedgerow.log.read_text())
+        return [*figures, Figure("Longest turn of the event loop, relists included, in ms", turn, 50)]
+
+
+async def _crowd_a_fan_out(site: Site, size: int) -> list[Figure]:
+    bare, times, failures = site.bare, [], []
+
+    async def client(number: int) -> None:
+        for turn in itertools.count():
+            name = f"crowd-{number}-{turn}"
+            path, body = (config_map(name, "other"), namespace(name), anchor(name, "other"))[(number + turn) % 3]
+            started = asyncio.get_running_loop().time()
+            # A dry run is reviewed in full, and leaves the fan-out as the only other work.
+            if (status := await bare.status("POST", f"{path}?dryRun=All", body)) >= 400:
+                failures.append(status)
+            times.append(asyncio.get_running_loop().time() - started)
+
+    await settle()
+    failed_before = await count_failed_calls(bare)
+    async with asyncio.TaskGroup() as tasks:
+        async with bare.awaiting("/api/v1/configmaps", (size + 1) * SOURCES, is_named("bench")):
+            await bare.create_all(config_maps("bench", "tree"))
+            clients = [tasks.create_task(client(number)) for number in range(_CLIENTS)]
+        for each in clients:
+            each.cancel()
+    detail = f"of {len(times)}; median {statistics.median(times):.2f} s, slowest {max(times):.2f} s"
+    return [
+        Figure(f"Failed requests of {_CLIENTS} clients during a fan-out", len(failures), 0, detail),
+        Figure("Webhook calls that failed or timed out", await count_failed_calls(bare) - failed_before, 0),
+    ]
+
+
+async def _time_plugin(site: Site) -> Figure:
+    """This comes first, since on a large cluster `kubectl get ns` is the slow one."""
+
+    def run(*command: str | Path) -> Sequence[str | Path]:
+        return [*command, f"--kubeconfig={site.plane.kubeconfig}"]
+
+    plugin = run(SCRIPTS / "kubectl-hns", "describe", "other")
+    kubectl = run(site.plane.binaries.kubectl, "get", "ns", f"--cache-dir={site.plane.folder / 'kubectl'}")
+    await settle()
+    times: list[list[float]] = [[], []]
+    for _ in range(_PLUGIN_RUNS):
+        for command, taken in zip((plugin, kubectl), times, strict=True):
+            taken.append(await timed(asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)))
+    return ratio("`kubectl-hns describe`, against `kubectl get ns`", *map(statistics.median, times), 3)

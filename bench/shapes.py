@@ -1,0 +1,166 @@
+"""Awkward trees and objects, each at a quarter of its size and in full, to show that cost follows the writes."""
+
+import asyncio
+import base64
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import NamedTuple
+
+from bench.bare import Json
+from bench.meters import count_writes, cpu_seconds, peak_megabytes, settle
+from bench.objects import HNC, SOURCES, config_maps, is_named, namespace
+from bench.site import Site, installed
+from bench.targets import Figure
+from cli.dev.binaries import Binaries
+
+# Room for noise. Cost that grew with the square of the size would show as 4.
+_MOST_GROWTH = 1.5
+_NOISE_MEGABYTES = 4
+_GROUP = "bench.test"
+
+Meter = Callable[[], AbstractAsyncContextManager[None]]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    writes: int
+    megabytes: float  # Added to the peak of an empty cluster.
+
+
+async def _chain(site: Site, size: int, meter: Meter) -> None:
+    await site.propagate("configmaps")
+    async with meter():
+        await site.grow("chain", size, fan_out=1)
+        await _spread(site, "chain", size)
+
+
+async def _children(site: Site, size: int, meter: Meter) -> None:
+    async with meter():
+        await site.grow("wide", size, fan_out=size)
+
+
+async def _move(site: Site, size: int, meter: Meter) -> None:
+    await site.propagate("configmaps")
+    await site.grow("tree", size - 1)
+    await site.bare.create_all([namespace("new-home")])
+    await site.bare.create_all(config_maps("bench", "new-home"))
+    async with (
+        meter(),
+        site.bare.awaiting("/api/v1/configmaps", size * SOURCES, is_named("bench")),
+        site.bare.awaiting("/api/v1/namespaces", size, lambda item: _has_ancestor(item, "new-home")),
+    ):
+        path = f"{HNC}/namespaces/tree/hierarchyconfigurations/hierarchy"
+        await site.bare.call("PATCH", path, {"spec": {"parent": "new-home"}})
+
+
+async def _large_secrets(site: Site, size: int, meter: Meter) -> None:
+    await site.propagate("secrets")
+    await site.grow("tree", size)
+    async with meter(), site.bare.awaiting("/api/v1/secrets", 2 * (size + 1), is_named("bench"), metadata_only=True):
+        await site.bare.create_all(_secret(f"bench-{number}", "tree", 1 << 20) for number in range(2))
+
+
+async def _kinds(site: Site, size: int, meter: Meter) -> None:
+    plurals = [f"thing{number}s" for number in range(size)]
+    await site.bare.create_all(map(_definition, plurals))
+    await site.grow("tree", 100)
+    await settle()
+    await site.propagate(*(f"{plural}.{_GROUP}" for plural in plurals))
+
+    async def spread(plural: str) -> None:
+        body = {"apiVersion": f"{_GROUP}/v1", "kind": plural.title(), "metadata": {"name": "bench-0"}, "spec": {}}
+        async with site.bare.awaiting(f"/apis/{_GROUP}/v1/{plural}", 101, is_named("bench")):
+            await site.bare.call("POST", f"/apis/{_GROUP}/v1/namespaces/tree/{plural}", body)
+
+    async with meter():
+        await asyncio.gather(*map(spread, plurals))
+
+
+SHAPES = {
+    "chain": ("A chain {} deep, with ten ConfigMaps", 200, _chain),
+    "children": ("One parent with {} children", 2000, _children),
+    "move": ("Moving a subtree of {} under ten ConfigMaps", 500, _move),
+    "secrets": ("Two Secrets of 1 MiB reach {} namespaces", 100, _large_secrets),
+    "kinds": ("{} kinds reach 100 namespaces", 30, _kinds),
+}
+
+
+async def measure(binaries: Binaries, name: str) -> list[Figure]:
+    label, size, _ = SHAPES[name]
+    small, full = await _cost(binaries, name, size // 4), await _cost(binaries, name, size)
+    more = full.writes / small.writes
+    allowed = max(small.megabytes, _NOISE_MEGABYTES) * more
+    return [
+        Figure(label.format(size) + ": seconds", full.seconds, None, f"{full.writes} writes, {full.cpu:.1f} s of CPU"),
+        Figure("  Time per write, against a quarter of the size", full.seconds / small.seconds / more, _MOST_GROWTH),
+        Figure("  Memory added, in MB", full.megabytes, round(allowed), f"{small.megabytes:.1f} at a quarter"),
+    ]
+
+
+async def _cost(binaries: Binaries, name: str, size: int) -> Cost:
+    async with installed(binaries) as site:
+        process = (await site.start()).process
+        empty, costs = peak_megabytes(process.pid), []
+
+        @asynccontextmanager
+        async def meter() -> AsyncIterator[None]:
+            await settle()
+            written, cpu, started = await count_writes(site.bare), cpu_seconds(process), time.perf_counter()
+            yield
+            seconds, cpu = time.perf_counter() - started, cpu_seconds(process) - cpu
+            writes = (await count_writes(site.bare) - written).total()
+            costs.append(Cost(seconds, cpu, writes, peak_megabytes(process.pid) - empty))
+
+        await SHAPES[name][2](site, size, meter)
+        return costs[0]
+
+
+async def measure_bystanders(binaries: Binaries, count: int = 5000) -> list[Figure]:
+    """Large Secrets of a kind that propagates, but outside any tree."""
+    async with installed(binaries) as site:
+        hedgerow = await site.start()
+        await site.propagate("secrets")
+        await site.bare.create_all([namespace("alone")])
+        await settle()
+        empty = peak_megabytes(hedgerow.process.pid)
+        await site.bare.create_all(_secret(f"s-{number}", "alone", 100 << 10) for number in range(count))
+        await settle()
+        await asyncio.sleep(2)
+        first_peak, written = peak_megabytes(hedgerow.process.pid), await count_writes(site.bare)
+        await hedgerow.restart()
+        await settle()
+        await asyncio.sleep(5)
+        added = max(first_peak, peak_megabytes(hedgerow.process.pid)) - empty
+        return [
+            Figure(f"{count} Secrets of 100 KiB outside any tree: memory added, in MB", added, 25),
+            Figure("  Writes after a restart", (await count_writes(site.bare) - written).total(), 0),
+        ]
+
+
+async def _spread(site: Site, root: str, size: int) -> None:
+    async with site.bare.awaiting("/api/v1/configmaps", (size + 1) * SOURCES, is_named("bench")):
+        await site.bare.create_all(config_maps("bench", root))
+
+
+def _has_ancestor(item: Json, name: str) -> bool:
+    return item["metadata"].get("labels", {}).get(f"{name}.tree.hnc.x-k8s.io/depth", "0") != "0"
+
+
+def _secret(name: str, place: str, size: int) -> tuple[str, Json]:
+    data = {"payload": base64.b64encode(os.urandom(size)).decode()}
+    return f"/api/v1/namespaces/{place}/secrets", {"metadata": {"name": name}, "data": data}
+
+
+def _definition(plural: str) -> tuple[str, Json]:
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": _GROUP,
+        "scope": "Namespaced",
+        "names": {"plural": plural, "kind": plural.title(), "singular": plural[:-1]},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    body = {"metadata": {"name": f"{plural}.{_GROUP}"}, "spec": spec}
+    return "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", body

@@ -1,0 +1,110 @@
+"""A fresh control plane with `hedgerow run` on it, under the shipped flags and with every webhook in force."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from itertools import groupby
+
+import aiohttp
+import psutil
+
+from bench.bare import Bare, bare_client
+from bench.objects import HNC, anchor, is_ok, namespace
+from cli.dev.binaries import Binaries
+from cli.dev.children import Children, last_words
+from cli.dev.control_plane import ControlPlane
+from cli.dev.identity import Identity
+from cli.dev.options import parse_options
+from cli.dev.ports import LOOPBACK, free_port
+from shared.kube.client import Client
+from shared.kube.connection import NO_OVERRIDES, connect
+from shared.kube.kubeconfig import load_profile
+from tests.support.process import Hedgerow
+
+RUN = ("-m", "cli", "run")
+
+
+class Server:
+    """One Hedgerow process."""
+
+    def __init__(self, children: Children, command: Sequence[str]) -> None:
+        self._children = children
+        self._health = f"{LOOPBACK}:{free_port()}"
+        self._command = [*command, f"--health-probe-bind-address={self._health}"]
+        self.log = children.folder / f"{self._health}.log"
+
+    async def start(self) -> None:
+        self._child = self._children.start(self._command, self.log)
+        self.process = psutil.Process(self._child.pid)
+        async with aiohttp.ClientSession(raise_for_status=True) as http:
+            while self._child.poll() is None:
+                try:
+                    async with http.get(f"http://{self._health}/readyz"):
+                        return
+                except aiohttp.ClientError:
+                    await asyncio.sleep(0.05)
+        raise RuntimeError(f"Hedgerow stopped while starting:\n{last_words(self.log)}")
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait()
+
+    async def restart(self) -> None:
+        self.kill()
+        await self.start()
+
+
+class Site:
+    def __init__(self, plane: ControlPlane, bare: Bare, children: Children, flags: list[str]) -> None:
+        self.plane = plane
+        self.bare = bare
+        self._children = children
+        self._flags = flags
+
+    async def start(self, program: Sequence[str] = RUN, *flags: str) -> Server:
+        metrics = f"--metrics-addr={LOOPBACK}:{free_port()}"
+        server = Server(self._children, [sys.executable, *program, *self._flags, metrics, *flags])
+        await server.start()
+        return server
+
+    async def propagate(self, *resources: str) -> None:
+        entries = [dict(zip(("resource", "group"), name.split(".", 1), strict=False)) for name in resources]
+        await self.bare.call("PATCH", f"{HNC}/hncconfigurations/config", {"spec": {"resources": entries}})
+
+    async def grow(self, root: str, size: int, fan_out: int = 8) -> list[str]:
+        """Make a root with so many descendants, level by level, and give all their names from the top down."""
+        names, depths = [root, *(f"{root}-{number}" for number in range(1, size + 1))], [0]
+        for number in range(1, size + 1):
+            depths.append(depths[(number - 1) // fan_out] + 1)
+        await self.bare.create_all([namespace(root)])
+        for _, level in groupby(range(1, size + 1), depths.__getitem__):
+            await self.add_subnamespaces((names[number], names[(number - 1) // fan_out]) for number in level)
+        return names
+
+    async def add_subnamespaces(self, pairs: Iterable[tuple[str, str]]) -> float:
+        """Create anchors, each given by name and parent, and say how long it takes until all are `Ok`."""
+        parents = dict(pairs)
+        requests = [anchor(name, parent) for name, parent in parents.items()]
+        path = requests[0][0] if len(set(parents.values())) == 1 else f"{HNC}/subnamespaceanchors"
+        async with self.bare.awaiting(path, len(parents), lambda i: i["metadata"]["name"] in parents and is_ok(i)):
+            started = time.perf_counter()
+            await self.bare.create_all(requests)
+        return time.perf_counter() - started
+
+
+@asynccontextmanager
+async def installed(binaries: Binaries) -> AsyncIterator[Site]:
+    with ControlPlane(binaries) as plane, Children() as children:
+        port = f"--webhook-server-port={free_port()}"
+        with Hedgerow(plane.kubeconfig, [port]) as installer:
+            installer.start()
+        options = parse_options(["--empty", port])
+        cluster = load_profile(plane.kubeconfig, NO_OVERRIDES, prefer_in_cluster=False).cluster
+        async with Client(await connect(plane.kubeconfig)) as admin:
+            identity = Identity(admin, cluster, options.settings.namespace, children.folder)
+            await identity.renew()
+        flags = [*options.replica_flags, f"--kubeconfig={identity.kubeconfig}", f"--webhook-bind-address={LOOPBACK}"]
+        async with bare_client(plane) as bare:
+            yield Site(plane, bare, children, flags)
