@@ -1,0 +1,40 @@
+"""The fan-out at several sizes, and a plot of time and memory against size."""
+
+from pathlib import Path
+
+from bench.fanout import Comparison
+from bench.targets import Figure, ratio
+
+SIZES = (500, 2000, 5000)
+
+
+def figures(comparisons: list[Comparison]) -> list[Figure]:
+    small, large = comparisons[0], comparisons[-1]
+    label = f"A new subnamespace, against one at {small.size} namespaces"
+    return [*large.figures(), ratio(label, large.ours.new_namespace, small.ours.new_namespace, 1.5)]
+
+
+def plot(comparisons: list[Comparison], path: Path) -> None:
+    import matplotlib as mpl
+    from matplotlib.figure import Figure as Canvas
+
+    panels = {
+        "Seconds": {
+            "Fan-out, Hedgerow": [each.ours.fan_out for each in comparisons],
+            "Fan-out, bare client": [each.bare.fan_out for each in comparisons],
+            "Restart": [each.ours.restart for each in comparisons],
+        },
+        "Peak memory, MB": {
+            "hedgerow run": [each.ours.megabytes for each in comparisons],
+            "A webhook replica": [each.ours.replica_megabytes for each in comparisons],
+        },
+    }
+    canvas = Canvas(figsize=(9, 3.2), layout="constrained")
+    for axes, (unit, lines) in zip(canvas.subplots(1, 2), panels.items(), strict=True):
+        for (label, values), marker in zip(lines.items(), "os^", strict=False):
+            axes.plot([each.size for each in comparisons], values, marker=marker, label=label)
+        axes.set(xlabel="Namespaces, with ten copies each", ylabel=unit, xlim=0, ylim=0)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "hedgerow"}):
+        canvas.savefig(path, metadata={"Date": None, "Creator": None})
