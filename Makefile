@@ -30,6 +30,7 @@ generate: .venv/.runtime ## Rewrite the generated files
 	$(BIN)/python -m cli.install.generate manifests
 
 bench: .venv/.tools ## Measure speed and memory on a local control plane
+	@$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench $(ARGS)
 
 chaos: .venv/.tools ## Run the chaos test at length. SEEDS and ROUNDS say how long.

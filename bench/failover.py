@@ -6,7 +6,7 @@ import time
 import uvloop
 
 from bench.bare import bare_client
-from bench.fanout import grow_tree
+from bench.trees import grow
 from cli.dev.binaries import Binaries
 from cli.dev.control_plane import ControlPlane
 from tests.support.cluster import Cluster
@@ -43,7 +43,7 @@ def measure(binaries: Binaries, size: int, rounds: int) -> int:
 
 async def _grow(plane: ControlPlane, size: int) -> None:
     async with bare_client(plane) as bare:
-        await grow_tree(bare, size)
+        await grow(bare, "n0", size)
 
 
 def _leads(replica: Replica) -> bool:

@@ -15,6 +15,7 @@ from bench.meters import count_writes, cpu_seconds, peak_megabytes, settle, time
 from bench.objects import SOURCES, config_map, config_maps, is_named, namespace
 from bench.site import Server, Site, installed
 from bench.targets import Figure, ratio
+from bench.trees import add_subnamespaces, grow, propagate
 from cli.dev.binaries import Binaries
 from cli.dev.control_plane import ControlPlane
 from cli.dev.ports import free_port
@@ -63,7 +64,9 @@ class Comparison(NamedTuple):
         growth = ours.replica_megabytes - ours.replica_megabytes_before
         return [
             ratio(f"Fan-out of {size * SOURCES} copies", ours.fan_out, bare.fan_out, 1.4),
-            ratio("Another tree's new subnamespace meanwhile, against that fan-out", ours.meanwhile, ours.fan_out, 0.15),
+            ratio(
+                "Another tree's new subnamespace meanwhile, against that fan-out", ours.meanwhile, ours.fan_out, 0.15
+            ),
             ratio(f"A new subnamespace with its {SOURCES} copies", ours.new_namespace, bare.new_namespace, 4),
             ratio("Creating a source, against an excluded namespace", ours.create_in_parent, ours.create_excluded, 1.6),
             ratio("Updating a source's data, likewise", ours.update_in_parent, ours.update_excluded, 1.15),
@@ -122,9 +125,9 @@ async def _by_bare_client(binaries: Binaries, size: int) -> Round:
 async def _by_hedgerow(binaries: Binaries, size: int) -> Round:
     async with installed(binaries) as site:
         bare, hedgerow = site.bare, await site.start()
-        await site.propagate("configmaps")
-        leaf = (await site.grow("tree", size))[-1]
-        await site.grow("other", 1)
+        await propagate(site.bare, "configmaps")
+        leaf = (await grow(site.bare, "tree", size))[-1]
+        await grow(site.bare, "other", 1)
         await bare.create_all(config_maps("other", "other"))
         replica_before = await _replica_megabytes(site)
 
@@ -133,11 +136,11 @@ async def _by_hedgerow(binaries: Binaries, size: int) -> Round:
         async def write_sources() -> None:
             await bare.create_all(config_maps("bench", "tree"))
             await asyncio.sleep(size / 1000)  # The fan-out is then in full flow.
-            meanwhile.append(await site.add_subnamespaces([("meanwhile", "other")]))
+            meanwhile.append(await add_subnamespaces(site.bare, [("meanwhile", "other")]))
 
         result = await _time_fan_out(bare, size, hedgerow.process, write_sources())
         result.meanwhile = meanwhile[0]
-        result.new_namespace = await _time_new_namespaces(lambda name: site.add_subnamespaces([(name, leaf)]))
+        result.new_namespace = await _time_new_namespaces(lambda name: add_subnamespaces(site.bare, [(name, leaf)]))
         await _time_source_writes(bare, result)
         result.replica_megabytes_before, result.replica_megabytes = replica_before, await _replica_megabytes(site)
         await _time_restarts(site, hedgerow, leaf, result)
@@ -187,5 +190,5 @@ async def _time_restarts(site: Site, hedgerow: Server, leaf: str, result: Round)
     await settle()
     started = time.perf_counter()
     await hedgerow.restart()
-    await site.add_subnamespaces([("after-restart", leaf)])
+    await add_subnamespaces(site.bare, [("after-restart", leaf)])
     result.restart = time.perf_counter() - started

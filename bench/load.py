@@ -1,37 +1,32 @@
-"""Admission while a fan-out runs, the event loop's longest turn, and the plugin's speed."""
+"""Admission while a fan-out runs, and the event loop's longest turn."""
 
 import asyncio
 import itertools
 import statistics
-import subprocess
-from collections.abc import Sequence
-from pathlib import Path
 
-from bench.meters import count_failed_calls, settle, timed
+from bench.meters import count_failed_calls, settle
 from bench.objects import SOURCES, anchor, config_map, config_maps, is_named, namespace
 from bench.site import Site, installed
 from bench.stalls import longest_turn
-from bench.targets import Figure, ratio
+from bench.targets import Figure
+from bench.trees import add_subnamespaces, grow, propagate
 from cli.dev.binaries import Binaries
-from tests.support.process import SCRIPTS
 
 _CLIENTS = 50
-_PLUGIN_RUNS = 15
 
 
 async def measure(binaries: Binaries, size: int) -> list[Figure]:
     async with installed(binaries) as site:
         hedgerow = await site.start(("-m", "bench.stalls"))
-        await site.propagate("configmaps")
-        await site.grow("other", 1)
-        figures = [await _time_plugin(site)]
-        leaf = (await site.grow("tree", size))[-1]
-        figures += await _crowd_a_fan_out(site, size)
+        await propagate(site.bare, "configmaps")
+        await grow(site.bare, "other", 1)
+        leaf = (await grow(site.bare, "tree", size))[-1]
+        figures = await _crowd_a_fan_out(site, size)
 
         # Every watch breaks and every kind is listed again. Then the same from nothing.
         site.plane.stop_api_server()
         await asyncio.to_thread(site.plane.start_api_server)
-        await site.add_subnamespaces([("after-relist", leaf)])
+        await add_subnamespaces(site.bare, [("after-relist", leaf)])
         await settle()
         await hedgerow.restart()
         await settle()
@@ -65,19 +60,3 @@ async def _crowd_a_fan_out(site: Site, size: int) -> list[Figure]:
         Figure(f"Failed requests of {_CLIENTS} clients during a fan-out", len(failures), 0, detail),
         Figure("Webhook calls that failed or timed out", await count_failed_calls(bare) - failed_before, 0),
     ]
-
-
-async def _time_plugin(site: Site) -> Figure:
-    """This comes first, since on a large cluster `kubectl get ns` is the slow one."""
-
-    def run(*command: str | Path) -> Sequence[str | Path]:
-        return [*command, f"--kubeconfig={site.plane.kubeconfig}"]
-
-    plugin = run(SCRIPTS / "kubectl-hns", "describe", "other")
-    kubectl = run(site.plane.binaries.kubectl, "get", "ns", f"--cache-dir={site.plane.folder / 'kubectl'}")
-    await settle()
-    times: list[list[float]] = [[], []]
-    for _ in range(_PLUGIN_RUNS):
-        for command, taken in zip((plugin, kubectl), times, strict=True):
-            taken.append(await timed(asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)))
-    return ratio("`kubectl-hns describe`, against `kubectl get ns`", *map(statistics.median, times), 3)

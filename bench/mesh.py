@@ -12,7 +12,7 @@ import psutil
 import uvloop
 
 from bench.bare import bare_client
-from bench.fanout import peak_megabytes
+from bench.meters import peak_megabytes
 from cli.dev.binaries import Binaries
 from cli.dev.control_plane import ControlPlane
 from cli.dev.ports import LOOPBACK

@@ -10,6 +10,8 @@ SIZES = (500, 2000, 5000)
 
 def figures(comparisons: list[Comparison]) -> list[Figure]:
     small, large = comparisons[0], comparisons[-1]
+    if small is large:
+        return small.figures()
     label = f"A new subnamespace, against one at {small.size} namespaces"
     return [*large.figures(), ratio(label, large.ours.new_namespace, small.ours.new_namespace, 1.5)]
 

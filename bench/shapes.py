@@ -13,6 +13,7 @@ from bench.meters import count_writes, cpu_seconds, peak_megabytes, settle
 from bench.objects import HNC, SOURCES, config_maps, is_named, namespace
 from bench.site import Site, installed
 from bench.targets import Figure
+from bench.trees import grow, propagate
 from cli.dev.binaries import Binaries
 
 # Room for noise. Cost that grew with the square of the size would show as 4.
@@ -31,20 +32,20 @@ class Cost(NamedTuple):
 
 
 async def _chain(site: Site, size: int, meter: Meter) -> None:
-    await site.propagate("configmaps")
+    await propagate(site.bare, "configmaps")
     async with meter():
-        await site.grow("chain", size, fan_out=1)
+        await grow(site.bare, "chain", size, fan_out=1)
         await _spread(site, "chain", size)
 
 
 async def _children(site: Site, size: int, meter: Meter) -> None:
     async with meter():
-        await site.grow("wide", size, fan_out=size)
+        await grow(site.bare, "wide", size, fan_out=size)
 
 
 async def _move(site: Site, size: int, meter: Meter) -> None:
-    await site.propagate("configmaps")
-    await site.grow("tree", size - 1)
+    await propagate(site.bare, "configmaps")
+    await grow(site.bare, "tree", size - 1)
     await site.bare.create_all([namespace("new-home")])
     await site.bare.create_all(config_maps("bench", "new-home"))
     async with (
@@ -57,8 +58,8 @@ async def _move(site: Site, size: int, meter: Meter) -> None:
 
 
 async def _large_secrets(site: Site, size: int, meter: Meter) -> None:
-    await site.propagate("secrets")
-    await site.grow("tree", size)
+    await propagate(site.bare, "secrets")
+    await grow(site.bare, "tree", size)
     async with meter(), site.bare.awaiting("/api/v1/secrets", 2 * (size + 1), is_named("bench"), metadata_only=True):
         await site.bare.create_all(_secret(f"bench-{number}", "tree", 1 << 20) for number in range(2))
 
@@ -66,9 +67,9 @@ async def _large_secrets(site: Site, size: int, meter: Meter) -> None:
 async def _kinds(site: Site, size: int, meter: Meter) -> None:
     plurals = [f"thing{number}s" for number in range(size)]
     await site.bare.create_all(map(_definition, plurals))
-    await site.grow("tree", 100)
+    await grow(site.bare, "tree", 100)
     await settle()
-    await site.propagate(*(f"{plural}.{_GROUP}" for plural in plurals))
+    await propagate(site.bare, *(f"{plural}.{_GROUP}" for plural in plurals))
 
     async def spread(plural: str) -> None:
         body = {"apiVersion": f"{_GROUP}/v1", "kind": plural.title(), "metadata": {"name": "bench-0"}, "spec": {}}
@@ -79,17 +80,20 @@ async def _kinds(site: Site, size: int, meter: Meter) -> None:
         await asyncio.gather(*map(spread, plurals))
 
 
-SHAPES = {
+_SHAPES = {
     "chain": ("A chain {} deep, with ten ConfigMaps", 200, _chain),
     "children": ("One parent with {} children", 2000, _children),
     "move": ("Moving a subtree of {} under ten ConfigMaps", 500, _move),
     "secrets": ("Two Secrets of 1 MiB reach {} namespaces", 100, _large_secrets),
     "kinds": ("{} kinds reach 100 namespaces", 30, _kinds),
 }
+NAMES = (*_SHAPES, "bystanders")
 
 
 async def measure(binaries: Binaries, name: str) -> list[Figure]:
-    label, size, _ = SHAPES[name]
+    if name not in _SHAPES:
+        return await _measure_bystanders(binaries)
+    label, size, _ = _SHAPES[name]
     small, full = await _cost(binaries, name, size // 4), await _cost(binaries, name, size)
     more = full.writes / small.writes
     allowed = max(small.megabytes, _NOISE_MEGABYTES) * more
@@ -114,15 +118,15 @@ async def _cost(binaries: Binaries, name: str, size: int) -> Cost:
             writes = (await count_writes(site.bare) - written).total()
             costs.append(Cost(seconds, cpu, writes, peak_megabytes(process.pid) - empty))
 
-        await SHAPES[name][2](site, size, meter)
+        await _SHAPES[name][2](site, size, meter)
         return costs[0]
 
 
-async def measure_bystanders(binaries: Binaries, count: int = 5000) -> list[Figure]:
+async def _measure_bystanders(binaries: Binaries, count: int = 5000) -> list[Figure]:
     """Large Secrets of a kind that propagates, but outside any tree."""
     async with installed(binaries) as site:
         hedgerow = await site.start()
-        await site.propagate("secrets")
+        await propagate(site.bare, "secrets")
         await site.bare.create_all([namespace("alone")])
         await settle()
         empty = peak_megabytes(hedgerow.process.pid)

@@ -2,16 +2,13 @@
 
 import asyncio
 import sys
-import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from itertools import groupby
 
 import aiohttp
 import psutil
 
 from bench.bare import Bare, bare_client
-from bench.objects import HNC, anchor, is_ok, namespace
 from cli.dev.binaries import Binaries
 from cli.dev.children import Children, last_words
 from cli.dev.control_plane import ControlPlane
@@ -68,30 +65,6 @@ class Site:
         server = Server(self._children, [sys.executable, *program, *self._flags, metrics, *flags])
         await server.start()
         return server
-
-    async def propagate(self, *resources: str) -> None:
-        entries = [dict(zip(("resource", "group"), name.split(".", 1), strict=False)) for name in resources]
-        await self.bare.call("PATCH", f"{HNC}/hncconfigurations/config", {"spec": {"resources": entries}})
-
-    async def grow(self, root: str, size: int, fan_out: int = 8) -> list[str]:
-        """Make a root with so many descendants, level by level, and give all their names from the top down."""
-        names, depths = [root, *(f"{root}-{number}" for number in range(1, size + 1))], [0]
-        for number in range(1, size + 1):
-            depths.append(depths[(number - 1) // fan_out] + 1)
-        await self.bare.create_all([namespace(root)])
-        for _, level in groupby(range(1, size + 1), depths.__getitem__):
-            await self.add_subnamespaces((names[number], names[(number - 1) // fan_out]) for number in level)
-        return names
-
-    async def add_subnamespaces(self, pairs: Iterable[tuple[str, str]]) -> float:
-        """Create anchors, each given by name and parent, and say how long it takes until all are `Ok`."""
-        parents = dict(pairs)
-        requests = [anchor(name, parent) for name, parent in parents.items()]
-        path = requests[0][0] if len(set(parents.values())) == 1 else f"{HNC}/subnamespaceanchors"
-        async with self.bare.awaiting(path, len(parents), lambda i: i["metadata"]["name"] in parents and is_ok(i)):
-            started = time.perf_counter()
-            await self.bare.create_all(requests)
-        return time.perf_counter() - started
 
 
 @asynccontextmanager
