@@ -8,15 +8,15 @@ ROUNDS ?= 5
 BIN := .venv/bin
 
 .DEFAULT_GOAL := help
-.PHONY: help run test check generate bench chaos
+.PHONY: help run test check generate bench chaos bytecode
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 16
 
-run: .venv/.runtime ## Start a local control plane, Hedgerow and a demo
+run: .venv/.runtime bytecode ## Start a local control plane, Hedgerow and a demo
 	@exec $(BIN)/hedgerow dev $(ARGS)
 
-test: .venv/.tools ## Run the tests, those on a real control plane included
+test: .venv/.tools bytecode ## Run the tests, those on a real control plane included
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 check: .venv/.tools ## Lint, check types and layers, and look for drift in generated files
@@ -29,12 +29,16 @@ check: .venv/.tools ## Lint, check types and layers, and look for drift in gener
 generate: .venv/.runtime ## Rewrite the generated files
 	$(BIN)/python -m cli.install.generate manifests
 
-bench: .venv/.tools ## Measure speed and memory on a local control plane
+bench: .venv/.tools bytecode ## Measure speed and memory on a local control plane
 	@$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench $(ARGS)
 
 chaos: .venv/.tools ## Run the chaos test at length. SEEDS and ROUNDS say how long.
 	CHAOS_SEEDS="$(SEEDS)" CHAOS_ROUNDS="$(ROUNDS)" $(BIN)/pytest --timeout 0 tests/cluster/test_chaos.py $(ARGS)
+
+# As an installed copy has it. Where Python may not write it, every process would compile the source again.
+bytecode: | $(BIN)/pip
+	@$(BIN)/python -m compileall -q certs cli controller manifests resourcelist shared webhook
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Hedgerow needs Python 3.11 or later. Name one with `make PYTHON=...`.")'

@@ -64,9 +64,7 @@ class Comparison(NamedTuple):
         growth = ours.replica_megabytes - ours.replica_megabytes_before
         return [
             ratio(f"Fan-out of {size * SOURCES} copies", ours.fan_out, bare.fan_out, 1.4),
-            ratio(
-                "Another tree's new subnamespace meanwhile, against that fan-out", ours.meanwhile, ours.fan_out, 0.15
-            ),
+            ratio("Another tree's new subnamespace meanwhile, against that", ours.meanwhile, ours.fan_out, 0.15),
             ratio(f"A new subnamespace with its {SOURCES} copies", ours.new_namespace, bare.new_namespace, 4),
             ratio("Creating a source, against an excluded namespace", ours.create_in_parent, ours.create_excluded, 1.6),
             ratio("Updating a source's data, likewise", ours.update_in_parent, ours.update_excluded, 1.15),

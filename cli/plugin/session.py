@@ -14,7 +14,6 @@ from cli.plugin.terminal import warn
 from shared.api.resource import Json, Resource
 from shared.kube.client import Client, path_of
 from shared.kube.connection import connect
-from shared.kube.direct import BriefClient
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.kubeconfig import Overrides
 
@@ -37,7 +36,7 @@ def run_in_session(action: Callable[[Session], Awaitable[None]], flags: dict[str
             connection = await connect(path, Overrides(**flags), prefer_in_cluster=False)
         # The retries are only those that a busy server asks for, with 429.
         on_warning = None if quiet else _pass_on
-        async with BriefClient(connection, timeout=timeout or FOREVER, retries=3, on_warning=on_warning) as client:
+        async with Client(connection, timeout=timeout or FOREVER, retries=3, on_warning=on_warning) as client:
             await action(Session(client, connection.namespace))
 
     asyncio.run(run())

@@ -3,11 +3,10 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import quote, urlencode
 
 import orjson
@@ -17,15 +16,13 @@ from shared.kube import vitals
 from shared.kube.connection import Connection
 from shared.kube.decoding import loads
 from shared.kube.errors import ApiError, Unreachable
-
-if TYPE_CHECKING:  # It is imported on first use, which most of the plugin's commands never come to.
-    import aiohttp
+from shared.kube.link import Link
+from shared.kube.pool import Pool
 
 JSON = "application/json"
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 TABLE = f"{JSON};as=Table;g=meta.k8s.io;v=v1"
-COMMON_HEADERS = {"User-Agent": "hedgerow", "Accept-Encoding": "identity"}
 _DRY_RUN = {"dryRun": "All"}
 _PAGE_BYTES = 1 << 20
 _PAGE_ITEMS = 500
@@ -57,7 +54,7 @@ EVERYTHING = Query()
 
 class Reply(NamedTuple):
     code: int
-    headers: Mapping[str, str]
+    headers: Mapping[str, str]  # Their names are in lower case.
     body: bytes
 
 
@@ -74,6 +71,10 @@ def path_of(resource: Resource, namespace: str = "", name: str | None = None, su
     if name is not None:
         path += f"/{_segment(name)}"
     return f"{path}/{subresource}" if subresource else path
+
+
+def _target(path: str, params: Mapping[str, str] | None) -> str:
+    return f"{path}?{urlencode(params)}" if params else path
 
 
 def _can_be_name(text: str) -> bool:
@@ -108,19 +109,6 @@ def _decode(body: bytes | bytearray) -> Json:
     return decoded
 
 
-def _fenced(fence: Callable[[], None]) -> "type[aiohttp.ClientRequest]":
-    import aiohttp
-
-    class Fenced(aiohttp.ClientRequest):
-        # This comes after every wait: for the throttle, credentials, the pool and the handshake.
-        async def send(self, conn: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
-            if self.method != "GET":
-                fence()
-            return await super().send(conn)
-
-    return Fenced
-
-
 class Client:
     """A pool of connections. Watches, admission and bulk writes each use their own, so that none waits for another."""
 
@@ -142,26 +130,13 @@ class Client:
         self._qps = qps
         self._on_warning = on_warning
         self._booked_until = 0.0
-        self._pool = pool
-        self._fence = fence
-
-    @cached_property
-    def _session(self) -> "aiohttp.ClientSession":
-        import aiohttp
-
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=self._pool, keepalive_timeout=60),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers=COMMON_HEADERS,
-            request_class=_fenced(self._fence) if self._fence else aiohttp.ClientRequest,
-        )
+        self._pool = Pool(connection, pool, fence)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if "_session" in vars(self):
-            await self._session.close()
+        self._pool.close()
 
     async def get(self, resource: Resource, name: str, namespace: str = "", *, metadata_only: bool = False) -> Json:
         accept = _METADATA if metadata_only else JSON
@@ -248,16 +223,17 @@ class Client:
             "timeoutSeconds": str(seconds),
         }
         headers = {"Accept": TABLE if query.as_table else _METADATA if query.metadata_only else JSON}
-        # A dead connection looks like a quiet one, so the server's deadline is enforced here too.
-        path = path_of(resource, query.namespace)
-        async with self._open("GET", path, params, headers, None, seconds + 5, connect=10) as response:
-            if response.status != 200:
-                raise _failure(Reply(response.status, response.headers, await response.read()))
-            events = _events(response.content)
-            try:
-                yield events
-            finally:
-                await events.aclose()
+        target = _target(path_of(resource, query.namespace), params)
+        link = await self._open("GET", target, headers, None, seconds + 5)
+        events = self._events(link)
+        try:
+            if link.code != 200:
+                raise _failure(await self._reply(link))
+            yield events
+        finally:
+            link.close()
+            self._pool.release(link)
+            await events.aclose()
 
     async def request(
         self,
@@ -287,10 +263,10 @@ class Client:
         while True:
             await self._pace()
             async with pool_share.get() or nullcontext():
-                reply = await self._exchange(method, path, params, headers, body)
+                reply = await self._exchange(method, _target(path, params), headers, body)
             if reply.code < 400:
                 return reply
-            wait = reply.headers.get("Retry-After", "")
+            wait = reply.headers.get("retry-after", "")
             if reply.code == 401 and not reauthenticated:
                 reauthenticated = True
             elif retries and (reply.code == 429 or (reply.code >= 500 and wait and method == "GET")):
@@ -299,58 +275,57 @@ class Client:
             else:
                 raise _failure(reply)
 
-    async def _exchange(
-        self, method: str, path: str, params: Mapping[str, str] | None, headers: Mapping[str, str], body: bytes | None
-    ) -> Reply:
-        async with self._open(method, path, params, headers, body, self._timeout) as response:
-            return Reply(response.status, response.headers, await response.read())
-
-    @asynccontextmanager
-    async def _open(
-        self,
-        method: str,
-        path: str,
-        params: Mapping[str, str] | None,
-        headers: Mapping[str, str],
-        body: bytes | None,
-        seconds: float,
-        connect: float | None = None,
-    ) -> "AsyncIterator[aiohttp.ClientResponse]":
-        import aiohttp
-        from yarl import URL
-
-        connection = self._connection
-        url = URL(connection.server + path + (f"?{urlencode(params)}" if params else ""), encoded=True)
-        all_headers = [*await connection.headers(), *headers.items()]
-        code = vitals.NO_ANSWER
+    async def _exchange(self, method: str, target: str, headers: Mapping[str, str], body: bytes | None) -> Reply:
+        link = await self._open(method, target, headers, body, self._timeout)
         try:
-            async with self._session.request(
-                method,
-                url,
-                data=body,
-                headers=all_headers,
-                timeout=aiohttp.ClientTimeout(total=seconds, connect=connect),
-                ssl=connection.ssl,
-                server_hostname=connection.server_name,
-                proxy=connection.proxy,
-                allow_redirects=False,
-            ) as response:
-                code = response.status
-                vitals.calls[method, code] += 1
-                vitals.beat()
-                self._heed(response.status, response.headers.getall("Warning", ()))
-                yield response
-        except (aiohttp.ClientError, OSError) as error:
-            vitals.calls[method, vitals.NO_ANSWER] += code == vitals.NO_ANSWER
-            vitals.beat()
-            raise self._unreachable(error) from error
+            return await self._reply(link)
+        finally:
+            self._pool.release(link)
 
-    def _heed(self, code: int, warnings: Iterable[str]) -> None:
-        if code == 401:
+    async def _open(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, seconds: float
+    ) -> Link:
+        """Wait for the head of an answer. The time allowed covers its body too, as a dead connection is only quiet."""
+        sent = [*await self._connection.headers(), *headers.items()]
+        try:
+            async with asyncio.timeout(seconds) as allowance:
+                link = await self._pool.request(method, target, sent, body)
+        except OSError as error:
+            vitals.calls[method, vitals.NO_ANSWER] += 1
+            raise self._unreachable(error) from error
+        finally:
+            vitals.beat()
+        link.finish_by(allowance.when() or 0)
+        vitals.calls[method, link.code] += 1
+        if link.code == 401:
             self._connection.invalidate()
         if self._on_warning:
-            for warning in warnings:
+            for warning in (value for name, value in link.headers if name == "warning"):
                 self._on_warning(re.sub(r"\\(.)", r"\1", warning.partition('"')[2].removesuffix('"')))
+        return link
+
+    async def _reply(self, link: Link) -> Reply:
+        try:
+            return Reply(link.code, dict(link.headers), await link.body())
+        except OSError as error:
+            raise self._unreachable(error) from error
+
+    async def _events(self, link: Link) -> AsyncGenerator[Json]:
+        # Split on the byte alone: a line may be megabytes long, and may hold other Unicode line breaks.
+        buffer = bytearray()
+        try:
+            while piece := await link.piece():
+                buffer += piece
+                if b"\n" not in piece:
+                    continue
+                *lines, buffer = buffer.split(b"\n")
+                for line in filter(None, lines):
+                    event = _decode(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"])
+                    yield event
+        except OSError as error:
+            raise self._unreachable(error) from error
 
     def _unreachable(self, error: Exception) -> Unreachable:
         cause = "it timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
@@ -364,18 +339,3 @@ class Client:
             while (left := turn - time.monotonic()) > 0:
                 vitals.beat()  # Waiting as told is no stall.
                 await asyncio.sleep(min(left, 1))
-
-
-async def _events(stream: "aiohttp.StreamReader") -> AsyncGenerator[Json]:
-    # Split on the byte alone: a line may be megabytes long, and may hold other Unicode line breaks.
-    buffer = bytearray()
-    async for chunk in stream.iter_any():
-        buffer += chunk
-        if b"\n" not in chunk:
-            continue
-        *lines, buffer = buffer.split(b"\n")
-        for line in filter(None, lines):
-            event = _decode(line)
-            if event["type"] == "ERROR":
-                raise ApiError(event["object"])
-            yield event

@@ -33,7 +33,7 @@ class Discovery:
             catalogue = _parse(orjson.loads(reply.body)["items"] or [])
         except (ValueError, LookupError, TypeError):
             raise Unreachable(f"{path} did not answer with aggregated discovery; Kubernetes 1.30 has it") from None
-        if tag := reply.headers.get("ETag"):
+        if tag := reply.headers.get("etag"):
             self._known[path] = tag, catalogue
         return catalogue
 
