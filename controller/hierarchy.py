@@ -20,6 +20,7 @@ from shared.forest.tree import Halt
 from shared.kube.client import Client
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.events import Recorder, Subject, timestamp
+from shared.kube.pacing import paced
 from shared.kube.queue import Stale, WorkQueue
 from shared.rule_survey import confirm_rules
 
@@ -53,12 +54,11 @@ class HierarchyReconciler:
     async def take_stock(self) -> None:
         """Fill `problems` after a start, without waiting for each namespace to have its turn."""
         forest = self._forest
-        for name in [
-            n for n in forest.namespaces if forest.exists(n) and namespace_problems(forest, forest.lineage(n))
-        ]:
-            async with self._lock(name):
-                with suppress(Stale, KubeError):  # Its turn will come, and be retried.
-                    await self._plan(name)
+        async for name in paced(list(forest.namespaces)):
+            if forest.exists(name) and namespace_problems(forest, forest.lineage(name)):
+                async with self._lock(name):
+                    with suppress(Stale, KubeError):  # Its turn will come, and be retried.
+                        await self._plan(name)
 
     async def prepare_parent(self, name: str) -> None:
         """See that a namespace is guarded as a parent before anything depends on it.

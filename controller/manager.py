@@ -24,6 +24,7 @@ from shared.forest.anchors import Gap, is_newborn
 from shared.forest.records import Anchor
 from shared.kube.client import Client
 from shared.kube.events import Recorder
+from shared.kube.pacing import paced
 from shared.ledger import MoveLedger
 from shared.settings import Settings
 from shared.survey import Survey
@@ -84,7 +85,7 @@ class Controller(Listener):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._installation.run())
                 await self._feed.loaded.wait()
-                self._start()
+                await self._start()
                 tasks.create_task(self._events.run())
                 tasks.create_task(self._keep_config())
                 tasks.create_task(self._policies.run())
@@ -103,11 +104,13 @@ class Controller(Listener):
         await self._hierarchy.take_stock()
         await self._config.queue.run(workers=1)
 
-    def _start(self) -> None:
+    async def _start(self) -> None:
         self._feed.listen(self)
         for kind in self._feed.kinds.tracked.values():
             self._report_sources(kind)
-        self.own_crds_changed()
+        async for name in paced(self._all_places()):
+            self._check_place(name)
+        self._policies.check_all()
         self._marks.check_all()
         self._config.check(within=0)
 
@@ -143,12 +146,8 @@ class Controller(Listener):
         self._anchors.births.note_vanished(anchor)
 
     def own_crds_changed(self) -> None:
-        for name in self._forest.namespaces:
-            self._hierarchy.queue.add(name)
-            self._propagation.check(name)
-        for parent, anchors in self._forest.anchors.items():
-            for name in anchors:
-                self._wake_anchor(parent, name)
+        for name in self._all_places():
+            self._check_place(name)
         self._policies.check_all()
         self._wake_config()
 
@@ -182,6 +181,16 @@ class Controller(Listener):
 
     def baseline_changed(self, name: str, *, spec_changed: bool) -> None:
         self._policies.baseline_changed(name, spec_changed=spec_changed)
+
+    def _all_places(self) -> list[str]:
+        """Name every namespace, those known only by their anchors included."""
+        return list(self._forest.namespaces | self._forest.anchors)
+
+    def _check_place(self, namespace: str) -> None:
+        self._hierarchy.queue.add(namespace)
+        self._propagation.check(namespace)
+        for name in self._forest.anchors.get(namespace, ()):
+            self._wake_anchor(namespace, name)
 
     def _rules_changed(self, origin: str) -> None:
         self._confirmation.forget_all()

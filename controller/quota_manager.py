@@ -11,6 +11,7 @@ from shared.feed.quotas import QuotaFeed, QuotaListener
 from shared.forest.anchors import is_newborn
 from shared.kube.client import Client
 from shared.kube.events import Recorder
+from shared.kube.pacing import paced
 from shared.quota_ledger import QuotaLedgers
 from shared.settings import Settings
 
@@ -42,7 +43,7 @@ class QuotaController(QuotaListener):
                 tasks.create_task(self._ledgers.run())
                 tasks.create_task(self._status.queue.run(_WORKERS))
                 tasks.create_task(self.limits.queue.run(_WORKERS, _WORKERS))
-                for namespace in self._forest.namespaces:
+                async for namespace in paced(list(self._forest.namespaces)):
                     self._check(namespace)
                 self._check_statuses()
                 while self._sync_seconds:

@@ -25,7 +25,7 @@ class Context:
         self.recent = Recent()
         self.ledger = MoveLedger(client, namespace)
         self.reservations = Reservations(self.ledger, self.survey)
-        self.bookings = feed.quotas and Bookings(client, QuotaLedgers(client, namespace), feed.quotas.model)
+        self.bookings = Bookings(client, QuotaLedgers(client, namespace), feed.quotas.model) if feed.quotas else None
 
     def survey(self) -> Survey:
         return Survey(self.client, self.feed.forest, self.ledger)

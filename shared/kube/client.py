@@ -24,7 +24,7 @@ _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 TABLE = f"{JSON};as=Table;g=meta.k8s.io;v=v1"
 _DRY_RUN = {"dryRun": "All"}
-_PAGE_BYTES = 1 << 20
+_PAGE_BYTES = 1 << 18
 _PAGE_ITEMS = 500
 
 # Set by work that may use only a part of a pool, so that other work never queues behind all of its calls.
@@ -156,7 +156,7 @@ class Client:
             raise
 
     async def pages(self, resource: Resource, query: Query = EVERYTHING) -> AsyncIterator[Json]:
-        """List the current state in pages of about 1 MiB, so that memory stays flat however large objects are."""
+        """List the current state in pages of about 256 KiB, so that memory stays flat however large objects are."""
         params = query.params() | {"limit": "250" if query.metadata_only else "25"}
         headers = {"Accept": METADATA_LIST if query.metadata_only else JSON}
         while True:

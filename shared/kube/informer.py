@@ -12,6 +12,7 @@ from shared.api.resource import Json, Resource
 from shared.kube import vitals
 from shared.kube.client import Client, Query
 from shared.kube.errors import ApiError, KubeError
+from shared.kube.pacing import paced
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ class Informer(Generic[T]):
         self._optional = optional
         self._version = ""
         self._lists = 0
+        self._swapping = False
         self._heard_at = self._current_at = time.monotonic()
         self._echoes: dict[tuple[str, str], _Echo] = {}
         self._seen_during_write: dict[tuple[str, str], set[str]] = {}
@@ -101,7 +103,8 @@ class Informer(Generic[T]):
             del self._seen_during_write[key]
         metadata = written["metadata"]
         gone = "deletionTimestamp" in metadata and not metadata.get("finalizers")
-        if gone or lists != self._lists or metadata["resourceVersion"] in seen:
+        overlaps_a_list = self._swapping or lists != self._lists  # Nobody can tell which of the two is newer.
+        if gone or overlaps_a_list or metadata["resourceVersion"] in seen:
             return written
         if record := self._read(written):
             self._echoes[key] = _Echo(record.uid, record.version, time.monotonic())
@@ -122,13 +125,13 @@ class Informer(Generic[T]):
                     await self._list()
                 await self._watch()
             except KubeError as error:
-                self._fail(error)
+                await self._fail(error)
             quick = time.monotonic() - started < 1
             pause = min(_LONGEST_PAUSE, pause * 2 + 0.02) if quick or self.failure else 0
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     async def _list(self) -> None:
-        # Built aside and swapped in whole, since a half-finished list would read as deletions.
+        # Built aside until it is whole, since a half-finished list would read as deletions.
         listed: dict[str, dict[str, T]] = {}
         version = ""
         async for page in self._client.pages(self.resource, self._query):
@@ -140,15 +143,18 @@ class Informer(Generic[T]):
                 if record := known if unchanged else self._read(item):
                     listed.setdefault(namespace, {})[name] = record
         self._version, self.served = version, True
-        self._swap(listed)
+        await self._swap(listed)
 
-    def _swap(self, listed: dict[str, dict[str, T]]) -> None:
-        self._lists += 1
+    async def _swap(self, listed: dict[str, dict[str, T]]) -> None:
+        self._swapping = True
         self._echoes.clear()
-        for namespace, name in [key for key in _keys(self.items) if key[1] not in listed.get(key[0], ())]:
+        gone = [key for key in _keys(self.items) if key[1] not in listed.get(key[0], ())]
+        async for namespace, name in paced(gone):
             self._store(namespace, name, None)
-        for namespace, name in _keys(listed):
+        async for namespace, name in paced(_keys(listed)):
             self._store(namespace, name, listed[namespace][name])
+        self._swapping = False
+        self._lists += 1
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -176,14 +182,14 @@ class Informer(Generic[T]):
                 return
         self._store(*key, None if change == "DELETED" else self._read(item))
 
-    def _fail(self, error: KubeError) -> None:
+    async def _fail(self, error: KubeError) -> None:
         code = error.code if isinstance(error, ApiError) else 0
         # Only a cut stream is resumed. After an outage, etcd may have been restored to before our version.
         if code or not self.current:
             self._version = ""
         if code == 404 and self._optional:
             self.served = False
-            self._swap({})
+            await self._swap({})
             self._set_state(current=True)
             return
         routine = code == 410 or self.current

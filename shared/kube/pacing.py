@@ -6,12 +6,12 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_ITEMS_PER_TURN = 100
+ITEMS_PER_TURN = 200
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
-    """Give the items as they are now, and let other tasks run every so often. A short loop is never interrupted."""
-    for count, item in enumerate(list(items), 1):
+    """Let other tasks run every so often, so pass a copy of anything that they change."""
+    for count, item in enumerate(items, 1):
         yield item
-        if count % _ITEMS_PER_TURN == 0:
+        if count % ITEMS_PER_TURN == 0:
             await asyncio.sleep(0)
