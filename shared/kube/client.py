@@ -292,6 +292,8 @@ class Client:
                 link = await self._pool.request(method, target, sent, body)
         except OSError as error:
             vitals.calls[method, vitals.NO_ANSWER] += 1
+            # If the server has vanished from behind its address, each kept connection would cost a call of its own.
+            self._pool.drop_idle()
             raise self._unreachable(error) from error
         finally:
             vitals.beat()

@@ -42,7 +42,9 @@ class Link(asyncio.Protocol):
 
     @property
     def reusable(self) -> bool:
-        return self._finished and self._keep_alive and not self._failure and not self.transport.is_closing()
+        # A call that is cancelled as its answer arrives leaves that answer unread.
+        drained = self._finished and not self._pieces
+        return drained and self._keep_alive and not self._failure and not self.transport.is_closing()
 
     def send(self, request: bytes) -> None:
         self.code, self.headers, self._received, self._finished = 0, [], 0, False

@@ -61,8 +61,12 @@ class Pool:
         else:
             link.close()
 
+    def drop_idle(self) -> None:
+        for link in list(self._idle):
+            self._drop(link)
+
     def close(self) -> None:
-        self._drop_idle()
+        self.drop_idle()
         while self._busy:
             self._busy.popitem()[0].close()
 
@@ -71,7 +75,7 @@ class Pool:
         await self._room.acquire()
         if self._trust is not self._connection.ssl:  # The client certificate has been renewed.
             self._trust = self._connection.ssl
-            self._drop_idle()
+            self.drop_idle()
         while reuse and self._idle:
             link, expiry = self._idle.popitem()
             expiry.cancel()
@@ -95,10 +99,6 @@ class Pool:
     def _drop(self, link: Link) -> None:
         self._idle.pop(link).cancel()
         link.close()
-
-    def _drop_idle(self) -> None:
-        for link in list(self._idle):
-            self._drop(link)
 
     async def _connect(self, trust: ssl.SSLContext) -> Link:
         name = self._connection.server_name or _host(self._server)

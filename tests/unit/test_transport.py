@@ -13,6 +13,7 @@ from shared.api.resource import CONFIG_MAPS
 from shared.kube.client import EVERYTHING, Client
 from shared.kube.connection import connect
 from shared.kube.errors import Unreachable
+from shared.kube.link import Link
 
 OK = b'HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\n{"a":1}'
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -161,6 +162,31 @@ def test_the_answer_to_a_cancelled_call_reaches_no_other(run, tmp_path, tls):
 
     assert run(main()) == {"a": 1}
     assert server.connections == 2
+
+
+def test_an_answer_that_arrives_as_its_call_is_cancelled_reaches_no_other(run, tmp_path, tls, monkeypatch):
+    async def main():
+        async with client_of(Scripted(OK.replace(b":1", b":2"), OK), tmp_path, tls) as client:
+            first, complete = asyncio.create_task(client.request("GET", "/x")), Link.on_message_complete
+            monkeypatch.setattr(Link, "on_message_complete", lambda link: (complete(link), first.cancel()))
+            await asyncio.wait([first])
+            return first.cancelled(), await client.request("POST", "/x", body={})
+
+    assert run(main()) == (True, {"a": 1})
+
+
+def test_one_dead_connection_retires_the_other_kept_ones(run, tmp_path, tls):
+    server = Scripted(OK, OK, OK, HANG_UP, OK)
+
+    async def main():
+        async with client_of(server, tmp_path, tls) as client:
+            await asyncio.gather(*(client.request("GET", "/x") for _ in range(3)))
+            with pytest.raises(Unreachable):
+                await client.request("POST", "/x", body={})
+            await client.request("POST", "/x", body={})
+
+    run(main())
+    assert server.connections == 4
 
 
 def test_a_watch_that_is_read_slowly_loses_nothing(run, tmp_path, tls):
