@@ -10,6 +10,7 @@ from shared.forest.anchors import blocked_by, owns
 from shared.forest.records import Anchor, Namespace
 from shared.forest.transfers import Transfer
 from webhook.context import Context
+from webhook.disclosure import answer_if_asked
 from webhook.keeping import check_protection
 from webhook.orphans import check_orphaning, check_stopping_cascade
 from webhook.review import Denial, Request
@@ -19,6 +20,7 @@ from webhook.tree_limits import reserve_place, settle_places
 
 
 async def validate(context: Context, request: Request) -> None:
+    await answer_if_asked(context, request)
     old = _read(request, request.old) if request.old else None
     if not request.new:
         if old:

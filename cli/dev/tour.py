@@ -47,6 +47,10 @@ POLICY_COMMANDS = f"""\
 """
 
 REORGANISE_COMMANDS = f"""\
+  # Ask where a Secret came from, and what a move out of the team would change. Nothing is written.
+  kubectl hns explain secret/artifact-store -n checkout
+  kubectl hns move {demo.TEAM}-prod --parent {demo.ROOT} --dry-run
+
   # As the tenant, move the subnamespace with all that it holds.
   kubectl hns move checkout --parent {demo.TEAM}-staging --as {demo.TENANT}
 

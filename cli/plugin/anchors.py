@@ -34,12 +34,15 @@ def readiness(anchor: Json | None) -> Readiness:
     return Readiness(False, "Pending", "no controller has reported on its anchor; check that Hedgerow is running")
 
 
+def new_anchor(child: str, parent: str) -> Json:
+    metadata = {"name": child, "namespace": parent}
+    return {"apiVersion": ANCHORS.api_version, "kind": ANCHORS.kind, "metadata": metadata, "spec": {}}
+
+
 async def create(session: Session, child: str, *, wait: bool, timeout: float) -> None:
     client, parent = session
-    metadata = {"name": child, "namespace": parent}
-    body = {"apiVersion": ANCHORS.api_version, "kind": ANCHORS.kind, "metadata": metadata, "spec": {}}
     with attempting(f"create subnamespace {quote(child)} in {quote(parent)}"):
-        anchor = await client.create(ANCHORS, body)
+        anchor = await client.create(ANCHORS, new_anchor(child, parent))
     say(f"Created the anchor for subnamespace {quote(child)} in {quote(parent)}")
     if wait:
         with attempting(f"wait for subnamespace {quote(child)}"):

@@ -4,7 +4,7 @@ Each imports its action only when it runs, so that help, completion and usage er
 """
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import click
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 PROGRAM = "kubectl-hns"
 
 _P = ParamSpec("_P")
+_F = TypeVar("_F", bound=Callable[..., None])
 
 
 class _Name(click.ParamType[str]):
@@ -41,6 +42,18 @@ def _connected(
     from cli.plugin.session import run_in_session
 
     run_in_session(lambda session: action(session, *args, **kwargs), connection_flags())
+
+
+def _dry_run_options(command: _F) -> _F:
+    """Give a command the parameters `dry_run` and `output`."""
+    text = "Change nothing, and print what would follow."
+    return click.option("--dry-run", is_flag=True, help=text)(output_option()(command))
+
+
+def _is_dry(dry_run: bool, output: str) -> bool:
+    if output and not dry_run:
+        raise click.UsageError("--output prints the plan of --dry-run; add --dry-run, or leave it out.")
+    return dry_run
 
 
 def _version_line() -> str:
@@ -65,13 +78,19 @@ def hns() -> None:
 @click.argument("child", type=_NAME)
 @click.option("--wait", is_flag=True, help="Return only once the subnamespace has all that it inherits.")
 @click.option("--timeout", type=Duration(), help="How long --wait waits: 30s, or 0 for no limit.")
-def create(child: str, wait: bool, timeout: float | None) -> None:
+@_dry_run_options
+def create(child: str, wait: bool, timeout: float | None, dry_run: bool, output: str) -> None:
     """Create a subnamespace.
 
     CHILD is created under the namespace given by -n, or else under the context's.
     """
     if timeout is not None and not wait:
         raise click.UsageError("--timeout says how long --wait waits; add --wait, or leave it out.")
+    if _is_dry(dry_run, output):
+        from cli.plugin import rehearsals
+
+        _connected(rehearsals.create, child, output)
+        return
     from cli.plugin import anchors
 
     _connected(anchors.create, child, wait=wait, timeout=30 if timeout is None else timeout)
@@ -80,11 +99,17 @@ def create(child: str, wait: bool, timeout: float | None) -> None:
 @hns.command()
 @click.argument("child", type=_NAME, shell_complete=complete_namespace)
 @click.option("-a", "--allowCascadingDeletion", "cascade", is_flag=True, help="Delete CHILD's subnamespaces too.")
-def delete(child: str, cascade: bool) -> None:
+@_dry_run_options
+def delete(child: str, cascade: bool, dry_run: bool, output: str) -> None:
     """Delete a subnamespace and everything in it.
 
     CHILD is a subnamespace of the namespace given by -n, or else of the context's.
     """
+    if _is_dry(dry_run, output):
+        from cli.plugin import rehearsals
+
+        _connected(rehearsals.delete, child, output, cascade=cascade)
+        return
     from cli.plugin import anchors
 
     _connected(anchors.delete, child, cascade=cascade)
@@ -99,11 +124,17 @@ _PATIENCE = click.option(
 @click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
 @click.option("-p", "--parent", required=True, type=_NAME, shell_complete=complete_namespace, help="The new parent.")
 @_PATIENCE
-def move(name: str, parent: str, timeout: float) -> None:
+@_dry_run_options
+def move(name: str, parent: str, timeout: float, dry_run: bool, output: str) -> None:
     """Give a namespace another parent, with all that it holds.
 
     A subnamespace stays one, and its anchor moves too. If this is interrupted, run it again.
     """
+    if _is_dry(dry_run, output):
+        from cli.plugin import rehearsals
+
+        _connected(rehearsals.move, name, parent, output)
+        return
     from cli.plugin import reorganise
 
     _connected(reorganise.move, name, parent, timeout=timeout)
@@ -113,11 +144,17 @@ def move(name: str, parent: str, timeout: float) -> None:
 @click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
 @click.option("-p", "--parent", type=_NAME, shell_complete=complete_namespace, help="By default, the one it has.")
 @_PATIENCE
-def adopt(name: str, parent: str | None, timeout: float) -> None:
+@_dry_run_options
+def adopt(name: str, parent: str | None, timeout: float, dry_run: bool, output: str) -> None:
     """Make an existing namespace a subnamespace.
 
     From then on, deleting its anchor deletes it. If this is interrupted, run it again.
     """
+    if _is_dry(dry_run, output):
+        from cli.plugin import rehearsals
+
+        _connected(rehearsals.adopt, name, parent or "", output)
+        return
     from cli.plugin import reorganise
 
     _connected(reorganise.adopt, name, parent or "", timeout=timeout)
@@ -126,11 +163,17 @@ def adopt(name: str, parent: str | None, timeout: float) -> None:
 @hns.command()
 @click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
 @_PATIENCE
-def release(name: str, timeout: float) -> None:
+@_dry_run_options
+def release(name: str, timeout: float, dry_run: bool, output: str) -> None:
     """Make a subnamespace a full child of the same parent.
 
     Its anchor goes, and all else stays. If this is interrupted, run it again.
     """
+    if _is_dry(dry_run, output):
+        from cli.plugin import rehearsals
+
+        _connected(rehearsals.release, name, output)
+        return
     from cli.plugin import reorganise
 
     _connected(reorganise.release, name, timeout=timeout)
@@ -144,16 +187,23 @@ def release(name: str, timeout: float) -> None:
 @click.option("-r", "--root", is_flag=True, help="Take it away from its parent.")
 @click.option("-a", "--allowCascadingDeletion", "allow", is_flag=True, help="Let its subtree be deleted in one go.")
 @click.option("-f", "--forbidCascadingDeletion", "forbid", is_flag=True, help="Withdraw that permission.")
-def set_(name: str, parent: str, root: bool, allow: bool, forbid: bool) -> None:
+@_dry_run_options
+def set_(name: str, parent: str, root: bool, allow: bool, forbid: bool, dry_run: bool, output: str) -> None:
     """Set a namespace's parent, or its cascading deletion."""
     parent = parent.strip()
     if root and parent:
         raise click.UsageError("--root and --parent contradict each other; give only one.")
     if allow and forbid:
         raise click.UsageError("--allowCascadingDeletion and --forbidCascadingDeletion contradict each other.")
+    new_parent, cascade = "" if root else parent or None, allow if allow or forbid else None
+    if _is_dry(dry_run, output):
+        from cli.plugin import rehearsals
+
+        _connected(rehearsals.set_, name, output, parent=new_parent, cascade=cascade)
+        return
     from cli.plugin import hierarchy
 
-    _connected(hierarchy.set_, name, parent="" if root else parent or None, cascade=allow if allow or forbid else None)
+    _connected(hierarchy.set_, name, parent=new_parent, cascade=cascade)
 
 
 @hns.command()
@@ -226,10 +276,19 @@ def describe(name: str, output: str) -> None:
 
 
 @hns.command()
-@click.argument("name", metavar="NAMESPACE", type=_NAME, shell_complete=complete_namespace)
+@click.argument("name", metavar="NAMESPACE|KIND/NAME", type=_NAME, shell_complete=complete_namespace)
 @output_option()
 def explain(name: str, output: str) -> None:
-    """Show which policies hold in a namespace, and where each comes from."""
+    """Show which policies hold in a namespace, or where an object comes from.
+
+    KIND/NAME, such as secret/db, is looked for in the namespace given by -n, or else in the context's. If it has not
+    arrived there, this says why. For a source, it says where it goes.
+    """
+    if "/" in name:
+        from cli.plugin import explain_object
+
+        _connected(explain_object.explain, name, output)
+        return
     from cli.plugin import explain
 
     _connected(explain.explain, name, output)
@@ -274,8 +333,14 @@ def config_describe(output: str) -> None:
 @click.option("--group", default="", metavar="GROUP", help="The resource's API group. The default is the core group.")
 @click.option("--mode", default="", metavar="MODE", help="Propagate (the default), AllowPropagate, Remove or Ignore.")
 @click.option("-f", "--force", is_flag=True, help="Go straight from Ignore to a mode that propagates.")
-def set_resource(resource: str, group: str, mode: str, force: bool) -> None:
+@_dry_run_options
+def set_resource(resource: str, group: str, mode: str, force: bool, dry_run: bool, output: str) -> None:
     """Set the mode of a kind, such as secrets."""
+    if _is_dry(dry_run, output):
+        from cli.plugin import rehearsals
+
+        _connected(rehearsals.set_resource, group.strip(), resource, mode, output, force=force)
+        return
     from cli.plugin import config
 
     _connected(config.set_resource, group.strip(), resource, mode, force=force)

@@ -50,7 +50,7 @@ def _store(spec: Json, key: str, value: str | bool) -> None:
 
 
 async def update(client: Client, name: str, *, parent: str | None, cascade: bool | None) -> list[str]:
-    await _require_namespace(client, name)
+    await require_namespace(client, name)
     with attempting(f"update the hierarchy of {quote(name)}"):
         return await edit(
             client,
@@ -67,7 +67,7 @@ async def set_(session: Session, name: str, *, parent: str | None, cascade: bool
 
 async def describe(session: Session, name: str, output: str) -> None:
     client = session.client
-    await _require_namespace(client, name)
+    await require_namespace(client, name)
     with attempting(f"read the hierarchy of {quote(name)}"):
         hierarchy = await client.find(HIERARCHIES, HIERARCHY_NAME, name)
         anchors = await _anchors(client, name)
@@ -88,6 +88,6 @@ async def _anchors(client: Client, name: str) -> list[Json]:
         raise
 
 
-async def _require_namespace(client: Client, name: str) -> None:
+async def require_namespace(client: Client, name: str) -> None:
     with attempting(f"read namespace {quote(name)}"):
         await client.get(NAMESPACES, name, metadata_only=True)

@@ -35,6 +35,11 @@ async def move(session: Session, name: str, parent: str, *, timeout: float) -> N
 
 async def adopt(session: Session, name: str, parent: str, *, timeout: float) -> None:
     situation = await observe(session.client, name, parent)
+    await _follow(session.client, situation, adoption(situation, parent), timeout)
+
+
+def adoption(situation: Situation, parent: str) -> list[Step]:
+    name = situation.namespace.name
     if not (parent := parent or situation.parent):
         raise click.ClickException(f"cannot adopt {quote(name)}: it has no parent; name one with --parent")
     if (owner := situation.namespace.owner) not in ("", parent):
@@ -42,7 +47,7 @@ async def adopt(session: Session, name: str, parent: str, *, timeout: float) -> 
             f"cannot adopt {quote(name)}: it is a subnamespace of {quote(owner)}; "
             f"use `kubectl hns move {name} --parent {parent}`"
         )
-    await _follow(session.client, situation, plan_adoption(situation, parent), timeout)
+    return plan_adoption(situation, parent)
 
 
 async def release(session: Session, name: str, *, timeout: float) -> None:

@@ -75,7 +75,13 @@ async def list_if_allowed(client: Client, resource: Resource, namespace: str, fi
 
 
 async def edit(
-    client: Client, resource: Resource, name: str, namespace: str, change: Callable[[Json], list[str]]
+    client: Client,
+    resource: Resource,
+    name: str,
+    namespace: str,
+    change: Callable[[Json], list[str]],
+    *,
+    dry_run: bool = False,
 ) -> list[str]:
     """Let `change` alter an object's spec in place, store the result if it differs, and give `change`'s report.
 
@@ -91,7 +97,8 @@ async def edit(
         report = change(spec)
         try:
             if spec != before:
-                await (client.replace if stored else client.create)(resource, (stored or blank) | {"spec": spec})
+                write = client.replace if stored else client.create
+                await write(resource, (stored or blank) | {"spec": spec}, dry_run=dry_run)
         except ApiError as error:
             if not error.stale or (error.reason == "NotFound" and not stored):
                 raise

@@ -22,6 +22,9 @@ DELETION_POLICY = f"{GROUP}/deletion-policy"
 ADOPT = f"{GROUP}/adopt"
 RELEASE = f"{GROUP}/release"
 
+# On an anchor in a dry run, so it is never stored.
+ASK_SETTINGS = f"{GROUP}/ask-settings"
+
 # On whatever Velero restores.
 VELERO_RESTORE = "velero.io/restore-name"
 

@@ -4,6 +4,7 @@ import copy
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import lru_cache
 from types import MappingProxyType
 from typing import NamedTuple, Self
@@ -21,6 +22,20 @@ from shared.forest.tree import Forest, Lineage
 from shared.forest.tree_rules import Ruling, TreeRules, is_enforced, ruling
 
 
+class Stop(StrEnum):
+    """What keeps a source from a namespace."""
+
+    NOWHERE = "NeverPropagates"
+    FINALIZER = "Finalizer"
+    BAD_SELECTOR = "InvalidSelector"
+    TREE_RULE = "TreeRule"
+    RULE_UNKNOWN = "TreeRuleUnknown"
+    MODE = "Mode"
+    NOT_OPTED_IN = "NotOptedIn"
+    TYPE = "Type"
+    SELECTOR = "Selector"
+
+
 class Reach(NamedTuple):
     """All that a source's metadata says about where it goes."""
 
@@ -30,10 +45,19 @@ class Reach(NamedTuple):
     labels: Mapping[str, str] = MappingProxyType({})  # What the rules of its tree select by.
 
     def possible(self, mode: Mode, ruled: Ruling = Ruling.AS_CONFIGURED) -> bool:
-        if self.selection.nowhere or self.finalizers or self.error or ruled is Ruling.WITHHELD:
-            return False
+        return self.stop(mode, ruled) is None
+
+    def stop(self, mode: Mode, ruled: Ruling) -> Stop | None:
+        if mode is not Mode.PROPAGATE and mode is not Mode.ALLOW_PROPAGATE:
+            return Stop.MODE
+        if self.selection.nowhere:
+            return Stop.NOWHERE
+        if self.finalizers or self.error:
+            return Stop.FINALIZER if self.finalizers else Stop.BAD_SELECTOR
+        if ruled is Ruling.WITHHELD:
+            return Stop.TREE_RULE
         opted_in = self.selection.opts_in or ruled is not Ruling.AS_CONFIGURED
-        return mode is Mode.PROPAGATE or (mode is Mode.ALLOW_PROPAGATE and opted_in)
+        return None if mode is Mode.PROPAGATE or opted_in else Stop.NOT_OPTED_IN
 
 
 _EVERYWHERE = Reach()
@@ -45,6 +69,19 @@ def _labelled(labels: tuple[tuple[str, str], ...]) -> Reach:
     return Reach(labels={sys.intern(key): value for key, value in labels})
 
 
+def mark_against(resource: Resource, metadata: Json, rules: Rules) -> str:
+    """Name the part of an object's metadata, other than a selector, that keeps it from ever propagating."""
+    labels = metadata.get("labels") or {}
+    if keys.OPENSHIFT_DESCRIPTION in (metadata.get("annotations") or ()):
+        return f"annotation {keys.OPENSHIFT_DESCRIPTION}"
+    if resource.name == "configmaps" and metadata.get("name") in unpropagated.CONFIG_MAP_NAMES:
+        return f"name {metadata['name']}"
+    if keys.SIDECAR in labels:
+        return f"label {keys.SIDECAR}"
+    barring = rules.nopropagation_labels.intersection(labels.items())
+    return f"label {'='.join(min(barring))}" if barring else ""
+
+
 def reach_of(resource: Resource, metadata: Json, rules: Rules) -> Reach:
     labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
     finalizers = tuple(f for f in metadata.get("finalizers") or () if f not in unpropagated.HARMLESS_FINALIZERS)
@@ -52,12 +89,7 @@ def reach_of(resource: Resource, metadata: Json, rules: Rules) -> Reach:
         selection = selectors.parse(annotations)
     except selectors.SelectorError as error:
         return Reach(finalizers=finalizers, error=str(error))
-    if (
-        keys.OPENSHIFT_DESCRIPTION in annotations
-        or (resource.name == "configmaps" and metadata.get("name") in unpropagated.CONFIG_MAP_NAMES)
-        or keys.SIDECAR in labels
-        or not rules.nopropagation_labels.isdisjoint(labels.items())
-    ):
+    if mark_against(resource, metadata, rules):
         selection = Selection(nowhere=True)
     selectable = labels and not selection.nowhere and not is_enforced(resource)
     plain = _labelled(tuple(labels.items())) if selectable else _EVERYWHERE
@@ -81,9 +113,14 @@ class Source:
 
     def reaches(self, mode: Mode, labels: Mapping[str, str], ruled: Ruling = Ruling.AS_CONFIGURED) -> bool:
         """Say whether this source goes to a descendant that has these labels, or could if the ruling is unknown."""
-        if not self.reach.possible(mode, ruled) or (self.content and self.content.barred):
-            return False
-        return all(requirement.met_by(labels) for requirement in self.reach.selection.requirements)
+        return self.stop(mode, labels, ruled) is None
+
+    def stop(self, mode: Mode, labels: Mapping[str, str], ruled: Ruling) -> Stop | None:
+        if self.content and self.content.barred:
+            return Stop.TYPE
+        if stop := self.reach.stop(mode, ruled):
+            return stop
+        return None if all(each.met_by(labels) for each in self.reach.selection.requirements) else Stop.SELECTOR
 
 
 class Destination(NamedTuple):
@@ -160,13 +197,15 @@ class Sources:
         `held` is the origin of the copy that it has.
         """
         for ancestor in destination.ancestors:
-            if source := self.get(ancestor, name):
-                ruled = destination.ruling(self.resource, ancestor, source)
-                if (ruled is not Ruling.UNKNOWN or ancestor == held) and source.reaches(
-                    self.mode, destination.labels, ruled
-                ):
-                    return ancestor, source
+            if (source := self.get(ancestor, name)) and not self.stop(destination, ancestor, source, held):
+                return ancestor, source
         return None
+
+    def stop(self, destination: Destination, origin: str, source: Source, held: str = "") -> Stop | None:
+        """Say what keeps the source in one ancestor from a destination, leaving higher sources aside."""
+        ruled = destination.ruling(self.resource, origin, source)
+        unknown = Stop.RULE_UNKNOWN if ruled is Ruling.UNKNOWN and origin != held else None
+        return source.stop(self.mode, destination.labels, ruled) or unknown
 
 
 class Clash(NamedTuple):

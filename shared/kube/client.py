@@ -205,11 +205,20 @@ class Client:
         return await self.request("PATCH", path, body=patch, content_type="application/merge-patch+json")
 
     async def delete(
-        self, resource: Resource, name: str, namespace: str = "", *, uid: str = "", version: str = ""
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str = "",
+        *,
+        uid: str = "",
+        version: str = "",
+        dry_run: bool = False,
     ) -> Json:
         preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
         options = {"propagationPolicy": "Background", "preconditions": preconditions}
-        return await self.request("DELETE", path_of(resource, namespace, name), body=options)
+        # Where a deletion has a body, the server ignores the query, which only shows the dry run in its audit log.
+        body, params = (options | {"dryRun": ["All"]}, _DRY_RUN) if dry_run else (options, None)
+        return await self.request("DELETE", path_of(resource, namespace, name), params=params, body=body)
 
     @asynccontextmanager
     async def watch(

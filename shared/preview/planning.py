@@ -33,6 +33,7 @@ from shared.forest.quotas import Generated, Quota, Quotas
 from shared.forest.records import Anchor, Namespace
 from shared.forest.rules import Rules
 from shared.forest.sources import Destination, Source, Sources
+from shared.forest.tree import Forest
 from shared.preview.changes import Change, Verb, describe_patch
 from shared.preview.snapshot import Snapshot
 
@@ -63,12 +64,29 @@ def objects_of(snapshot: Snapshot, kind: Kind, rules: Rules) -> Objects:
     return found
 
 
+def quotas_of(snapshot: Snapshot, forest: Forest) -> Quotas:
+    quotas: dict[str, dict[str, Quota]] = defaultdict(dict)
+    generated: dict[str, dict[str, Generated]] = defaultdict(dict)
+    for quota in map(Quota.read, snapshot.items(QUOTAS)):
+        quotas[quota.namespace][quota.name] = quota
+    for (namespace, name), item in snapshot.objects.get(RESOURCE_QUOTAS.name, {}).items():
+        if record := Generated.read(item):
+            generated[namespace][name] = record
+    return Quotas(forest, quotas, generated)
+
+
 def plan(snapshot: Snapshot, rules: Rules, *, quotas: bool = True) -> list[Change]:
     """List the writes that would bring the snapshot to rest, each object once.
 
     What a policy generates, Events and ledgers are left out. So is what goes down with a deleted namespace.
     """
-    return list(_Planner(snapshot, rules).changes(quotas=quotas))
+    return outcome(snapshot, rules, quotas=quotas)[0]
+
+
+def outcome(snapshot: Snapshot, rules: Rules, *, quotas: bool = True) -> tuple[list[Change], Forest]:
+    """Give the plan, and the forest with the namespaces as it would leave them."""
+    planner = _Planner(snapshot, rules)
+    return list(planner.changes(quotas=quotas)), planner.forest
 
 
 class _Planner:
@@ -79,6 +97,10 @@ class _Planner:
         self._stored = dict(self._forest.namespaces)
         self._baselines = {each.name: each for each in map(Baseline.read, snapshot.items(BASELINES))}
         self._counts: dict[str, Counts] = {}
+
+    @property
+    def forest(self) -> Forest:
+        return self._forest
 
     def changes(self, *, quotas: bool) -> Iterator[Change]:
         known = [anchor for anchor in self._anchors() if self._is_known(anchor.parent, anchor.name)]
@@ -180,14 +202,8 @@ class _Planner:
 
     def _quotas(self, names: list[str]) -> Iterator[Change]:
         snapshot = self._snapshot
-        quotas: dict[str, dict[str, Quota]] = defaultdict(dict)
-        generated: dict[str, dict[str, Generated]] = defaultdict(dict)
-        for quota in map(Quota.read, snapshot.items(QUOTAS)):
-            quotas[quota.namespace][quota.name] = quota
-        for (namespace, name), item in snapshot.objects.get(RESOURCE_QUOTAS.name, {}).items():
-            if record := Generated.read(item):
-                generated[namespace][name] = record
-        model = Quotas(self._forest, quotas, generated)
+        model = quotas_of(snapshot, self._forest)
+        quotas = model.quotas
         for namespace in names:
             known = snapshot.knows(QUOTAS, self._forest.pedigree(namespace))
             if not known or self._forest.namespaces[namespace].terminating:

@@ -29,9 +29,14 @@ from shared.preview.snapshot import Place, Snapshot, place_of
 _AT_ONCE = 16
 
 
-async def read_cluster(client: Client, *, also: Collection[Resource] = ()) -> Snapshot:
-    """Read everything that the controller follows. `also` names kinds that a change is about to make propagate."""
-    reader = _Reader(client)
+async def read_cluster(
+    client: Client, *, also: Collection[Resource] = (), only: Collection[Resource] | None = None
+) -> Snapshot:
+    """Read everything that the controller follows. `also` names kinds that a change is about to make propagate.
+
+    `only` stands in place of the kinds that the configuration lists.
+    """
+    reader = _Reader(client, only)
     await asyncio.gather(*(reader.list_in(kind, "") for kind in (NAMESPACES, HIERARCHIES, ANCHORS)))
     snapshot = await reader.finish([""], also)
     definition = await live_definition(client, HIERARCHIES)
@@ -40,34 +45,49 @@ async def read_cluster(client: Client, *, also: Collection[Resource] = ()) -> Sn
     )
 
 
-async def read_trees(client: Client, names: Iterable[str], *, also: Collection[Resource] = ()) -> Snapshot:
+async def read_trees(
+    client: Client,
+    names: Iterable[str],
+    *,
+    above: Iterable[str] = (),
+    also: Collection[Resource] = (),
+    only: Collection[Resource] | None = None,
+    named: str = "",
+) -> Snapshot:
     """Read these namespaces, their descendants and their ancestors one by one, as a tenant can.
 
-    To try a move, name the new parent too. To try a new anchor, name the subnamespace too.
+    Those `above`, such as a new parent, are read without their descendants. To try a new anchor, name the
+    subnamespace too. With `named`, just the objects of that name are read of the kinds in `only`.
     """
-    reader = _Reader(client)
+    reader = _Reader(client, only, named)
     scope: set[str] = set()
     level = set(names)
     while level:
         scope |= level
         await asyncio.gather(*map(reader.read_namespace, level))
         level = {child for name in level for child in reader.children(name)} - scope
-    seen, level = set(scope), scope
-    while level := {reader.parent(name) for name in level} - seen - {""}:
+    seen, level = set(scope), {*above, *(ancestor for name in scope for ancestor in reader.above(name))}
+    while level := level - seen - {""}:
         seen |= level
         await asyncio.gather(*map(reader.read_namespace, level))
+        level = {ancestor for name in level for ancestor in reader.above(name)}
     return replace(await reader.finish(sorted(seen), also), scope=frozenset(scope))
 
 
 class _Reader:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, only: Collection[Resource] | None = None, named: str = "") -> None:
+        self._only = only
+        self._named = named
         self._client = client
         self._objects: dict[str, dict[Place, Json]] = {}
         self._unread: dict[tuple[str, str], str] = {}
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def list_in(self, resource: Resource, namespace: str) -> None:
-        await self._keep(resource, namespace, self._client.find_all(resource, Query(namespace)))
+        if self._named and resource in (self._only or ()):
+            await self._keep(resource, namespace, self._one(resource, self._named, namespace))
+        else:
+            await self._keep(resource, namespace, self._client.find_all(resource, Query(namespace)))
 
     async def read_namespace(self, name: str) -> None:
         await asyncio.gather(
@@ -84,6 +104,11 @@ class _Reader:
         item = self._objects[NAMESPACES.name].get(("", name))
         return (Namespace.read(item).owner if item else "") or self._hierarchy(name).parent
 
+    def above(self, name: str) -> set[str]:
+        """Name its parent, and the ancestors in its labels, which lead on past one that cannot be read."""
+        item = self._objects[NAMESPACES.name].get(("", name))
+        return {self.parent(name), *(Namespace.read(item).labelled_ancestors if item else ())}
+
     async def finish(self, namespaces: list[str], also: Collection[Resource]) -> Snapshot:
         """Read the configuration, and then every kind that it calls for."""
         catalogue, *_ = await asyncio.gather(
@@ -94,7 +119,7 @@ class _Reader:
         )
         snapshot = Snapshot(catalogue, self._objects, self._unread)
         tracked = (kind.resource for kind in snapshot.resolution.kinds.values() if kind.mode is not Mode.IGNORE)
-        kinds = {NAMESPACE_POLICIES, QUOTAS, RESOURCE_QUOTAS, *tracked, *also}
+        kinds = {NAMESPACE_POLICIES, QUOTAS, RESOURCE_QUOTAS, *(tracked if self._only is None else self._only), *also}
         await asyncio.gather(*(self.list_in(kind, namespace) for kind in kinds for namespace in namespaces))
         return snapshot
 

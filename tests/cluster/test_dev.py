@@ -31,7 +31,7 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert TREE in output.read_text()
 
         created, inherited, labelled, edit, limits, pod, explained, tokens, *rest = paste(output.read_text(), tmp_path)
-        misnamed, own, pods, moved, _, deletion = rest
+        misnamed, own, pods, origin, plan, moved, _, deletion = rest
 
         assert created.returncode == 0, created.stderr
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
@@ -47,6 +47,8 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert re.search(r"- acme-platform: .*; in place$", explained.stdout, re.MULTILINE)
         assert re.search(r"^payments +old-deployer +Audit +Eligible ", tokens.stdout, re.MULTILINE)
         assert '"checkout" is a subnamespace of "payments-staging"' in moved.stdout, moved.stderr
+        assert 'is a copy of the one in "acme"' in origin.stdout
+        assert 'User "payments-lead" loses ClusterRole "admin" in "payments-prod"' in plan.stdout, plan.stderr
         assert 'the protected "checkout"' in deletion.stderr
         assert own.stdout.startswith("payments\n├── [s] checkout\n")
         assert "search" not in own.stdout

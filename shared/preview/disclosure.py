@@ -1,0 +1,36 @@
+"""The flags and modes that a plan depends on, as admission tells them to a caller who may read neither."""
+
+from typing import NamedTuple, Self
+
+import orjson
+
+from shared.forest.rules import Patterns, Rules
+
+REASON = "SettingsDisclosed"
+
+
+class Disclosure(NamedTuple):
+    rules: Rules
+    quotas: bool
+    modes: list[dict[str, str]]  # In the form of the HNCConfiguration's entries.
+
+    def __str__(self) -> str:
+        rules = {name: _plain(value) for name, value in vars(self.rules).items()}
+        return orjson.dumps(self._asdict() | {"rules": rules}).decode()
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        """The server may be of another release, so a flag that only one side knows is passed over."""
+        told, defaults = orjson.loads(text), vars(Rules())
+        rules = {name: _like(defaults[name], value) for name, value in told["rules"].items() if name in defaults}
+        return cls(Rules(**rules), told["quotas"], told["modes"])  # type: ignore[arg-type]
+
+
+def _plain(value: object) -> object:
+    return value.texts if isinstance(value, Patterns) else sorted(value) if isinstance(value, frozenset) else value
+
+
+def _like(default: object, value: list[str]) -> object:
+    if isinstance(default, frozenset):
+        return frozenset(each if isinstance(each, str) else tuple(each) for each in value)
+    return Patterns(value) if isinstance(default, Patterns) else value

@@ -1,0 +1,147 @@
+"""What one change would set off: the plan after it, less whatever is due in any case."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.resource import ANCHORS, BASELINES, CONFIGS, HIERARCHIES, NAMESPACES, ROLE_BINDINGS, Json
+from shared.forest.baselines import Action, Baseline, Binding, Grant, Holder, plan_binding
+from shared.forest.metadata import changes as patch_between
+from shared.forest.rules import Rules
+from shared.forest.tree import Forest
+from shared.preview.changes import Change, Verb, describe_patch
+from shared.preview.planning import outcome
+from shared.preview.snapshot import Place, Snapshot
+
+_BASELINE_VERBS = {
+    Action.CREATE: Verb.CREATE,
+    Action.UPDATE: Verb.UPDATE,
+    Action.RECREATE: Verb.UPDATE,
+    Action.DELETE: Verb.DELETE,
+}
+
+
+class Access(NamedTuple):
+    gained: bool
+    holder: Holder
+    role: tuple[str, str]
+    namespaces: list[str]
+
+
+class Effects(NamedTuple):
+    changes: list[Change]
+    metadata: dict[str, Json]  # By namespace, the merge patches of its labels and annotations.
+    access: list[Access]
+    halted: dict[str, str]  # The namespaces that nothing would reach any more, each with the reason.
+    before: Forest
+    after: Forest
+
+
+def effects(now: Snapshot, then: Snapshot, rules: Rules, *, quotas: bool) -> Effects:
+    due, before = outcome(now, rules, quotas=quotas)
+    planned, after = outcome(then, rules, quotas=quotas)
+    deaths = [each for each in planned if each.resource == NAMESPACES and each.verb is Verb.DELETE]
+    doomed = {each.name for each in deaths}
+    asked = [each for each in _asked(now, then) if each.namespace not in doomed]
+    if doomed:  # Their full children are orphaned only once they have gone.
+        then = _without_namespaces(then, doomed)
+        planned, after = outcome(then, rules, quotas=quotas)
+    scope = sorted(name for name in after.namespaces if then.scope is None or name in then.scope)
+    metadata = {name: patch for name in scope if (patch := _metadata_patch(before, after, name))}
+    bindings = _baseline_changes(then, after, scope)
+    anyway = {*due, *_baseline_changes(now, before, scope)}
+    following = [
+        *(each._replace(detail="with everything in it") for each in deaths if each not in anyway),
+        *(_namespace_change(before, name, patch) for name, patch in metadata.items()),
+        *(each for each in (*planned, *bindings) if _is_news(each) and each not in anyway),
+    ]
+    halted = {
+        name: str(halt)
+        for name in scope
+        if (halt := after.lineage(name).halt) and name in before.namespaces and not before.lineage(name).halt
+        if then.knows(NAMESPACES, [after.parent(after.root(name))])
+    }
+    access = _access(now, then, following, bindings, doomed)
+    return Effects([*asked, *following], metadata, access, halted, before, after)
+
+
+def _is_news(change: Change) -> bool:
+    return not change.bookkeeping and change.resource not in (NAMESPACES, HIERARCHIES)
+
+
+def _without_namespaces(snapshot: Snapshot, gone: Collection[str]) -> Snapshot:
+    def stays(kind: str, place: Place) -> bool:
+        return place[0] not in gone and not (kind in (NAMESPACES.name, ANCHORS.name) and place[1] in gone)
+
+    objects = {
+        kind: {place: item for place, item in held.items() if stays(kind, place)}
+        for kind, held in snapshot.objects.items()
+    }
+    return replace(snapshot, objects=objects)
+
+
+def _asked(now: Snapshot, then: Snapshot) -> Iterator[Change]:
+    """Give the command's own writes."""
+    for resource in (CONFIGS, HIERARCHIES, ANCHORS):
+        old, new = (snapshot.objects.get(resource.name, {}) for snapshot in (now, then))
+        for place in sorted(old.keys() | new.keys()):
+            was, will = (side.get(place, {}).get("spec") or {} for side in (old, new))
+            fields = [f"spec.{key}" for key in sorted(was.keys() | will.keys()) if was.get(key) != will.get(key)]
+            if place not in new or (new[place] is not old.get(place) and "deletionTimestamp" in new[place]["metadata"]):
+                yield Change(Verb.DELETE, resource, *place, "")
+            elif fields or place not in old:
+                yield Change(Verb.UPDATE if place in old else Verb.CREATE, resource, *place, ", ".join(fields))
+
+
+def _metadata_patch(before: Forest, after: Forest, name: str) -> Json:
+    old, new = before.namespaces.get(name), after.namespaces[name]
+    labels = patch_between(old.labels if old else {}, new.labels)
+    annotations = patch_between(old.annotations if old else {}, new.annotations)
+    labels.pop(keys.HAS_CHILDREN, None)
+    return {"labels": labels, "annotations": annotations} if labels or annotations else {}
+
+
+def _namespace_change(before: Forest, name: str, patch: Json) -> Change:
+    parts = [*describe_patch("label", patch["labels"]), *describe_patch("annotation", patch["annotations"])]
+    return Change(Verb.UPDATE if name in before.namespaces else Verb.CREATE, NAMESPACES, "", name, ", ".join(parts))
+
+
+def _baseline_changes(snapshot: Snapshot, forest: Forest, names: Collection[str]) -> dict[Change, Grant | None]:
+    found = {}
+    for baseline in map(Baseline.read, snapshot.items(BASELINES)):
+        for name in names:
+            item = snapshot.get(ROLE_BINDINGS, baseline.name, name)
+            action = plan_binding(baseline, forest, name, Binding.read(item) if item else None)
+            if action in _BASELINE_VERBS and snapshot.knows(ROLE_BINDINGS, [name]):
+                verb = _BASELINE_VERBS[action]
+                detail = f"{'no longer ' if verb is Verb.DELETE else ''}kept by BaselineBinding {quote(baseline.name)}"
+                found[Change(verb, ROLE_BINDINGS, name, baseline.name, detail)] = baseline.grant
+    return found
+
+
+def _access(
+    now: Snapshot, then: Snapshot, changes: list[Change], baselines: dict[Change, Grant | None], doomed: set[str]
+) -> list[Access]:
+    """Compare whole namespaces, since a role that passes from one binding to another is neither gained nor lost."""
+    old = {place: Binding.read(item).grant for place, item in now.objects.get(ROLE_BINDINGS.name, {}).items()}
+    new = {place: grant for place, grant in old.items() if place[0] not in doomed}
+    for change in changes:
+        if change.resource.name == ROLE_BINDINGS.name:
+            source = then.get(ROLE_BINDINGS, change.name, change.origin)
+            # A ServiceAccount that is named without a namespace is that of the copy.
+            copy = source and source | {"metadata": {"namespace": change.namespace}}
+            grant = baselines.get(change) or (Binding.read(copy).grant if copy else None)
+            new.pop((change.namespace, change.name), None)
+            if grant and change.verb is not Verb.DELETE:
+                new[change.namespace, change.name] = grant
+    had, has = (
+        {(holder, grant.role, place[0]) for place, grant in side.items() for holder in grant.holders}
+        for side in (old, new)
+    )
+    grouped = defaultdict(list)
+    for holder, role, namespace in sorted(had ^ has):
+        grouped[(holder, role, namespace) in has, holder, role].append(namespace)
+    return [Access(*key, namespaces) for key, namespaces in sorted(grouped.items())]

@@ -1,0 +1,139 @@
+"""Why one object is, or is not, in a namespace. The controller's functions decide, and this only words the result."""
+
+from typing import NamedTuple
+
+from shared.api import keys
+from shared.api.models import Mode
+from shared.api.names import quote, quote_all
+from shared.api.resource import BASELINES, NAMESPACES, ROLE_BINDINGS, Resource
+from shared.forest import selectors
+from shared.forest.baselines import Baseline, claims, is_baseline
+from shared.forest.conditions import ACTIVITIES_HALTED, namespace_problems
+from shared.forest.copies import Action, plan_copy
+from shared.forest.kinds import Kind
+from shared.forest.policies import describe_origin
+from shared.forest.rules import Rules
+from shared.forest.selectors import Requirement
+from shared.forest.sources import Destination, Source, Stop, mark_against
+from shared.forest.tree_rules import PROPAGATION, Ruling, ruling
+from shared.preview.planning import objects_of
+from shared.preview.snapshot import Snapshot
+
+ARRIVED, PENDING, CONFLICT, UNSEEN = "Arrived", "Pending", "Conflict", "Unseen"
+
+
+class Verdict(NamedTuple):
+    origin: str
+    namespace: str
+    reason: str
+    message: str
+
+
+class Provenance:
+    """The objects of one kind and name."""
+
+    def __init__(self, snapshot: Snapshot, rules: Rules, resource: Resource, name: str, mode: Mode) -> None:
+        self.forest = snapshot.forest(rules)
+        self.sources, self._copies = objects_of(snapshot, Kind(resource, mode, ("", "")), rules)
+        self._snapshot, self._resource, self._name = snapshot, resource, name
+
+    def halt(self, namespace: str) -> str:
+        """Say why nothing reaches a namespace, if that is so."""
+        forest = self.forest
+        if not forest.frozen(lineage := forest.lineage(namespace)):
+            return ""
+        # Where the tree goes on out of sight, only the controller's own report can be trusted.
+        if not self._snapshot.knows(NAMESPACES, [forest.parent(lineage.top)]):
+            stored = forest.hierarchies[namespace].conditions if namespace in forest.hierarchies else ()
+            found = [(each["reason"], each["message"]) for each in stored if each["type"] == ACTIVITIES_HALTED]
+        else:
+            found = [each[1:] for each in namespace_problems(forest, lineage) if each.type == ACTIVITIES_HALTED]
+        return "{1} ({0})".format(*found[0]) if found else "it or an ancestor is being deleted, or cannot be read"
+
+    def verdict(self, origin: str, namespace: str) -> Verdict:
+        """Judge the source in `origin` for one of its descendants."""
+        return Verdict(origin, namespace, *self._judge(origin, namespace))
+
+    def is_leaving(self, namespace: str) -> bool:
+        """Say whether a namespace holds a copy that the controller would delete."""
+        lineage = self.forest.lineage(namespace)
+        if self.sources.mode is Mode.IGNORE or self.forest.frozen(lineage):
+            return False
+        copy = self._copies[namespace].get(self._name)
+        step = plan_copy(self.sources, Destination.of(self.forest, lineage), self._name, copy)
+        return bool(step and not step.source and self._snapshot.knows(self._resource, lineage.names))
+
+    def _judge(self, origin: str, namespace: str) -> tuple[str, str]:
+        if halt := self.halt(namespace):
+            return "Halted", f"everything stays as it is: {halt}"
+        source, copy = self.sources.by_namespace[origin][self._name], self._copies[namespace].get(self._name)
+        destination, held = Destination.of(self.forest, self.forest.lineage(namespace)), copy.origin if copy else ""
+        if stop := self.sources.stop(destination, origin, source, held):
+            return stop.value, self._describe(stop, origin, source, destination)
+        winner, _ = self.sources.winner(destination, self._name, held) or (origin, source)
+        above = destination.ancestors[: destination.ancestors.index(origin)]
+        if held in above and not self._snapshot.knows(self._resource, [held]):
+            winner = held
+        if winner != origin:
+            return "HigherSource", f"the one in {quote(winner)} is higher, and wins"
+        if self._is_baseline(namespace):
+            return "Baseline", f"the BaselineBinding {quote(self._name)} holds this name there; rename the source"
+        if not self._snapshot.knows(self._resource, [namespace]):
+            return UNSEEN, "it is due there, but you may not look"
+        match (step := plan_copy(self.sources, destination, self._name, copy)) and step.action:
+            case None:
+                return ARRIVED, "the copy is up to date"
+            case Action.OVERWRITE:
+                return CONFLICT, "the namespace has an object of its own by this name, which is due to be overwritten"
+            case Action.BLOCKED | Action.REVOKE:
+                return "Blocked", "an outdated copy is being deleted, and its finalizers keep the name taken"
+            case Action.UPDATE:
+                return PENDING, "the copy differs: it is yet to be updated, or another webhook alters it"
+        return PENDING, "the copy is due, but has not been written"
+
+    def _is_baseline(self, namespace: str) -> bool:
+        if self._resource.name != ROLE_BINDINGS.name:
+            return False
+        if policy := self._snapshot.get(BASELINES, self._name):
+            return claims(Baseline.read(policy), self.forest, namespace)
+        held = self._snapshot.get(ROLE_BINDINGS, self._name, namespace)
+        return bool(held and is_baseline(ROLE_BINDINGS, held["metadata"]))
+
+    def _describe(self, stop: Stop, origin: str, source: Source, destination: Destination) -> str:
+        resource, mode, reach = self._resource, self.sources.mode, source.reach
+        item = self._snapshot.objects[resource.name][origin, self._name]
+        levels = self.forest.rules_over(self.forest.lineage(origin).names)
+        match stop:
+            case Stop.MODE:
+                state = f"are in mode {mode}" if resource.name in self._snapshot.resolution.kinds else "are not listed"
+                return f"{resource.name} {state} in the HNCConfiguration; see `kubectl hns config set-resource`"
+            case Stop.NOT_OPTED_IN:
+                return f'{resource.name} are in mode {mode}, and it has not opted in, as with {keys.ALL}: "true"'
+            case Stop.NOWHERE:
+                mark = mark_against(resource, item["metadata"], self.forest.rules) or f"annotation {keys.NONE}"
+                return f"an object with the {mark} never propagates"
+            case Stop.TYPE:
+                return f"a Secret of type {item['type']} never propagates"
+            case Stop.FINALIZER:
+                return f"an object with finalizers does not propagate, and it has {quote_all([*reach.finalizers])}"
+            case Stop.BAD_SELECTOR:
+                return f"its {reach.error}"
+            case Stop.TREE_RULE:
+                level = next(each for each in levels if ruling([each], resource, reach.labels) is Ruling.WITHHELD)
+                return f"the propagation rules of {describe_origin(level.origin)} withhold it"
+            case Stop.RULE_UNKNOWN:
+                level = next(each for each in levels if PROPAGATION in each.unknown)
+                return f"the propagation rules of {describe_origin(level.origin)} are invalid or lost"
+            case Stop.SELECTOR:
+                given = selectors.given(item["metadata"]["annotations"])
+                unmet = next(each for each in reach.selection.requirements if not each.met_by(destination.labels))
+                key = next(key for key in given if unmet in selectors.parse({key: given[key]}).requirements)
+                return f"its annotation {key} is {quote(given[key])}, and {_why_unmet(unmet, destination)}"
+
+
+def _why_unmet(requirement: Requirement, destination: Destination) -> str:
+    key, value = requirement.key, destination.labels.get(requirement.key)
+    if keys.is_tree_label(key) and requirement.values is None:
+        top = quote(key.removesuffix(keys.TREE_SUFFIX))
+        return f"the namespace is {'outside' if value is None else 'in'} the subtree of {top}"
+    return f"the namespace has no label {key}" if value is None else f"the namespace has the label {key}={value}"
