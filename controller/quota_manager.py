@@ -54,7 +54,9 @@ class QuotaController(QuotaListener):
 
     def placement_changed(self, name: str, old_parent: str) -> None:
         if self._model.quotas or self._model.generated:
-            self._check_subtree(name)
+            # A namespace that has gone has no members, but its orphans have left the quotas above it.
+            for top in [name] if self._forest.exists(name) else [name, *self._forest.children(name)]:
+                self._check_subtree(top)
             self._status.check_above(old_parent)
             self._status.check_above(name)
         elif is_newborn(self._forest, name):
