@@ -28,7 +28,7 @@ from shared.preview.snapshot import Snapshot
 from shared.preview.stand_ins import with_ancestors, with_contents
 
 _SIGNS = {Verb.CREATE: "+", Verb.UPDATE: "~", Verb.DELETE: "-"}
-_GUESSED = "Hidden ancestors are judged by what they have handed down, so their selectors and quotas may do more."
+_GUESSED = "the selectors and quota usage of hidden ancestors. Assumed: they go on handing down what they do now"
 
 
 class Proposal(NamedTuple):
@@ -69,6 +69,7 @@ async def forecast(client: Client, proposal: Proposal, output: str) -> None:
         for quota, names in budget.joining
         if quota.scope and names
     ]
+    gaps += [_GUESSED] if now.unread != read.unread else []
     gaps += proposal.if_halting if found.halted else ()
     lines = [
         "Dry run: this would be admitted. Nothing was changed.",
@@ -77,7 +78,6 @@ async def forecast(client: Client, proposal: Proposal, output: str) -> None:
         *section("Exceeded quotas", list(map(_excess_line, excesses))),
         *section("Halted", [f"{quote(name)} ({reason})" for name, reason in found.halted.items()]),
         *section("Not seen", gaps),
-        *([_GUESSED] if now.unread != read.unread else []),
     ]
     report(output, _document(found, excesses) | {"unseen": gaps}, lines)
 

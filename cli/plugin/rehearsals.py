@@ -42,7 +42,9 @@ async def delete(session: Session, child: str, output: str, *, cascade: bool) ->
                 # The first request was not stored, so the second meets the very refusal that it would have lifted.
                 if not (cascade and "set allowCascadingDeletion" in error.message):
                     raise
-                unasked = ["whether admission lets you orphan these, which it judges once cascading is allowed"]
+                unasked = [
+                    "whether admission lets you orphan the halted namespaces, which it judges once cascading is allowed"
+                ]
 
     def apply(snapshot: Snapshot) -> Snapshot:
         if cascade:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from shared.api import keys
 from shared.api.models import Mode
 from shared.api.names import quote, quote_all
-from shared.api.resource import BASELINES, NAMESPACES, ROLE_BINDINGS, Resource
+from shared.api.resource import BASELINES, CLUSTER_POLICIES, NAMESPACE_POLICIES, NAMESPACES, ROLE_BINDINGS, Resource
 from shared.forest import selectors
 from shared.forest.baselines import Baseline, claims, is_baseline
 from shared.forest.conditions import ACTIVITIES_HALTED, namespace_problems
@@ -15,7 +15,7 @@ from shared.forest.policies import describe_origin
 from shared.forest.rules import Rules
 from shared.forest.selectors import Requirement
 from shared.forest.sources import Destination, Source, Stop, mark_against
-from shared.forest.tree_rules import PROPAGATION, Ruling, ruling
+from shared.forest.tree_rules import PROPAGATION, Ruling, is_enforced, ruling
 from shared.preview.planning import objects_of
 from shared.preview.snapshot import Snapshot
 
@@ -59,6 +59,8 @@ class Provenance:
         lineage = self.forest.lineage(namespace)
         if self.sources.mode is Mode.IGNORE or self.forest.frozen(lineage):
             return False
+        if self.sources.mode is Mode.ALLOW_PROPAGATE and not self._knows_rules(namespace):
+            return False
         copy = self._copies[namespace].get(self._name)
         step = plan_copy(self.sources, Destination.of(self.forest, lineage), self._name, copy)
         return bool(step and not step.source and self._snapshot.knows(self._resource, lineage.names))
@@ -68,7 +70,10 @@ class Provenance:
             return "Halted", f"everything stays as it is: {halt}"
         source, copy = self.sources.by_namespace[origin][self._name], self._copies[namespace].get(self._name)
         destination, held = Destination.of(self.forest, self.forest.lineage(namespace)), copy.origin if copy else ""
-        if stop := self.sources.stop(destination, origin, source, held):
+        stop, sure = self.sources.stop(destination, origin, source, held), self._knows_rules(origin)
+        if not sure and (stop is Stop.RULE_UNKNOWN or (stop is Stop.NOT_OPTED_IN and held == origin)):
+            return UNSEEN, "that depends on propagation rules which you may not read"
+        if stop:
             return stop.value, self._describe(stop, origin, source, destination)
         winner, _ = self.sources.winner(destination, self._name, held) or (origin, source)
         above = destination.ancestors[: destination.ancestors.index(origin)]
@@ -89,7 +94,12 @@ class Provenance:
                 return "Blocked", "an outdated copy is being deleted, and its finalizers keep the name taken"
             case Action.UPDATE:
                 return PENDING, "the copy differs: it is yet to be updated, or another webhook alters it"
-        return PENDING, "the copy is due, but has not been written"
+        unless = "" if sure else ", unless a rule that you may not read withholds it"
+        return PENDING, f"the copy has not been written, but is due{unless}"
+
+    def _knows_rules(self, origin: str) -> bool:
+        knows, levels = self._snapshot.knows, self.forest.lineage(origin).names
+        return is_enforced(self._resource) or (knows(CLUSTER_POLICIES) and knows(NAMESPACE_POLICIES, levels))
 
     def _is_baseline(self, namespace: str) -> bool:
         if self._resource.name != ROLE_BINDINGS.name:

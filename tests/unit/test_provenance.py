@@ -5,7 +5,7 @@ import pytest
 from shared.api import keys
 from shared.api.catalogue import Catalogue
 from shared.api.models import Mode
-from shared.api.resource import HIERARCHIES, NAMESPACE_POLICIES, NAMESPACES, SECRETS
+from shared.api.resource import CLUSTER_POLICIES, HIERARCHIES, NAMESPACE_POLICIES, NAMESPACES, SECRETS
 from shared.forest.rules import Patterns, Rules
 from shared.preview.disclosure import Disclosure
 from shared.preview.provenance import Provenance
@@ -28,9 +28,11 @@ def parent(namespace, name):
     return HIERARCHIES, {"metadata": {"namespace": namespace, "name": "hierarchy"}, "spec": {"parent": name}}
 
 
-def verdict(objects, mode=Mode.PROPAGATE):
+def verdict(objects, mode=Mode.PROPAGATE, unread=()):
     """Judge b's Secret for c, in the tree a > b > c."""
-    snapshot = Snapshot(Catalogue(()), {})
+    snapshot = Snapshot(
+        Catalogue(()), {CLUSTER_POLICIES.name: {}, NAMESPACE_POLICIES.name: {}}, dict.fromkeys(unread, "")
+    )
     tree = [*((NAMESPACES, {"metadata": {"name": name}}) for name in "abc"), parent("b", "a"), parent("c", "b")]
     for resource, item in (*tree, secret("b"), *objects):
         snapshot = snapshot.with_object(resource, item)
@@ -70,6 +72,13 @@ def test_the_reason_names_its_cause(objects, reason, words):
 )
 def test_the_mode_is_a_reason(mode, reason):
     assert verdict([], mode).reason == reason
+
+
+def test_a_rule_out_of_sight_is_allowed_for():
+    unread = [(NAMESPACE_POLICIES.name, "a")]
+    assert "unless a rule" in verdict([], unread=unread).message
+    assert "unless a rule" not in verdict([]).message
+    assert verdict([secret("c", **COPY)], Mode.ALLOW_PROPAGATE, unread).reason == "Unseen"
 
 
 def test_every_flag_survives_being_told_and_an_unknown_one_is_passed_over():
