@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 from urllib.parse import unquote
 
 import grpc
-from envoy.service.accesslog.v3.als_pb2 import StreamAccessLogsMessage
-from google.protobuf.message import DecodeError
 from prometheus_client import Counter
 
 from controller.learner import ENTRIES, Learner
-from shared.forest.destinations import Call, Caller
+from controller.log_messages import MALFORMED, calls_in, node_id_in
+from shared.forest.destinations import Caller
 from shared.forest.mesh_records import Pod, canonical_address
 from shared.settings import Address
 
@@ -46,29 +45,6 @@ def peer_address(peer: str) -> str:
     return canonical_address(unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]"))
 
 
-def _decode(data: bytes) -> Any:
-    try:
-        return StreamAccessLogsMessage.FromString(data)
-    except DecodeError:
-        return None
-
-
-def calls_in(message: Any) -> Tally[Call]:
-    calls: Tally[Call] = Tally()
-    is_http = message.HasField("http_logs")
-    for entry in (message.http_logs if is_http else message.tcp_logs).log_entry:
-        common = entry.common_properties
-        calls[
-            Call(
-                common.upstream_cluster,
-                common.downstream_local_address.socket_address.address,
-                entry.request.authority if is_http else "",
-                common.tls_properties.tls_sni_hostname,
-            )
-        ] += 1
-    return calls
-
-
 class _Streams:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
@@ -94,18 +70,17 @@ class _Streams:
             data = await asyncio.wait_for(context.read(), _GREETING_SECONDS)
         except TimeoutError:
             data = grpc.aio.EOF
-        message = None if data is grpc.aio.EOF else _decode(data)
-        caller = Caller.claimed_by(message.identifier.node.id) if message is not None else None
+        caller = None if data is grpc.aio.EOF else Caller.claimed_by(node_id_in(data))
         if not caller:
             await _refuse(context, peer, grpc.StatusCode.INVALID_ARGUMENT, "the first message must name a sidecar")
         first = pod = self._proven(caller, peer)
         _ACCEPTED.inc(bool(first))
         while first and pod and pod.uid == first.uid:
-            self._hear(caller, pod, message)
-            del message, data  # A quiet stream must not hold on to its last message.
+            await self._hear(caller, pod, data)
+            del data  # A quiet stream must not hold on to its last message.
             if (data := await context.read()) is grpc.aio.EOF:
                 return
-            message, pod = _decode(data), self._proven(caller, peer)
+            pod = self._proven(caller, peer)
         await _refuse(context, peer, grpc.StatusCode.PERMISSION_DENIED, "no such injected Pod has this address")
 
     async def _await_address(self, context: Any, peer: str) -> None:
@@ -119,13 +94,12 @@ class _Streams:
         directory = self._learner.directory
         return caller.proven(directory, peer) if directory else None
 
-    def _hear(self, caller: Caller, pod: Pod, message: Any) -> None:
-        if message is None:
-            ENTRIES["malformed"].inc()
-            return
-        calls = calls_in(message)
-        ENTRIES["malformed"].inc(calls.pop(Call(), 0))
-        self._learner.hear(caller, pod, calls)
+    async def _hear(self, caller: Caller, pod: Pod, data: bytes) -> None:
+        for calls in calls_in(data):
+            ENTRIES["malformed"].inc(calls.pop(MALFORMED, 0))
+            self._learner.hear(caller, pod, calls)
+            calls.clear()
+            await asyncio.sleep(0)  # A large message must hold up neither other streams nor the probes.
 
 
 async def _refuse(context: Any, peer: str, code: Any, why: str) -> NoReturn:

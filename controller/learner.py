@@ -25,6 +25,7 @@ from shared.kube.watches import Watches, failure_of
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 10_000
+MOST_WAITING_IN_NAMESPACE = 2_000
 _WORKERS = 4
 
 _ENTRIES = Counter("hedgerow_mesh_log_entries", "Access log entries, by what became of them", ["result"])
@@ -38,13 +39,14 @@ _Key = tuple[str, str]  # A Service.
 
 
 class Backlog:
-    """The hosts that wait to be stored, within a limit for each Service and one for all."""
+    """The hosts that wait to be stored, within a limit for each Service, one for each namespace and one for all."""
 
     def __init__(self, on_new: Callable[[_Key], None], limit: int = MOST_WAITING) -> None:
         self.hosts: dict[_Key, set[str]] = {}
         self.size = 0
         self._on_new = on_new
         self._limit = limit
+        self._in_namespace: Tally[str] = Tally()
 
     def offer(self, key: _Key, stored: frozenset[str], host: str) -> str:
         waiting = self.hosts.get(key, ())
@@ -52,16 +54,18 @@ class Backlog:
             return "known"
         if len(stored) + len(waiting) >= MOST_LEARNED_HOSTS:
             return "full"
-        if self.size >= self._limit:
+        if self.size >= self._limit or self._in_namespace[key[0]] >= MOST_WAITING_IN_NAMESPACE:
             return "dropped"
         self.hosts.setdefault(key, set()).add(host)
         self.size += 1
+        self._in_namespace[key[0]] += 1
         self._on_new(key)
         return "new"
 
     def settle(self, key: _Key, done: frozenset[str]) -> None:
         waiting = self.hosts.pop(key, set())
         self.size -= len(waiting & done)
+        self._in_namespace -= Tally({key[0]: len(waiting & done)})
         if rest := waiting - done:
             self.hosts[key] = rest
 
@@ -76,18 +80,21 @@ def learn(
         return results
     resolver = Resolver(directory, forest, scope)
     services = [((scope.namespace, name), directory.hosts_of(scope.namespace, name)) for name in names]
+    wanted: Tally[tuple[str, ...]] = Tally()  # Any number of different calls can have one destination.
     for call, count in calls.items():
         if call.is_inbound:
             results["inbound"] += count
         elif not (resolved := resolver.resolve(call)):
             results["unresolved"] += count
-        elif not (hosts := resolver.in_reach(resolved)):
+        elif not (reached := resolver.in_reach(resolved)):
             results["unwanted"] += count
         else:
-            verdicts = {backlog.offer(key, stored, host) for key, stored in services for host in hosts}
-            result = next(each for each in ("dropped", "full", "new", "known") if each in verdicts)
-            results[result] += 1
-            results["known" if result == "new" else result] += count - 1
+            wanted[tuple(reached)] += count
+    for hosts, count in wanted.items():
+        verdicts = {backlog.offer(key, stored, host) for key, stored in services for host in hosts}
+        result = next(each for each in ("dropped", "full", "new", "known") if each in verdicts)
+        results[result] += 1
+        results["known" if result == "new" else result] += count - 1
     return results
 
 
@@ -95,7 +102,8 @@ def _learning(directory: Directory, scope: Scope, pod: Pod) -> list[str]:
     names = directory.selecting(scope.namespace, pod)
     if not names or scope.opts_in(pod.labels):
         return names
-    volunteers = {each.labels for each in directory.pods[scope.namespace].values() if scope.opts_in(each.labels)}
+    pods = directory.pods.get(scope.namespace, {}).values()
+    volunteers = {each.labels for each in pods if scope.opts_in(each.labels)}
     return [name for name in names if any(map(directory.services[scope.namespace][name].selects, volunteers))]
 
 
