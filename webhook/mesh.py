@@ -11,18 +11,31 @@ from webhook.context import Context
 from webhook.review import Denial, Request
 
 
+def widening(new: Policy, old: Policy | None) -> str:
+    """Name the change, if it is one that can make some Sidecar import more."""
+    level, before = new.levels.get(Mesh), old.levels.get(Mesh) if old else None
+    if not level or not level.settings or level == before:
+        return ""
+    if level.settings.mode is not MeshMode.DISABLED:
+        return f"set a mesh section with mode {level.settings.mode}"
+    # Descendants gather these even from a section that is Disabled.
+    added = set(level.settings.extra_hosts).difference(
+        before.settings.extra_hosts if before and before.settings else ()
+    )
+    return "add extraHosts to a mesh section" if added else ""
+
+
 async def validate(context: Context, request: Request, new: Policy, old: Policy | None) -> None:
     if new.istio_faults and not (old and old.istio_faults == new.istio_faults):
         raise Denial.invalid(CLUSTER_POLICIES.kind, request.name, list(new.istio_faults))
-    level = new.levels.get(Mesh)
-    if not level or not level.settings or (old and old.levels.get(Mesh) == level):
+    if not (change := widening(new, old)):
         return
     # A Sidecar of Hedgerow's replaces the mesh's default one, and may import more than that does.
     wanted = {"namespace": new.origin, "verb": "create", "group": SIDECARS.group, "resource": SIDECARS.plural}
-    if level.settings.mode is not MeshMode.DISABLED and not await context.allows(request.user_info, wanted):
+    if not await context.allows(request.user_info, wanted):
         where = f"in {quote(new.origin)}" if new.origin else "in every namespace"
         raise Denial(
             HTTPStatus.FORBIDDEN,
-            f"cannot set a mesh section with mode {level.settings.mode}: user {quote(request.user_info.username)} "
+            f"cannot {change}: user {quote(request.user_info.username)} "
             f"may not create {SIDECARS.name} {where}; ask for that right, or ask someone who has it",
         )

@@ -173,8 +173,8 @@ class Resolver:
         return hosts
 
     def _entry(self, name: str) -> list[str]:
-        """Take the most exact listing. Among several definitions of it, take only the one nearest to the caller."""
-        labels = name.split(".")
+        """Take the most exact listing that may be learned, and of its definitions only the nearest to the caller."""
+        labels, found = name.split("."), []
         for listed in (name, *("*." + ".".join(labels[start:]) for start in range(1, len(labels)))):
             ranked = [
                 (self._distance(home), entry.created, home)
@@ -182,8 +182,8 @@ class Resolver:
                 if (entry := self._directory.entries[home][entry_name]).is_exported(home, self._scope.namespace)
             ]
             if ranked:
-                return [f"{min(ranked)[2]}/{listed}"]
-        return []
+                found.append(f"{min(ranked)[2]}/{listed}")
+        return (self.in_reach(found) or found)[:1]
 
     def _distance(self, home: str) -> tuple[bool, int, bool]:
         lineage = self._forest.lineage(self._scope.namespace).names

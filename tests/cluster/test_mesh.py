@@ -153,6 +153,8 @@ def test_who_may_set_a_section_and_what_it_may_say(cluster):
     tenant = cluster.tenant("tenant", c)
     with refused(403, f"may not create sidecars.{ISTIO}", c):
         set_mesh(tenant, c, "Static")
+    with refused(403, "cannot add extraHosts"):
+        set_mesh(tenant, c, "Disabled", extraHosts=["*/*"])
     set_mesh(tenant, c, "Disabled")
     cluster.create(ROLE, "sidecars", c, rules=[{"apiGroups": [ISTIO], "resources": ["sidecars"], "verbs": ["create"]}])
     cluster.create(ROLE_BINDING, "sidecars", c, **binding(cluster.name("tenant"), "sidecars", "Role"))

@@ -5,7 +5,7 @@ import pytest
 
 from cli.plugin.mesh import Dependency, render
 from controller.access_logs import peer_address
-from controller.learner import Backlog, learn
+from controller.learner import MOST_WAITING_IN_NAMESPACE, Backlog, learn
 from shared.api.istio import SIDECARS, is_egress_host
 from shared.forest.destinations import Absences, Call, Caller, Directory, Resolver
 from shared.forest.mesh import base_hosts, modes_in_use, scope_of
@@ -15,6 +15,7 @@ from shared.forest.sidecars import Surroundings, plan_sidecars
 from shared.forest.sources import reach_of
 from tests.support.forests import RULES, grow
 from tests.support.mesh import DEFAULT, RECEIVER_HOST, host, pod_spec
+from webhook.mesh import widening
 
 TREES = "p > a > g; p > b; x > y; istio-system; fence; excluded"
 ROOT = "istio-system/*"
@@ -121,6 +122,22 @@ def test_extra_hosts_are_gathered_from_above_the_winner_only():
 
     world = World(defaults=section("c", mode="Disabled"), p=section("p"), a=section("a", locked=True), g=section("g"))
     assert world.scope("g").extra_hosts == {"c/*", "p/*", "a/*"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "needs_right"),
+    [
+        (None, {"mode": "Static"}, True),
+        ({"mode": "Static"}, {"mode": "Static"}, False),
+        (None, {"mode": "Disabled"}, False),
+        (None, {"mode": "Disabled", "extraHosts": ["*/*"]}, True),
+        ({"mode": "Disabled", "extraHosts": ["*/*", "?"]}, {"mode": "Disabled", "extraHosts": ["*/*"]}, True),
+        ({"mode": "Static", "extraHosts": ["x/*", "y/*"]}, {"mode": "Disabled", "extraHosts": ["x/*"]}, False),
+    ],
+)
+def test_which_changes_take_the_right_to_create_sidecars(old, new, needs_right):
+    before, after = (World(a=section).policies["a"] for section in (old, new))
+    assert bool(widening(after, before)) is needs_right
 
 
 @pytest.mark.parametrize("name", ["istio-system", "excluded"])
@@ -336,6 +353,23 @@ DB, PAY = host("db", "a"), host("pay", "x")
 def test_what_a_call_resolves_to(call, expected):
     world = destinations()
     assert set(Resolver(world.directory, world.forest, world.scope()).resolve(call)) == expected
+
+
+@pytest.mark.parametrize(("within", "expected"), [("Cluster", "x/api.bank.test"), ("Tree", "p/*.bank.test")])
+def test_a_listing_that_may_not_be_learned_hides_no_other(within, expected):
+    world = learning(learnWithin=within)
+    world.entry("x", "api.bank.test")
+    world.entry("p", "*.bank.test")
+    assert Resolver(world.directory, world.forest, world.scope()).by_name("api.bank.test") == [expected]
+
+
+def test_one_namespace_cannot_fill_the_backlog():
+    backlog, none = Backlog(lambda _: None), frozenset()
+    results = Counter(backlog.offer(("a", f"s{number}"), none, DB) for number in range(20_000))
+    assert results["new"] == MOST_WAITING_IN_NAMESPACE
+    assert backlog.offer(("b", "web"), none, DB) == "new"
+    backlog.settle(("a", "s0"), frozenset({DB}))
+    assert [backlog.offer(("a", name), none, DB) for name in ("web", "db")] == ["new", "dropped"]
 
 
 def test_the_cluster_domain_can_be_another():
