@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from certs.authorities import authorities_in
 from certs.errors import CertificateError
-from shared.api.names import quote
+from shared.api.names import is_dns_subdomain, quote
 from shared.api.resource import CONFIG_MAPS, PODS, SECRETS, Json, Resource
 from shared.api.trust import CERT_INJECTIONS, DAEMON_SETS, HARBOR_CLUSTERS, INJECTION_ENABLED, INJECTION_LABEL
 from shared.forest.conditions import Problem
@@ -97,6 +97,8 @@ class TrustCaches:
 
     async def authorities(self, namespace: str, name: str) -> Authorities:
         """Give a Secret's certificates, or why it has none. Each version is read once."""
+        if not is_dns_subdomain(name):  # The API server would answer with an error, which would be retried for ever.
+            return _authorities_of(name, None)
         stamp, known = self.secrets.get(namespace, name), self._authorities.get((namespace, name))
         version = stamp.version if stamp else ""
         if known and known[0] == version:

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from shared.api import keys, registries
 from shared.api.names import quote
 from shared.api.resource import CLUSTER_POLICIES, SECRETS
-from shared.api.trust import CERT_INJECTIONS
+from shared.api.trust import CERT_INJECTIONS, RegistryTrust
 from shared.forest.policies import CLUSTER, Policy, describe_origin
 from shared.forest.trust import Injection, faults_of, granted_subtrees, standing_of
 from shared.policy_survey import read_policy
@@ -46,8 +46,17 @@ def review_grants(request: Request) -> list[str]:
         return []
     if new.trust_faults:
         raise Denial.invalid(CLUSTER_POLICIES.kind, request.name, new.trust_faults)
+    return warnings_for(new.trust, old.trust if old else None) if new.trust else []
+
+
+def warnings_for(new: RegistryTrust, old: RegistryTrust | None) -> list[str]:
     warnings = []
-    for place, grant in enumerate(new.trust.grants if new.trust else ()):
+    if old and not new.node_selector.items() <= old.node_selector.items():
+        warnings.append(
+            "spec.registryTrust.nodeSelector: nodes that it no longer selects keep their CAs; "
+            "to clean them, select them again and remove registryTrust first"
+        )
+    for place, grant in enumerate(new.grants):
         field = f"spec.registryTrust.grants[{place}]"
         if registries.ANY in grant.hosts:
             warnings.append(f'{field}: host "*" lets its holders vouch for any registry, docker.io too, on every node')

@@ -10,6 +10,10 @@ def is_dns_label(text: str) -> bool:
     return len(text) <= 63 and _DNS_LABEL.fullmatch(text) is not None
 
 
+def is_dns_subdomain(text: str) -> bool:
+    return len(text) <= 253 and all(map(_DNS_LABEL.fullmatch, text.split(".")))
+
+
 def is_label_value(text: str) -> bool:
     return not text or (len(text) <= 63 and _NAME_PART.fullmatch(text) is not None)
 
@@ -17,7 +21,7 @@ def is_label_value(text: str) -> bool:
 def is_qualified_name(text: str) -> bool:
     """Say whether `text` can be a label key: a name, after an optional DNS subdomain and a slash."""
     prefix, slash, name = text.rpartition("/")
-    if slash and (len(prefix) > 253 or not all(_DNS_LABEL.fullmatch(part) for part in prefix.split("."))):
+    if slash and not is_dns_subdomain(prefix):
         return False
     return bool(name) and is_label_value(name)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from shared.api import keys, registries
 from shared.api.bundle import BUNDLE_LIMIT, Bundle, Certificate, Placement, Share
-from shared.api.names import quote
+from shared.api.names import is_dns_subdomain, quote
 from shared.api.resource import Json
 from shared.api.trust import Grant, RegistryTrust
 from shared.forest.conditions import ACTIVITIES_HALTED, Problem
@@ -62,8 +62,9 @@ def faults_of(injection: Injection) -> list[tuple[str, str]]:
     faults = []
     if not registries.is_host(injection.host):
         faults.append(("spec.externalDNS", registries.why_not_host(injection.host)))
-    if not injection.secret:
-        faults.append(("spec.certSecret.name", "name the Secret that holds the CA"))
+    if not is_dns_subdomain(injection.secret):
+        advice = f"{quote(injection.secret)} cannot be the name of a Secret; name the one that holds the CA"
+        faults.append(("spec.certSecret.name", advice))
     return faults
 
 

@@ -1,18 +1,21 @@
 """Who may vouch, what goes into the bundle, what the Pod may do, and what status says."""
 
+import asyncio
 import json
 
 import pytest
 
+from controller.trust_caches import TrustCaches
 from shared.api.bundle import Bundle, Certificate, HostProblem, Report, Share
 from shared.api.resource import SECRETS
 from shared.api.trust import RegistryTrust
 from shared.forest.conditions import Problem
 from shared.forest.node_agent import AgentPod, NodeAgent, Rollout, daemon_set, placement_in
-from shared.forest.trust import Injection, Standing, judge, plan_bundle, standing_of
+from shared.forest.trust import Injection, Standing, faults_of, judge, plan_bundle, standing_of
 from shared.forest.trust_sources import generated_injection, generated_secret, read_registry, revised
 from shared.forest.trust_status import injection_status
 from tests.support.forests import grow
+from webhook.trust import warnings_for
 
 NOW = "2030-01-01T00:00:00Z"
 MISSING = Problem("", "SecretMissing", "It is missing")
@@ -115,6 +118,22 @@ def test_a_dropped_directory_is_mounted_until_it_has_been_swept():
         bundle = decide({"one": (A,)}, shipped=bundle, swept=swept, settings=settings)[1]
         pod = daemon_set(bundle, AGENT)["spec"]["template"]["spec"]
         assert placement_in(pod)[:2] == bundle.placement[:2] == (settings.directories.by_runtime, retired)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warned"),
+    [({}, {"a": "b"}, True), ({"a": "b"}, {"a": "c"}, True), ({"a": "b", "c": "d"}, {"a": "b"}, False)],
+)
+def test_a_selector_that_may_leave_nodes_behind_is_warned_of(old, new, warned):
+    assert bool(warnings_for(trust(nodeSelector=new), trust(nodeSelector=old))) is warned
+    assert not warnings_for(trust(nodeSelector=new), None)
+
+
+@pytest.mark.parametrize("name", ["", "100%", "a b", "../ca", "a" * 254])
+def test_a_name_that_no_secret_can_have_is_refused_and_never_asked_for(name):
+    assert [field for field, _ in faults_of(injection(secret=name))] == ["spec.certSecret.name"]
+    caches = TrustCaches(None, None, "nodes", None, None, None)
+    assert asyncio.run(caches.authorities("c", name)).reason == "SecretMissing"
 
 
 def test_the_pod_has_no_more_power_than_it_needs():
