@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge
 
+from controller.failures import is_passing
 from shared.api.istio import MOST_LEARNED_HOSTS
 from shared.feed.listener import Listener
 from shared.feed.mesh import Workloads
@@ -19,6 +20,7 @@ from shared.forest.rules import Rules
 from shared.forest.sidecars import capped
 from shared.forest.tree import Forest
 from shared.kube.client import Client
+from shared.kube.errors import KubeError
 from shared.kube.queue import WorkQueue
 from shared.kube.watches import Watches, failure_of
 
@@ -33,6 +35,7 @@ ENTRIES = {
     result: _ENTRIES.labels(result)
     for result in ("new", "known", "inbound", "unresolved", "unwanted", "full", "dropped", "malformed")
 }
+_STORE_ERRORS = Counter("hedgerow_mesh_store_errors", "Writes that failed, other than by losing a race")
 _WAITING = Gauge("hedgerow_mesh_waiting_hosts", "Learned hosts that are not stored yet")
 
 _Key = tuple[str, str]  # A Service.
@@ -178,6 +181,10 @@ class Learner(Listener):
         if self._workloads and directory and directory.service(*key) and scope and scope.mode.records:
             stored = directory.hosts_of(*key)
             if (hosts := capped(stored, waiting)) != stored:
-                await self._workloads.store_hosts(self._writing, *key, hosts)
+                try:
+                    await self._workloads.store_hosts(self._writing, *key, hosts)
+                except KubeError as error:
+                    _STORE_ERRORS.inc(not is_passing(error))
+                    raise
                 log.info("Service %s/%s calls %s", *key, ", ".join(sorted(hosts - stored)))
         self._backlog.settle(key, waiting)

@@ -14,7 +14,7 @@ from cli.dev.errors import DevError
 from shared.api import keys
 
 _PLUGIN = "kubectl-hns"
-_COMPLETER = "kubectl_complete-hns"
+_OTHER_PROGRAMS = ("kubectl_complete-hns", "hedgerow")
 
 COMMANDS = f"""\
   # As a tenant with no cluster-wide rights, create a subnamespace.
@@ -75,8 +75,9 @@ def link_tools(folder: Path, kubectl: Path | None) -> Path:
     tools = folder / "bin"
     tools.mkdir()
     (tools / _PLUGIN).symlink_to(Path(plugin).absolute())
-    if completer := shutil.which(_COMPLETER, path=places):
-        (tools / _COMPLETER).symlink_to(Path(completer).absolute())
+    for name in _OTHER_PROGRAMS:
+        if program := shutil.which(name, path=places):
+            (tools / name).symlink_to(Path(program).absolute())
     if kubectl:
         (tools / "kubectl").symlink_to(kubectl)
     return tools

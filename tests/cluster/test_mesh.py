@@ -10,7 +10,7 @@ from importlib.resources import files
 import pytest
 
 from tests.support.api import Refused, refused
-from tests.support.kinds import ANCHOR, CRD, NAMESPACE, ROLE, ROLE_BINDING, SECRET, SERVICE, binding
+from tests.support.kinds import ANCHOR, CRD, NAMESPACE, RESOURCE_QUOTA, ROLE, ROLE_BINDING, SECRET, SERVICE, binding
 from tests.support.mesh import (
     DEFAULT,
     ENVOY_FILTER,
@@ -63,6 +63,21 @@ def state(cluster, namespace):
 def imports(cluster, name, namespace, *expected):
     __tracebackhide__ = True
     eventually(lambda: hosts(cluster, name, namespace), equals=sorted(expected))
+
+
+def forbid_learning(cluster, namespace):
+    hard = {"hard": {"count/learnedegresses.policy.hedgerow.dev": "0"}}
+    cluster.create(RESOURCE_QUOTA, "none", namespace, spec=hard)
+    cluster.patch(RESOURCE_QUOTA, "none", namespace, subresource="status", status=hard)
+
+    def in_force():
+        try:
+            cluster.create(LEARNED, "probe", namespace, spec={"hosts": []}, dry_run=True)
+        except Refused as refusal:
+            return "quota" in str(refusal)
+        return False
+
+    eventually(in_force)
 
 
 def test_static_follows_the_tree_and_yields_to_other_sidecars(cluster, hedgerow, proxy):
@@ -302,7 +317,10 @@ def test_the_receiver_refuses_false_claims_and_survives_bad_input(cluster, hedge
 
     inbound = {"cluster": "inbound|80||", "authority": "web"}
     later = [b"\xff\xff", message("", {}, inbound), message(node_id("elsewhere", p), {"sni": "db"}, tcp=True)]
+    forbid_learning(cluster, p)
     assert receiver.send([message(node), *later]) == "OK"
+    eventually(lambda: re.search("^hedgerow_mesh_store_errors_total [1-9]", receiver.metrics(), re.M))
+    cluster.delete(RESOURCE_QUOTA, "none", p)
     eventually(lambda: learned(cluster, "web", p), equals=[host("db", p)])
     assert receiver.send([message(node, *({"authority": name} for name in many))]) == "OK"
     eventually(lambda: len(learned(cluster, "web", p)), equals=500)

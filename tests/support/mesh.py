@@ -135,10 +135,12 @@ class Receiver:
         self.port = int(self.address.rpartition(":")[2])
         self.pid = int(re.search(r"mesh receiver is running as process (\d+)", newest_start())[1])
 
+    def metrics(self):
+        return httpx.get(self._metrics, trust_env=False, timeout=60).text
+
     def counts(self, what):
         """Give {result: count} for `entries` or `streams`."""
-        text = httpx.get(self._metrics, trust_env=False, timeout=60).text
-        found = re.findall(rf'^hedgerow_mesh_log_{what}_total\{{result="(\w+)"\}} (\S+)', text, re.M)
+        found = re.findall(rf'^hedgerow_mesh_log_{what}_total\{{result="(\w+)"\}} (\S+)', self.metrics(), re.M)
         return {result: int(float(count)) for result, count in found}
 
     def send(self, messages):

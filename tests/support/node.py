@@ -27,11 +27,11 @@ from cli.dev.ports import LOOPBACK, free_port
 from cli.install.rollout import is_rolled_out
 from shared.settings import Address
 from tests.support.api import Refused
-from tests.support.kinds import DEPLOYMENT, SECRET, SERVICE, Kind
+from tests.support.kinds import DEPLOYMENT, SECRET, SERVICE
+from tests.support.policies import POD
 from tests.support.process import SCRIPTS
 from tests.support.waiting import eventually
 
-POD = Kind("v1", "Pod", "pods")
 _PROGRAMS = {"hedgerow": [SCRIPTS / "hedgerow"], "/manager": [SCRIPTS / "hedgerow", "run"]}
 # A flag that takes a bare port, and the flag that keeps its listener on loopback.
 BIND_FLAGS = {"--webhook-server-port": "--webhook-bind-address"}
