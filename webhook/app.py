@@ -45,6 +45,11 @@ _UID = re.compile(rb'"uid"\s*:\s*"([-\w]{1,64})"')
 
 Rule = Callable[[Context, Request], Awaitable[Approval | None]]
 
+
+async def _refuse(_context: Context, _request: Request) -> None:
+    raise Denial(HTTPStatus.FORBIDDEN, "this path only shows that Hedgerow answers")
+
+
 _RULES: dict[str, Rule] = {
     routes.OBJECTS: objects.validate,
     routes.QUOTA_CHARGES: charges.validate,
@@ -60,6 +65,7 @@ _RULES: dict[str, Rule] = {
     routes.CERT_INJECTIONS: trust.validate,
     routes.BASELINE_ROLE_BINDINGS: baselines.validate_binding,
     routes.MUTATE_TOKEN: tokens.mutate,
+    routes.PROBE: _refuse,
 }
 
 

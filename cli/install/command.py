@@ -14,12 +14,14 @@ from cli.install.helm import to_yaml
 from cli.install.kinds import DEPLOYMENTS
 from cli.install.loading import read_assignments, read_file, values_from
 from cli.install.objects import INSTALLED, objects
+from cli.install.resource_list import HNC_EXTENSION
 from cli.install.values import DEFAULT_NAMESPACE, Values
 from cli.install.versions import require_supported_server
+from cli.migrate.record import read_record, write_record
 from shared import predecessor
 from shared.api import keys
 from shared.api.names import quote
-from shared.api.resource import CRDS, NAMESPACES, VALIDATING_WEBHOOKS, Json
+from shared.api.resource import CRDS, MUTATING_WEBHOOKS, NAMESPACES, VALIDATING_WEBHOOKS, Json
 from shared.kube.client import Client, Query
 from shared.kube.connection import connect
 from shared.kube.errors import KubeError
@@ -81,15 +83,17 @@ def uninstall(arguments: list[str]) -> int:
 
 
 def _on_cluster(
-    parser: argparse.ArgumentParser, arguments: list[str], work: Callable[[Client, Values, float], Awaitable[None]]
+    parser: argparse.ArgumentParser,
+    arguments: list[str],
+    work: Callable[[Client, Values, list[Json], float], Awaitable[None]],
 ) -> int:
     flags = parser.parse_args(arguments)
 
     async def run() -> None:
-        values = values_from(*value_layers(flags))
+        values = values_from(*(layers := value_layers(flags)))
         async with await open_cluster(parser, flags, say) as client:
             await _refuse_if_not_ours(client, values)
-            await work(client, values, flags.timeout)
+            await work(client, values, layers, flags.timeout)
 
     return reporting(parser, lambda: asyncio.run(run()))
 
@@ -116,6 +120,8 @@ def reporting(parser: argparse.ArgumentParser, work: Callable[[], None]) -> int:
 
 async def _refuse_if_not_ours(client: Client, values: Values) -> None:
     configuration = await client.find(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION, metadata_only=True)
+    # The emergency switch deletes that one.
+    configuration = configuration or await client.find(MUTATING_WEBHOOKS, keys.MUTATING_CONFIGURATION)
     metadata = configuration["metadata"] if configuration else {}
     if release := metadata.get("annotations", {}).get("meta.helm.sh/release-name"):
         raise InstallError(f"Helm manages this installation as release {quote(release)}; use Helm to change it")
@@ -129,7 +135,7 @@ async def _refuse_if_not_ours(client: Client, values: Values) -> None:
             raise InstallError(f"HNC runs here as {rollout.title(deployment)}; take over with `hedgerow migrate`")
 
 
-async def _install(client: Client, values: Values, seconds: float) -> None:
+async def _install(client: Client, values: Values, layers: list[Json], seconds: float) -> None:
     await require_supported_server(client)
     wanted = objects(values)
     for item in wanted:
@@ -140,12 +146,32 @@ async def _install(client: Client, values: Values, seconds: float) -> None:
                 raise InstallError(
                     f"{rollout.title(item)} is being deleted; `hedgerow uninstall` releases what holds it up"
                 )
+    await _mind_what_is_left_of_hnc(client, values, layers, wanted)
     await rollout.apply_and_wait(client, values, wanted, seconds, say)
     await removal.prune(client, values.namespace, wanted, say)
     say(f"Hedgerow is running in namespace {values.namespace}.")
 
 
-async def _uninstall(client: Client, values: Values, seconds: float) -> None:
+async def _mind_what_is_left_of_hnc(client: Client, values: Values, layers: list[Json], wanted: list[Json]) -> None:
+    extension = values.resource_list.enabled and await client.find(DEPLOYMENTS, HNC_EXTENSION, values.namespace)
+    if extension and extension["spec"]["replicas"]:
+        raise InstallError(f"{rollout.title(extension)} would show everybody everything; scale it to 0 first")
+    if not (record := await read_record(client, values.namespace)):
+        return
+    if not any("stripOwnershipMarks" in layer for layer in layers):  # The carried values always state this one.
+        raise InstallError(
+            "this cluster was taken over from HNC, and the chart's defaults would change its copies and labels; "
+            "save `hedgerow migrate --values` to a file, and pass that with --values"
+        )
+    # Otherwise a rollback would take these, such as HNC's ClusterRoles for users, for Hedgerow's, and delete them.
+    found = [
+        await client.find(resource, item["metadata"]["name"], item["metadata"].get("namespace", ""))
+        for resource, item in await rollout.resolve(client, wanted)
+    ]
+    await write_record(client, values.namespace, record.extended([], list(filter(None, found))))
+
+
+async def _uninstall(client: Client, values: Values, _layers: list[Json], seconds: float) -> None:
     await removal.uninstall(client, values.namespace, seconds, say)
     say("Hedgerow is not installed any more. Namespaces, copies, hierarchies and the CRDs are as they were.")
 

@@ -1,5 +1,7 @@
 """Find out, without making anything depend on it, whether the API server can call the webhook."""
 
+import secrets
+import time
 from functools import partial
 
 from cli.install.apply import apply
@@ -11,7 +13,7 @@ from shared.kube.client import Client
 from shared.kube.errors import ApiError
 
 _PROBE = "hedgerow-probe"
-_PROBE_WEBHOOK = f"probe.{keys.GROUP}"
+_REDIAL_SECONDS = 5
 
 
 async def registered(admin: Client) -> Json:
@@ -23,7 +25,6 @@ async def registered(admin: Client) -> Json:
 async def prove_reachable(admin: Client, namespace: str, client_config: Json, otherwise: str, seconds: float) -> None:
     # It is a mutating webhook so that it answers ahead of earlier ones, which may fail closed at a dead address.
     webhook = {
-        "name": _PROBE_WEBHOOK,
         "admissionReviewVersions": ["v1"],
         "clientConfig": client_config,
         "failurePolicy": "Ignore",
@@ -34,11 +35,23 @@ async def prove_reachable(admin: Client, namespace: str, client_config: Json, ot
             {"apiGroups": [keys.GROUP], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [ANCHORS.plural]}
         ],
     }
-    await apply(admin, MUTATING_WEBHOOKS, manifest(MUTATING_WEBHOOKS, _PROBE, webhooks=[webhook]))
+    name, named_at = "", 0.0
+
+    async def answers() -> bool:
+        nonlocal name, named_at
+        # The API server keeps each webhook's connections, which go on leading to a Service's former Pods.
+        if not name or time.monotonic() - named_at > _REDIAL_SECONDS:
+            fresh = f"probe-{secrets.token_hex(4)}.{keys.GROUP}"
+            hooks = [webhook | {"name": fresh}]
+            await apply(admin, MUTATING_WEBHOOKS, manifest(MUTATING_WEBHOOKS, _PROBE, webhooks=hooks))
+            name, named_at = fresh, time.monotonic()
+        return await _refuses_probe(admin, namespace, name)
+
     try:
-        await wait_until(partial(_refuses_probe, admin, namespace, _PROBE_WEBHOOK), otherwise, seconds)
+        await wait_until(answers, otherwise, seconds)
     finally:
-        await admin.delete(MUTATING_WEBHOOKS, _PROBE)
+        if name:
+            await admin.delete(MUTATING_WEBHOOKS, _PROBE)
 
 
 async def wait_until_in_force(admin: Client, namespace: str) -> None:

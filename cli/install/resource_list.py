@@ -11,7 +11,11 @@ from shared.api.resource import ACCESS_REVIEWS, CLUSTER_ROLES, RBAC_GROUP, SECRE
 from shared.api.subtree import API_SERVICE, API_SERVICES, GROUP, NAME, PORT, VERSION
 
 _USERS = f"{NAME}-users"
+# HNC's extension checks no rights, so it must not be running while this exists.
+OPEN_DOOR = f"{CLUSTER_ROLE_BINDINGS.kind} {_USERS}"
+HNC_EXTENSION = f"{NAME}-apiextension"
 _COMPONENT = "resource-list"
+DEPLOYMENT = f"hedgerow-{_COMPONENT}"
 _ISSUED_SECRET = f"{NAME}-issued"
 _MOUNT = "/var/run/hedgerow/tls"
 

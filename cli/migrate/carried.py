@@ -19,7 +19,7 @@ def carried_values(hnc: Hnc) -> Json:
         "apiserverQpsThrottle": flags.apiserver_qps_throttle,
         "maxReconciles": flags.max_reconciles,
         "debugLogs": flags.debug_logs,
-        "resourceList": {"enabled": True} if _is_available(hnc.subtree_api) else None,
+        "resourceList": {"enabled": True} if hnc.extension_is_replaced or _is_available(hnc.subtree_api) else None,
         "manager": _placement(hnc.deployments[0]),
         "webhook": _placement(hnc.deployments[-1]) | _network(hnc),
     }

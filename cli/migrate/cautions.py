@@ -35,6 +35,11 @@ def cautions(hnc: Hnc) -> Iterator[str]:
         ours, theirs = vars(flags_of(manager)), vars(flags_of(other))
         if differing := [f"--{name.replace('_', '-')}" for name in _SHAPING if ours[name] != theirs[name]]:
             yield f"{title(other)} differs in {', '.join(differing)}. Those of {title(manager)} are carried over."
+    if hnc.extension and hnc.extension["spec"]["replicas"]:
+        yield (
+            f"If you switch with the chart: scale {title(hnc.extension)} to 0 first. It checks no rights, and "
+            "resourceList.enabled lets everybody ask."
+        )
     yield from _for_a_changed_image(hnc)
     yield (
         "The series controller_runtime_*, workqueue_*, rest_client_* and go_* go away, as does the export to Cloud "

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple, NoReturn
 
 from cli import flags
-from cli.install import reach
+from cli.install import reach, resource_list
 from cli.install.errors import InstallError
 from cli.install.kinds import CERTIFICATES, DEPLOYMENTS, SERVICES
 from cli.install.rollout import title
@@ -27,6 +27,8 @@ class Hnc(NamedTuple):
     metrics_service: Json
     certificate: Json  # cert-manager's.
     subtree_api: Json
+    extension: Json  # The Deployment behind that API.
+    extension_is_replaced: bool = False  # By an earlier attempt.
 
     @property
     def namespace(self) -> str:
@@ -60,6 +62,8 @@ async def find_hnc(client: Client, namespace: str) -> Hnc:
         await find(SERVICES, f"{DEPLOYMENT}-metrics-service"),
         await find(CERTIFICATES, injected.rpartition("/")[2]),
         await find(API_SERVICES, API_SERVICE),
+        await find(DEPLOYMENTS, resource_list.HNC_EXTENSION),
+        bool(await find(DEPLOYMENTS, resource_list.DEPLOYMENT)),
     )
 
 

@@ -7,13 +7,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from cli.install.apply import apply
 from cli.install.errors import InstallError
-from cli.install.kinds import manifest
+from cli.install.kinds import CERTIFICATES, ISSUERS, manifest
+from cli.install.objects import INSTALLED
 from cli.install.rollout import title
 from shared.api import keys
-from shared.api.resource import CONFIG_MAPS, Json
+from shared.api.resource import CONFIG_MAPS, CRDS, NAMESPACES, SECRETS, Json
 from shared.kube.client import Client
 
 NAME = "hedgerow-migration"
+# A new certificate would be served before every API server trusts it.
+CERTIFICATE_KINDS = (SECRETS.kind, ISSUERS.kind, CERTIFICATES.kind)
 _FIELD = "hnc.json"
 _KEPT = ("name", "namespace", "labels", "annotations")
 
@@ -26,10 +29,16 @@ class Record(NamedTuple):
         """Add what is still HNC's. What an earlier attempt has changed stays as that attempt found it."""
         running = {each["metadata"]["name"]: each["spec"]["replicas"] for each in deployments}
         replicas = {name: count or self.replicas.get(name, 0) for name, count in running.items()}
-        return type(self)(replicas, self.objects | {title(item): _bare(item) for item in replaced})
+        theirs = {title(item): _bare(item) for item in replaced if _is_restored(item)}
+        return type(self)(self.replicas | replicas, self.objects | theirs)
 
 
 _RECORD = TypeAdapter(Record)
+
+
+def _is_restored(item: Json) -> bool:
+    stays = item["kind"] in (CRDS.kind, NAMESPACES.kind, *CERTIFICATE_KINDS)
+    return not stays and INSTALLED not in item["metadata"].get("labels", {})
 
 
 def _bare(item: Json) -> Json:

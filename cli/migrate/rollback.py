@@ -7,14 +7,14 @@ from functools import partial
 from certs.rotation import bundles_of, with_bundle
 from cli.install import removal
 from cli.install.errors import InstallError
-from cli.install.kinds import DEPLOYMENTS
+from cli.install.kinds import CLUSTER_ROLE_BINDINGS, DEPLOYMENTS
+from cli.install.resource_list import HNC_EXTENSION, OPEN_DOOR
 from cli.install.rollout import HOOKS, WEBHOOK_KINDS, resolve, title, wait_for
 from cli.install.servers import CONTROLLER
 from cli.install.waiting import wait_until
 from cli.install.workloads import APP, selector
-from cli.migrate.record import NAME, Record
+from cli.migrate.record import CERTIFICATE_KINDS, NAME, Record
 from cli.migrate.steps import Step, refuse_if_helm_manages, scale, wait_for_pods_to_go
-from cli.migrate.takeover import CERTIFICATE_KINDS
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import CONFIG_MAPS, NAMESPACES, Json, Resource
@@ -65,9 +65,11 @@ class Rollback:
         await wait_for_pods_to_go(self.client, self.namespace, labels, self.seconds)
 
     async def _start_hnc(self) -> None:
+        bindings = await self._added(CLUSTER_ROLE_BINDINGS.kind)
+        await self._remove([pair for pair in bindings if title(pair[1]) == OPEN_DOOR])
         # One that was found stopped is started all the same, since its webhooks are about to need it.
-        counts = self.record.replicas.items()
-        scaled = [await scale(self.client, self.namespace, name, count or 1) for name, count in counts]
+        counts = [(name, count or 1) for name, count in self.record.replicas.items() if name != HNC_EXTENSION]
+        scaled = [await scale(self.client, self.namespace, name, count) for name, count in counts]
         await wait_for(self.client, scaled, self.seconds)
 
     async def _restore_configurations(self) -> None:
@@ -77,6 +79,8 @@ class Rollback:
 
     async def _restore_the_rest(self) -> None:
         await self._restore([item for item in self.record.objects.values() if item["kind"] not in WEBHOOK_KINDS])
+        if HNC_EXTENSION in self.record.replicas:  # Only now does it have its rights again.
+            await scale(self.client, self.namespace, HNC_EXTENSION, self.record.replicas[HNC_EXTENSION])
 
     async def _restore(self, items: list[Json]) -> None:
         for resource, item in await resolve(self.client, items):

@@ -8,19 +8,20 @@ from cli.install.admission import client_config, rules_of
 from cli.install.apply import apply, covers
 from cli.install.certificates import ISSUED_SECRET
 from cli.install.errors import InstallError
-from cli.install.kinds import CERTIFICATES, DEPLOYMENTS, ISSUERS, SERVICES
-from cli.install.objects import INSTALLED, objects
+from cli.install.kinds import DEPLOYMENTS, SERVICES
+from cli.install.objects import objects
+from cli.install.resource_list import OPEN_DOOR
 from cli.install.rollout import HOOKS, WEBHOOK_KINDS, apply_all, resolve, title, wait_for
 from cli.install.servers import WEBHOOK
 from cli.install.values import Values
 from cli.install.waiting import wait_until
 from cli.install.workloads import selector
 from cli.migrate.hnc import Hnc
-from cli.migrate.record import NAME, Record, read_record, write_record
-from cli.migrate.steps import Step, refuse_if_helm_manages, scale, wait_for_hnc_to_stop
+from cli.migrate.record import CERTIFICATE_KINDS, NAME, Record, read_record, write_record
+from cli.migrate.steps import Step, refuse_if_helm_manages, scale, wait_for_hnc_to_stop, wait_for_pods_to_go
 from shared.api import keys, routes
 from shared.api.registration import object_rules, with_object_rules
-from shared.api.resource import CONFIG_MAPS, CRDS, LEASES, NAMESPACES, QUOTAS, SECRETS, Json
+from shared.api.resource import CONFIG_MAPS, CRDS, LEASES, QUOTAS, SECRETS, Json
 from shared.api.subtree import API_SERVICES
 from shared.forest.quotas import Quota, Quotas
 from shared.kube.client import Client
@@ -28,8 +29,7 @@ from shared.ledger import MoveLedger
 from shared.preview.snapshot import Snapshot
 from shared.quota_ledger import QuotaLedgers
 
-# A new certificate would be served before every API server trusts it.
-CERTIFICATE_KINDS = (SECRETS.kind, ISSUERS.kind, CERTIFICATES.kind)
+_REFUSED = "so writes that need admission are being refused. Let it through, or go back now"
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ class Takeover:
             if not covers(stored, item):
                 yield f"{'update' if stored else 'create'} {title(item)}"
         yield f"create {CONFIG_MAPS.kind} {self.values.namespace}/{NAME}, for --rollback"
-        yield from (f"update {title(each)}: scale to 0" for each in self.hnc.deployments if each["spec"]["replicas"])
+        stopped = (*self.hnc.deployments, *self._extensions())
+        yield from (f"update {title(each)}: scale to 0" for each in stopped if each["spec"]["replicas"])
         yield from (f"delete {title(each)}" for each in self._unserved())
 
     def steps(self) -> list[Step]:
@@ -84,6 +85,9 @@ class Takeover:
 
     def _of_kind(self, *kinds: str) -> list[Json]:
         return [item for item in self.wanted if item["kind"] in kinds]
+
+    def _extensions(self) -> list[Json]:
+        return [self.hnc.extension] if self.hnc.extension and self.values.resource_list.enabled else []
 
     def _unserved(self) -> list[Json]:
         """An APIService without a server disturbs discovery, and keeps every namespace from being deleted."""
@@ -104,13 +108,9 @@ class Takeover:
         for item in self.stored.values():
             if item["kind"] == DEPLOYMENTS.kind:
                 refuse_if_helm_manages(item)
-        replaced = [
-            item
-            for item in (*self.stored.values(), *self._unserved())
-            if item["kind"] not in (CRDS.kind, NAMESPACES.kind) and INSTALLED not in item["metadata"].get("labels", {})
-        ]
+        stopped, replaced = [*self.hnc.deployments, *self._extensions()], [*self.stored.values(), *self._unserved()]
         record = await read_record(self.client, self.values.namespace) or Record({}, {})
-        await write_record(self.client, self.values.namespace, record.extended(self.hnc.deployments, replaced))
+        await write_record(self.client, self.values.namespace, record.extended(stopped, replaced))
 
     async def _update_crds(self) -> None:
         await apply_all(self.client, self._of_kind(CRDS.kind))
@@ -120,7 +120,8 @@ class Takeover:
         for ledger in self._ledgers():
             await apply(self.client, CONFIG_MAPS, ledger, keep=lambda stored, _: stored)
         later = (CRDS.kind, SERVICES.kind, *HOOKS)
-        await apply_all(self.client, [item for item in self.wanted if item["kind"] not in later])
+        now = [item for item in self.wanted if item["kind"] not in later and title(item) != OPEN_DOOR]
+        await apply_all(self.client, now)
 
     async def _await_webhook(self) -> None:
         serving = [item for item in self._of_kind(DEPLOYMENTS.kind) if covers(item["metadata"], _WEBHOOK_LABELS)]
@@ -129,7 +130,21 @@ class Takeover:
     async def _switch_services(self) -> None:
         # Hedgerow serves HNC's paths under HNC's certificate, so HNC's configurations go on working.
         await apply_all(self.client, self._of_kind(SERVICES.kind))
-        await self._prove_reachable()
+        if self.hnc.is_stopped or not self.has_certificate:
+            await self._prove_reachable()
+            return
+        try:
+            await self._prove_reachable("so the Service leads to HNC again. Let it through", 30)
+        except InstallError:
+            await self._lead_back_to_hnc()
+            raise
+
+    async def _lead_back_to_hnc(self) -> None:
+        """HNC's webhooks may hold up every write, so they do not wait for someone to read the error."""
+        record = await read_record(self.client, self.values.namespace) or Record({}, {})
+        if before := record.objects.get(f"{SERVICES.kind} {self.values.namespace}/{keys.WEBHOOK_SERVICE}"):
+            stored = await self.client.get(SERVICES, keys.WEBHOOK_SERVICE, self.values.namespace)
+            await self.client.replace(SERVICES, stored | {"spec": before["spec"]})
 
     async def _switch_configurations(self) -> None:
         kinds = [kind for kind in self.snapshot.resolution.kinds.values() if kind.mode.propagates]
@@ -146,8 +161,7 @@ class Takeover:
         for api in self._unserved():
             await self.client.delete(API_SERVICES, api["metadata"]["name"])
         await wait_for(self.client, self.wanted, self.seconds)
-        await self._prove_reachable()  # Until now HNC may have answered, over a connection that was still open.
-        await apply_all(self.client, self._of_kind(API_SERVICES.kind))
+        await self._replace_extension()
 
         async def leads() -> bool:
             lease = await self.client.find(LEASES, self.values.leader_election_id, self.values.namespace) or {}
@@ -156,18 +170,27 @@ class Takeover:
 
         await wait_until(leads, "Hedgerow's controller has not begun to work; see its log", self.seconds)
 
+    async def _replace_extension(self) -> None:
+        await apply_all(self.client, self._of_kind(API_SERVICES.kind))
+        # Its Service leads elsewhere by now, but the API server's open connections do not.
+        for extension in self._extensions():
+            await scale(self.client, self.values.namespace, extension["metadata"]["name"], 0)
+            labels = extension["spec"]["template"]["metadata"]["labels"]
+            await wait_for_pods_to_go(self.client, self.values.namespace, labels, self.seconds)
+        await apply_all(self.client, [item for item in self.wanted if title(item) == OPEN_DOOR])
+
     async def _bundle(self) -> str:
         own = (await _certificate(self.client, self.values)).get("ca.crt")
         return str(own or (await reach.registered(self.client)).get("caBundle", ""))
 
-    async def _prove_reachable(self) -> None:
+    async def _prove_reachable(self, outcome: str = _REFUSED, seconds: float = 60) -> None:
         await reach.prove_reachable(
             self.client,
             self.values.namespace,
-            client_config(self.values, routes.ANCHORS) | {"caBundle": await self._bundle()},
+            client_config(self.values, routes.PROBE) | {"caBundle": await self._bundle()},
             f"the API server cannot call Hedgerow's webhook at port {self.values.webhook.ports.admission} of its Pods, "
-            "so writes that need admission are being refused. Let it through, or go back now",
-            min(self.seconds, 60),
+            + outcome,
+            min(self.seconds, seconds),
         )
 
 

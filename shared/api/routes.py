@@ -9,6 +9,7 @@ OBJECTS = "/validate-objects"
 QUOTAS = "/validate-hnc-x-k8s-io-v1alpha2-hrq"
 QUOTA_CHARGES = "/validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus"
 SCREEN_QUOTAS = "/screen-hrq"  # Hedgerow's own.
+PROBE = "/probe"  # Refuses everything. HNC has no such path, so a refusal shows who answers.
 
 POLICIES = "/validate-policies"
 BASELINES = "/validate-baselinebindings"

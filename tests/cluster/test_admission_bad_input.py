@@ -47,6 +47,7 @@ PATHS = {
     "/validate-baseline-rolebindings": ROLE_BINDING,
     "/validate-certinjections": CERT_INJECTION,
     "/mutate-token": SECRET,
+    "/probe": ANCHOR,
 }
 
 
@@ -185,7 +186,7 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
     cases = [(path, review(kind, p, bodies[kind], updates.get(kind))) for path, kind in PATHS.items()]
     cases.append(("/validate-v1-namespace", review(NAMESPACE, p, None, terminating)))
     for path, valid in cases:
-        assert ask(path, valid)["allowed"], path
+        assert ask(path, valid)["allowed"] is (path != "/probe"), path
         for place in places({"request": {key: valid["request"][key] for key in ("namespace", "object", "oldObject")}}):
             for value in (None, 7, "../%\0 \u00e9", [[]], {"a": {}}):
                 response = ask(path, with_value(valid, place, value))

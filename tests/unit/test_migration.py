@@ -21,7 +21,7 @@ def installation(variant, *arguments, certificate=None):
     container_of(deployments[0])["args"] += arguments
     _, (_, validating) = hnc_manifests.webhook_configurations(variant)
     services = by_name["hnc-webhook-service"], by_name["hnc-controller-manager-metrics-service"]
-    return Hnc(deployments, validating, *services, certificate or {}, {})
+    return Hnc(deployments, validating, *services, certificate or {}, {}, {})
 
 
 def container_of(deployment):
