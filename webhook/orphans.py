@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 
+from shared.api.cel import COLLECTORS
 from shared.api.names import quote, quote_all
 from shared.forest.moves import stranded
 from shared.survey import Survey
@@ -35,7 +36,9 @@ async def check_stopping_cascade(context: Context, request: Request, name: str, 
 async def _unconsenting_root(context: Context, request: Request, survey: Survey, name: str) -> str:
     """Give the root above a namespace unless the requester administers it. Only then is the subtree surveyed."""
     above = survey.forest.pedigree(name)[1:]
-    if not above or await context.administers(request.user_info, above[-1]):
+    # The garbage collector may write anything, but it deletes for whoever gave the object an owner.
+    collects = not request.new and request.user_info.username in COLLECTORS
+    if not above or (not collects and await context.administers(request.user_info, above[-1])):
         return ""
     await survey.read_subtree(name)
     await survey.read_anchors_in([above[0], *filter(survey.forest.children, survey.forest.subtree(name))])

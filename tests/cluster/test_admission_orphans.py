@@ -22,10 +22,15 @@ def test_a_tenant_cannot_leave_by_deleting_a_parent_of_its_own(cluster):
     with refused(403, full, root):
         tenant.delete(ANCHOR, outer, team)
     cluster.delete(ANCHOR, outer, team, dry_run=True)
+    # Nor by giving the anchor an owner, for which the garbage collector would delete it.
+    collector = cluster.as_user("system:serviceaccount:kube-system:generic-garbage-collector")
+    with refused(403, full, root):
+        collector.delete(ANCHOR, outer, team)
     tenant.set_parent(full, middle)
     with refused(403, full, root):
         tenant.delete(NAMESPACE, middle)
 
+    collector.delete(ANCHOR, outer, team, dry_run=True)
     tenant.delete(ANCHOR, outer, team)
     eventually(lambda: cluster.is_going(outer))
     with refused(403, full, root):
