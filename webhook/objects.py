@@ -111,7 +111,8 @@ def _check_annotations(request: Request, subject: str) -> None:
 
     # Nothing may keep a finalizer from being removed.
     for key in () if "deletionTimestamp" in request.metadata else new:
-        prefix, slash, _ = key.partition("/")
+        # Kubernetes takes capitals in an annotation's prefix. One that is stored already must block no other change.
+        prefix, slash, _ = (key if key in old else key.lower()).partition("/")
         ours = slash and prefix.endswith(f".{keys.GROUP}") and is_dns_label(prefix.removesuffix(f".{keys.GROUP}"))
         if ours and key not in keys.SELECTORS:
             raise refuse(f"annotation {quote(key)} is not known; the valid ones are {quote_all(list(keys.SELECTORS))}")

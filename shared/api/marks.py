@@ -40,6 +40,22 @@ def faults(kind: str, labels: Mapping[str, str], annotations: Mapping[str, str])
             elif _clean(annotations[key]) not in (_clean(mark.on), _clean(mark.off)):
                 advice = f"use {quote(mark.on)} or {quote(mark.off)}"
                 yield f"metadata.annotations[{key}]", f"{quote(annotations[key], 80)} is not understood: {advice}"
+    for key in annotations:
+        if meant := _misspelled(key):
+            yield f"metadata.annotations[{key}]", f"is not known, and would do nothing: write {meant}"
+
+
+def _misspelled(key: str) -> str:
+    """Give the key that was probably meant. Its writer would find out only once the namespace was gone."""
+    prefix, _, name = key.lower().partition("/")
+    if prefix != keys.GROUP or PROTECT.is_spelled(key) or RETAIN.is_spelled(key):
+        return ""
+    if key.lower() in (keys.ADOPT, keys.RELEASE, keys.SUBNAMESPACE_OF):
+        return "" if key.islower() else key.lower()
+    from difflib import get_close_matches
+
+    names = {mark.key.partition("/")[2]: mark.key for mark in (PROTECT, RETAIN)}
+    return next((names[near] for near in get_close_matches(name[:63], names, cutoff=0.8)), "")
 
 
 def _clean(value: str) -> str:

@@ -114,6 +114,7 @@ def test_bad_selectors_are_refused_with_or_without_children(cluster):
         for annotations, words in [
             ({f"propagate.{HNC}/selct": "a"}, ["selct", SELECT, TREE_SELECT, NONE, ALL]),
             ({f"other.{HNC}/select": "a", NONE: "true"}, [f"other.{HNC}/select"]),
+            ({"Propagate.HNC.x-k8s.io/none": "true"}, ["Propagate.HNC", NONE]),
             ({SELECT: "a in b"}, [SELECT]),
             ({TREE_SELECT: "a,"}, [TREE_SELECT]),
             ({NONE: "yes"}, [NONE]),

@@ -33,6 +33,24 @@ def test_a_mark_reads_the_same_however_it_is_typed_and_errs_towards_keeping(anno
     assert bool(list(marks.faults("SubnamespaceAnchor", {}, annotations))) is refused
 
 
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("protected", "protect"),
+        ("Protection", "protect"),
+        ("deletion_policy", "deletion-policy"),
+        ("delete-policy", "deletion-policy"),
+        ("Release", "release"),
+        ("Subnamespace-Of", "subnamespace-of"),
+        *((name, None) for name in ("release", "released-from", "subnamespace-of", "subnamespaceOf", "has-rules")),
+    ],
+)
+def test_a_misspelled_key_is_refused_with_the_one_that_was_meant(name, meant):
+    advice = [problem.rpartition(" ")[2] for _, problem in marks.faults("Namespace", {}, {f"{HNC}/{name}": "true"})]
+    assert advice == ([f"{HNC}/{meant}"] if meant else [])
+    assert not list(marks.faults("Namespace", {}, {f"example.test/{name}": "true"}))
+
+
 @pytest.mark.parametrize("keeping", [{"retains": True}, {"adopts": "uid-c"}, {"releases": "any"}])
 def test_a_cascade_stops_at_an_anchor_that_keeps_and_before_a_protected_namespace(keeping):
     forest = grow("p! => b => c => d; b > full")
