@@ -2,12 +2,11 @@
 
 import time
 
-from shared.api import keys
 from shared.api.resource import ANCHORS, NAMESPACES
 from shared.feed import Feed
 from shared.forest.moves import Intent, base_of
 from shared.forest.records import Anchor
-from shared.forest.transfers import Transfer, due
+from shared.forest.transfers import Transfer, annotation_patch, due
 from shared.kube.client import Client
 from shared.kube.queue import Stale
 from shared.survey import Survey
@@ -29,6 +28,6 @@ async def carry_out(feed: Feed, client: Client, survey: Survey, anchor: Anchor, 
     live = await client.get(ANCHORS, name, anchor.parent, metadata_only=True)
     if live["metadata"]["resourceVersion"] != anchor.version:
         raise Stale("the request may have been withdrawn")
-    annotations = {keys.SUBNAMESPACE_OF: anchor.parent if transfer is Transfer.ADOPT else None}
+    annotations = annotation_patch(anchor, transfer)
     patch = {"metadata": {"resourceVersion": survey.forest.namespaces[name].version, "annotations": annotations}}
     await feed.structure.namespaces.write("", name, client.patch(NAMESPACES, name, "", patch))

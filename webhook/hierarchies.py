@@ -12,7 +12,7 @@ from webhook.context import Context
 from webhook.orphans import check_stopping_cascade
 from webhook.restores import await_stand_in, fill_stand_in, is_restored, require_stand_in
 from webhook.review import Approval, Denial, Request
-from webhook.structure import check_declared, check_move, check_overwrites, reserve_move
+from webhook.structure import check_declared, check_founding, check_move, check_overwrites, reserve_move
 from webhook.tokens import approve_move
 
 
@@ -101,9 +101,10 @@ async def _validate_deletion(context: Context, request: Request) -> None:
     if not forest.exists(name) or forest.namespaces[name].terminating:
         return
     # A subnamespace stays where it is, but only while its annotation does, and removing that may be under way.
+    refused = f"cannot delete the {HIERARCHIES.kind} of {quote(name)}, which is what keeps it in its tree"
     for consent in consents(forest, name, ""):
-        refused = f"cannot delete the {HIERARCHIES.kind} of {quote(name)}, which is what keeps it in its tree"
         await context.require_consent(request.user_info, consent, refused)
+    await check_founding(context, request, forest, name, "", refused)
 
     def delete(after: Forest) -> None:
         after.put_hierarchy(name, None)

@@ -12,6 +12,7 @@ from shared.forest.metadata import flaws
 from shared.forest.moves import Consent, Intent, base_of, consents, cycle, loose_after_move
 from shared.forest.records import Declared, Namespace
 from shared.forest.sources import Clash, Sources, clashes
+from shared.forest.transfers import founds_tree
 from shared.forest.tree import Forest
 from shared.survey import Survey
 from webhook.baselines import check_subnamespace_name
@@ -56,6 +57,7 @@ async def check_move(
     )
     for consent in consents(forest, name, parent):
         await context.require_consent(request.user_info, consent, refused)
+    await check_founding(context, request, forest, name, parent, refused)
     if parent and parent != forest.parent(name):
         if chain := cycle(forest, name, parent):
             raise cycle_denial(chain)
@@ -67,6 +69,19 @@ async def check_move(
                 forest.pedigree(parent)[-1], f"the root of the tree that {quote_all(loose)} could then leave"
             )
             await context.require_consent(request.user_info, root, refused)
+
+
+async def check_founding(
+    context: Context, request: Request, forest: Forest, name: str, parent: str, refused: str
+) -> None:
+    """Otherwise the admin of a root could make any number of trees, free of its quotas and Pod Security level."""
+    creation = {"verb": "create", "group": NAMESPACES.group, "resource": NAMESPACES.plural}
+    if founds_tree(forest, name, parent) and not await context.allows(request.user_info, creation):
+        raise Denial(
+            HTTPStatus.FORBIDDEN,
+            f"{refused}: it was a subnamespace, and user {quote(request.user_info.username)} may not create "
+            f"namespaces outside a tree; ask someone who may, or have its annotation {keys.RELEASED_FROM} removed",
+        )
 
 
 async def reserve_move(

@@ -16,6 +16,7 @@ NAMESPACE_NAME = "kubernetes.io/metadata.name"
 INHERITED_METADATA = f"{GROUP}/inherited-metadata"
 HAS_RULES = f"{GROUP}/has-rules"
 PROTECT = f"{GROUP}/protect"
+RELEASED_FROM = f"{GROUP}/released-from"
 
 # On anchors. The last two hold the UID of the namespace that they ask about.
 DELETION_POLICY = f"{GROUP}/deletion-policy"

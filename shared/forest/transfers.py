@@ -5,6 +5,7 @@ Neither changes a parent. That is left to the HierarchyConfiguration, whose writ
 
 from enum import Enum, auto
 
+from shared.api import keys
 from shared.forest.keeping import is_going
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
@@ -36,3 +37,17 @@ def due(forest: Forest, anchor: Anchor) -> Transfer | None:
         return None if namespace.owner else transfer
     # From then on, the HierarchyConfiguration is the only record of the managed metadata.
     return transfer if namespace.owner == anchor.parent and hierarchy.declared == anchor.declared else None
+
+
+def annotation_patch(anchor: Anchor, transfer: Transfer) -> dict[str, str | None]:
+    """Give the merge patch of the namespace's annotations that carries a transfer out."""
+    if transfer is Transfer.ADOPT:
+        return {keys.SUBNAMESPACE_OF: anchor.parent, keys.RELEASED_FROM: None}
+    return {keys.SUBNAMESPACE_OF: None, keys.RELEASED_FROM: anchor.parent}
+
+
+def founds_tree(forest: Forest, name: str, parent: str) -> bool:
+    """Say whether a move makes a root of a released subnamespace, which nobody with a right to create one has made."""
+    if parent or not forest.last_known_parent(name):
+        return False
+    return keys.RELEASED_FROM in forest.namespaces[name].annotations

@@ -8,6 +8,7 @@ from tests.support.api import refused
 from tests.support.kinds import (
     ANCHOR,
     CONFIG_MAP,
+    HIERARCHY,
     HNC,
     HRQ,
     NAMESPACE,
@@ -123,12 +124,19 @@ def test_release_and_adopt_are_each_others_reverse_and_resume(cluster, org, prox
     hns(cluster, "lead", "release", c)
     assert (owner(cluster, c), holders(cluster, c), cluster.labels(c)) == (None, [], before)
 
+    # Not even the admin of the root turns a subnamespace into a tree of its own, free of that root's quotas.
+    assert "may not create namespaces" in failure(cluster, "lead", "set", c, "--root")
+    with refused(403, "may not create namespaces"):
+        cluster.as_user(cluster.name("lead")).delete(HIERARCHY, "hierarchy", c)
+    cluster.delete(HIERARCHY, "hierarchy", c, dry_run=True)
+    cluster.as_user(cluster.name("lead")).delete(HIERARCHY, "hierarchy", b, dry_run=True)
+
     hns(cluster, "lead", "move", c, "-p", root)
     assert (owner(cluster, c), holders(cluster, c)) == (None, [])
     with proxy.failing("PUT .*/hierarchy$", 500):
         failure(cluster, "lead", "adopt", c, "-p", b, *through)
     hns(cluster, "lead", "adopt", c, "-p", b)
-    assert (owner(cluster, c), cluster.labels(c)[TIER]) == (b, "gold")
+    assert (cluster.annotations(c), cluster.labels(c)[TIER]) == ({SUBNAMESPACE_OF: b}, "gold")
 
     # HNC's way to keep a namespace must not meet a request that is still standing.
     cluster.patch(NAMESPACE, c, annotations={SUBNAMESPACE_OF: None})
