@@ -28,6 +28,6 @@ async def carry_out(feed: Feed, client: Client, survey: Survey, anchor: Anchor, 
     live = await client.get(ANCHORS, name, anchor.parent, metadata_only=True)
     if live["metadata"]["resourceVersion"] != anchor.version:
         raise Stale("the request may have been withdrawn")
-    annotations = annotation_patch(anchor, transfer)
+    annotations = annotation_patch(anchor.parent, transfer)
     patch = {"metadata": {"resourceVersion": survey.forest.namespaces[name].version, "annotations": annotations}}
     await feed.structure.namespaces.write("", name, client.patch(NAMESPACES, name, "", patch))

@@ -14,6 +14,7 @@ from cli.plugin.session import Session, attempting, edit
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import ANCHORS, CONFIGS, HIERARCHIES, NAMESPACES, Json, Resource
+from shared.forest.transfers import Transfer, annotation_patch
 from shared.kube.client import Client
 from shared.kube.discovery import Discovery
 from shared.kube.errors import ApiError
@@ -147,7 +148,6 @@ def _after(snapshot: Snapshot, situation: Situation, step: Step) -> Snapshot:
             return replace(snapshot, objects={**snapshot.objects, ANCHORS.name: held})
     if not (item := snapshot.get(NAMESPACES, name)):
         return snapshot
-    annotations = {k: v for k, v in (item["metadata"].get("annotations") or {}).items() if k != keys.SUBNAMESPACE_OF}
-    if step.action is Action.AWAIT_ADOPTION:
-        annotations[keys.SUBNAMESPACE_OF] = step.parent
+    patch = annotation_patch(step.parent, Transfer.ADOPT if step.action is Action.AWAIT_ADOPTION else Transfer.RELEASE)
+    annotations = {k: v for k, v in ((item["metadata"].get("annotations") or {}) | patch).items() if v is not None}
     return snapshot.with_object(NAMESPACES, item | {"metadata": item["metadata"] | {"annotations": annotations}})

@@ -39,11 +39,11 @@ def due(forest: Forest, anchor: Anchor) -> Transfer | None:
     return transfer if namespace.owner == anchor.parent and hierarchy.declared == anchor.declared else None
 
 
-def annotation_patch(anchor: Anchor, transfer: Transfer) -> dict[str, str | None]:
+def annotation_patch(parent: str, transfer: Transfer) -> dict[str, str | None]:
     """Give the merge patch of the namespace's annotations that carries a transfer out."""
     if transfer is Transfer.ADOPT:
-        return {keys.SUBNAMESPACE_OF: anchor.parent, keys.RELEASED_FROM: None}
-    return {keys.SUBNAMESPACE_OF: None, keys.RELEASED_FROM: anchor.parent}
+        return {keys.SUBNAMESPACE_OF: parent, keys.RELEASED_FROM: None}
+    return {keys.SUBNAMESPACE_OF: None, keys.RELEASED_FROM: parent}
 
 
 def founds_tree(forest: Forest, name: str, parent: str) -> bool:
