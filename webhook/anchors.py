@@ -91,6 +91,8 @@ async def _validate_deletion(context: Context, request: Request, anchor: Anchor)
         return
     await survey.read_children(anchor.name)
     if children := blocked_by(forest, anchor):
+        # The advice below must help, and `kubectl hns delete -a --dry-run` takes it that it would.
+        await check_protection(survey, anchor.name, as_cascade=True)
         raise Denial(
             HTTPStatus.FORBIDDEN,
             f"cannot delete subnamespace {quote(anchor.name)}: it has the children {quote_all(children)}; "

@@ -33,9 +33,9 @@ def protection_denial(name: str, protected: list[str]) -> Denial:
     )
 
 
-async def check_protection(survey: Survey, name: str) -> None:
+async def check_protection(survey: Survey, name: str, *, as_cascade: bool = False) -> None:
     """Check the deletion of a namespace, which has been surveyed. Without a cascade, any descendant blocks it."""
-    if survey.forest.allows_cascade(name):
+    if as_cascade or survey.forest.allows_cascade(name):
         await survey.read_cascade(name)
     if protected := protected_within(survey.forest, name):
         raise protection_denial(name, protected)

@@ -87,6 +87,10 @@ def test_no_deletion_reaches_a_protected_namespace(cluster, hedgerow):
     for address in ((ANCHOR, g, c), (ANCHOR, c, p), (ANCHOR, "", p), (NAMESPACE, p), (NAMESPACE, g)):
         with refused(403, g, PROTECT):
             cluster.delete(*address)
+    tenant.set_hierarchy(p, allowCascadingDeletion=False)
+    rehearsal = cluster.hns("delete", c, "-n", p, "-a", "--dry-run", check=False)
+    assert (rehearsal.returncode, PROTECT in rehearsal.stderr) == (1, True)
+    tenant.set_hierarchy(p, allowCascadingDeletion=True)
     with refused(403, single, PROTECT):
         cluster.delete(NAMESPACE, single)
     with refused(403):
