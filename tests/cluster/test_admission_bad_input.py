@@ -167,6 +167,7 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
         HRQ: {"metadata": {"name": "q"}, "spec": {"hard": {"pods": "1"}, "scopeSelector": scope("Terminating")}},
         RESOURCE_QUOTA: {"metadata": {"name": "q"}, "status": {"used": {"pods": "1"}}},
         NAMESPACE_POLICY: {"metadata": {"name": "policy"}, "spec": {"tokens": {"mode": "Audit", "unusedFor": "1h"}}},
+        CERT_INJECTION: {"metadata": {"name": "r"}, "spec": {"externalDNS": "r.test", "certSecret": {"name": "ca"}}},
         BASELINE: {
             "metadata": {"name": "b"},
             "spec": {"clusterRole": "view", "subjects": [{"kind": "Group", "name": "g"}], "subtrees": [p]},
