@@ -1,5 +1,6 @@
 """What a takeover has replaced. It is kept in the cluster, so that anyone can go on, or go back, from anywhere."""
 
+from base64 import b64decode, b64encode
 from typing import NamedTuple, Self
 
 import orjson
@@ -11,9 +12,10 @@ from cli.install.kinds import CERTIFICATES, ISSUERS, manifest
 from cli.install.objects import INSTALLED
 from cli.install.rollout import title
 from shared.api import keys
-from shared.api.resource import CONFIG_MAPS, CRDS, NAMESPACES, SECRETS, Json
+from shared.api.resource import CRDS, NAMESPACES, SECRETS, Json
 from shared.kube.client import Client
 
+# A Secret, since a rollback applies it with an admin's rights, and the webhook's account may update ConfigMaps.
 NAME = "hedgerow-migration"
 # A new certificate would be served before every API server trusts it.
 CERTIFICATE_KINDS = (SECRETS.kind, ISSUERS.kind, CERTIFICATES.kind)
@@ -47,16 +49,16 @@ def _bare(item: Json) -> Json:
 
 
 async def read_record(client: Client, namespace: str) -> Record | None:
-    if not (item := await client.find(CONFIG_MAPS, NAME, namespace)):
+    if not (item := await client.find(SECRETS, NAME, namespace)):
         return None
     try:
-        return _RECORD.validate_json((item.get("data") or {}).get(_FIELD, ""))
+        return _RECORD.validate_json(b64decode((item.get("data") or {}).get(_FIELD, "")))
     except ValidationError:
         raise InstallError(
-            f"ConfigMap {namespace}/{NAME} is damaged; restore it, or delete it and give up --rollback"
+            f"Secret {namespace}/{NAME} is damaged; restore it, or delete it and give up --rollback"
         ) from None
 
 
 async def write_record(client: Client, namespace: str, record: Record) -> None:
-    data = {_FIELD: orjson.dumps(record._asdict()).decode()}
-    await apply(client, CONFIG_MAPS, manifest(CONFIG_MAPS, NAME, namespace, annotations={keys.NONE: "true"}, data=data))
+    data = {_FIELD: b64encode(orjson.dumps(record._asdict())).decode()}
+    await apply(client, SECRETS, manifest(SECRETS, NAME, namespace, annotations={keys.NONE: "true"}, data=data))

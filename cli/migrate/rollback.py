@@ -17,7 +17,7 @@ from cli.migrate.record import CERTIFICATE_KINDS, NAME, Record
 from cli.migrate.steps import Step, refuse_if_helm_manages, scale, wait_for_pods_to_go
 from shared.api import keys
 from shared.api.names import quote
-from shared.api.resource import CONFIG_MAPS, NAMESPACES, Json, Resource
+from shared.api.resource import NAMESPACES, SECRETS, Json, Resource
 from shared.kube.client import Client, Query
 from shared.kube.errors import ApiError
 
@@ -111,7 +111,7 @@ class Rollback:
         await self._persist("the namespaces", unlabel)
 
     async def _forget(self) -> None:
-        await self.client.delete(CONFIG_MAPS, NAME, self.namespace)
+        await self.client.delete(SECRETS, NAME, self.namespace)
 
     async def _persist(self, subject: str, write: Callable[[], Awaitable[None]]) -> None:
         """Write again after a lost race, or a call to a webhook Pod that has just gone."""

@@ -64,7 +64,7 @@ class Takeover:
             stored = self.stored.get(title(item))
             if not covers(stored, item):
                 yield f"{'update' if stored else 'create'} {title(item)}"
-        yield f"create {CONFIG_MAPS.kind} {self.values.namespace}/{NAME}, for --rollback"
+        yield f"create {SECRETS.kind} {self.values.namespace}/{NAME}, for --rollback"
         stopped = (*self.hnc.deployments, *self._extensions())
         yield from (f"update {title(each)}: scale to 0" for each in stopped if each["spec"]["replicas"])
         yield from (f"delete {title(each)}" for each in self._unserved())

@@ -230,4 +230,4 @@ def test_the_chart_adopts_hnc_and_waits_for_it(cluster, node, tmp_path, major, f
     assert cluster.get(SECRET, "hnc-webhook-server-cert", HOME)["data"] == certificate
     for mode in ("--apply", "--rollback"):
         assert node.hedgerow("migrate", mode, check=False).returncode == 1
-    assert cluster.find(CONFIG_MAP, "hedgerow-migration", HOME) is None
+    assert cluster.find(SECRET, "hedgerow-migration", HOME) is None
