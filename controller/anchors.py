@@ -81,6 +81,7 @@ class AnchorReconciler:
         anchor = self._forest.anchor(*key)
         if not anchor or not (transfer := due(self._forest, anchor)) or self._backs_off(key):
             return
+        self._require_hierarchy(anchor.name)
         try:
             await transfers.carry_out(self._feed, self._client, self._new_survey(), anchor, transfer)
         except KubeError as error:
@@ -107,6 +108,11 @@ class AnchorReconciler:
                 self._refusals.setdefault(key, Failure()).repeat(str(error))
                 await self._publish(anchor)
             raise
+
+    def _require_hierarchy(self, name: str) -> None:
+        """A namespace that is released or deleted has only its HierarchyConfiguration to say whose child it is."""
+        if self._hierarchy.stand_ins.is_away(name):
+            raise Stale("its hierarchy is being restored")
 
     def _backs_off(self, key: Key) -> bool:
         """Reporting a refusal wakes the anchor, so one that is worded anew each time would be retried without pause."""
@@ -162,6 +168,7 @@ class AnchorReconciler:
         key = anchor.parent, anchor.name
         if self._backs_off(key):
             return
+        self._require_hierarchy(anchor.name)
         live = await self._client.get(ANCHORS, anchor.name, anchor.parent, metadata_only=True)
         if live["metadata"]["resourceVersion"] != anchor.version:
             raise Stale("it may have been released")

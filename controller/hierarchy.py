@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from controller import metrics
 from controller.failures import Failure, is_passing
+from controller.stand_ins import StandIns
 from shared.api import keys
 from shared.api.names import quote, quote_all
 from shared.api.resource import HIERARCHIES, NAMESPACES, Json
@@ -41,6 +42,7 @@ class HierarchyReconciler:
         on_problems: Callable[[], None],
     ) -> None:
         self.queue: WorkQueue[str] = WorkQueue("namespace", self._take_turn, feed.forest.root)
+        self.stand_ins = StandIns(feed, client, self.queue.add_after)
         self.problems: dict[str, list[Problem]] = {}
         self.failures: dict[str, Failure] = {}
         self._feed = feed
@@ -171,7 +173,7 @@ class HierarchyReconciler:
 
     async def _write_hierarchy(self, plan: Plan) -> None:
         name, stored, patch = plan.namespace.name, plan.stored, dict(plan.hierarchy)
-        if not patch:
+        if self.stand_ins.keeps_way_clear(name) or not patch:
             return
         metadata = patch.get("metadata", {})
         if stored:

@@ -1,6 +1,7 @@
 """Keeps in place what admission needs: webhook rules for the propagating kinds, and the ledger."""
 
 import asyncio
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from shared.api import keys
@@ -10,7 +11,7 @@ from shared.feed import Feed
 from shared.kube.client import Client, Query, named
 from shared.kube.informer import Informer
 from shared.kube.queue import Stale, WorkQueue
-from shared.ledger import MoveLedger, announcement_in
+from shared.ledger import MoveLedger, WayAsked, announcement_in, way_asked_in
 
 _RULES = "webhook rules"
 _LEDGER = "ledger"
@@ -28,7 +29,10 @@ class _Stored(NamedTuple):
 
 
 class InstallationReconciler:
-    def __init__(self, feed: Feed, client: Client, ledger: MoveLedger) -> None:
+    def __init__(
+        self, feed: Feed, client: Client, ledger: MoveLedger, on_way_asked: Callable[[WayAsked], None]
+    ) -> None:
+        self._on_way_asked = on_way_asked
         self._feed = feed
         self._client = client
         self._ledger = ledger
@@ -36,7 +40,7 @@ class InstallationReconciler:
         configuration = Query(fields=named(keys.VALIDATING_CONFIGURATION))
         self._configurations = Informer(client, VALIDATING_WEBHOOKS, configuration, _Stored.read, self._on_change)
         only_ledger = Query(ledger.namespace, fields=named(keys.MOVES_LEDGER), metadata_only=True)
-        self._ledgers = Informer(client, CONFIG_MAPS, only_ledger, _Stored.read, self._on_change)
+        self._ledgers = Informer(client, CONFIG_MAPS, only_ledger, _Stored.read, self._on_ledger)
 
     def check(self) -> None:
         self._queue.add(_RULES)
@@ -51,6 +55,11 @@ class InstallationReconciler:
 
     def _on_change(self, *_: object) -> None:
         self.check()
+
+    def _on_ledger(self, _namespace: str, _name: str, old: _Stored | None, new: _Stored | None) -> None:
+        self.check()
+        if new and (asked := way_asked_in(new.body)) and not (old and asked == way_asked_in(old.body)):
+            self._on_way_asked(asked)
 
     async def _reconcile(self, part: str) -> None:
         await (self._keep_rules() if part == _RULES else self._keep_ledger())

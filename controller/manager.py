@@ -41,8 +41,8 @@ class Controller(Listener):
         new_survey = partial(Survey, client, feed.forest, ledger)
         events = self._events = Recorder(client, keys.EVENT_COMPONENT)
         reports = CopyReports(events, label_by_kind=not settings.suppress_object_tags)
-        self._installation = InstallationReconciler(feed, client, ledger)
         self._hierarchy = HierarchyReconciler(feed, client, events, self._wake_anchors, self._wake_config)
+        self._installation = InstallationReconciler(feed, client, ledger, self._hierarchy.stand_ins.hear)
         self._config = ConfigReconciler(feed, client, self._hierarchy.problems)
         self._sources = SourceReconciler(feed, client, events, self._wake_descendants)
         self._confirmation = Confirmation(client, feed.forest)
@@ -89,6 +89,7 @@ class Controller(Listener):
                 tasks.create_task(self._events.run())
                 tasks.create_task(self._keep_config())
                 tasks.create_task(self._policies.run())
+                tasks.create_task(self._hierarchy.stand_ins.queue.run(workers=2))
                 tasks.create_task(self._marks.queue.run(workers=2))
                 if self._quotas:
                     tasks.create_task(self._quotas.run())

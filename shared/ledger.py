@@ -2,7 +2,7 @@
 
 import logging
 import time
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -37,12 +37,29 @@ class Announcement(NamedTuple):
         return INTENT_SECONDS - age if self.base == config_version and abs(age) < INTENT_SECONDS else 0
 
 
-_ANNOUNCEMENT = TypeAdapter(Announcement)
+class WayAsked(NamedTuple):
+    """A blank HierarchyConfiguration that is in the way of a restored one."""
+
+    namespace: str
+    uid: str
+    at: float
+
+
+_ANNOUNCEMENT, _WAY_ASKED = TypeAdapter(Announcement), TypeAdapter(WayAsked)
+_Note = TypeVar("_Note")
 
 
 def announcement_in(ledger: Json) -> Announcement | None:
+    return _note_in(ledger, keys.KINDS_ANNOUNCED, _ANNOUNCEMENT)
+
+
+def way_asked_in(ledger: Json) -> WayAsked | None:
+    return _note_in(ledger, keys.WAY_ASKED, _WAY_ASKED)
+
+
+def _note_in(ledger: Json, key: str, form: TypeAdapter[_Note]) -> _Note | None:
     try:
-        return _ANNOUNCEMENT.validate_json((ledger["metadata"].get("annotations") or {}).get(keys.KINDS_ANNOUNCED, ""))
+        return form.validate_json((ledger["metadata"].get("annotations") or {}).get(key, ""))
     except ValidationError:
         return None
 
@@ -76,5 +93,12 @@ class MoveLedger:
         await self._client.patch(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace, patch)
 
     async def announce(self, announcement: Announcement) -> None:
-        patch = {"metadata": {"annotations": {keys.KINDS_ANNOUNCED: _ANNOUNCEMENT.dump_json(announcement).decode()}}}
+        await self._note(keys.KINDS_ANNOUNCED, _ANNOUNCEMENT.dump_json(announcement))
+
+    async def ask_way(self, asked: WayAsked) -> None:
+        """There is room for one request, so whoever waits for an answer repeats it."""
+        await self._note(keys.WAY_ASKED, _WAY_ASKED.dump_json(asked))
+
+    async def _note(self, key: str, text: bytes) -> None:
+        patch = {"metadata": {"annotations": {key: text.decode()}}}
         await self._client.patch(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace, patch)

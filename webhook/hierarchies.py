@@ -10,7 +10,7 @@ from shared.forest.records import Hierarchy
 from shared.forest.tree import Forest, Halt
 from webhook.context import Context
 from webhook.orphans import check_stopping_cascade
-from webhook.restores import await_stand_in, fill_stand_in, is_restored, require_stand_in
+from webhook.restores import await_stand_in, clear_way, is_restored, require_stand_in
 from webhook.review import Approval, Denial, Request
 from webhook.structure import check_declared, check_founding, check_move, check_overwrites, reserve_move
 from webhook.tokens import approve_move
@@ -42,8 +42,8 @@ async def validate(context: Context, request: Request) -> Approval | None:
     survey = context.survey()
     await survey.read(name, new.parent)
     forest = survey.forest
-    if fills := restored and name in forest.hierarchies:
-        await require_stand_in(context, request, forest)
+    if replaces := restored and name in forest.hierarchies:
+        await require_stand_in(context, request, survey)
     if not forest.exists(name):
         raise Denial(HTTPStatus.SERVICE_UNAVAILABLE, f"namespace {quote(name)} was not found; try again")
     await check_ancestors_are_sound(context, request, forest, name)
@@ -57,8 +57,8 @@ async def validate(context: Context, request: Request) -> Approval | None:
     if moves or new.declared.labels != old.declared.labels:
         refused = f"cannot {'move' if moves else 'relabel'} {quote(name)}"
         await check_overwrites(context, survey, name, new.parent, lambda after: after.put_hierarchy(name, new), refused)
-    if fills:
-        await fill_stand_in(context, request, forest, request.new.get("spec") or {})
+    if replaces:
+        await clear_way(context, request, forest, new)
     if moves:
         await reserve_move(context, request, survey, name, new.parent, HIERARCHIES)
     return approve_move(context, forest, name, new.parent) if moves else None

@@ -1,24 +1,25 @@
 """What a restore from backup needs, in whatever order it creates things. Nothing in a backup is taken on trust."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+import time
+from datetime import UTC, datetime
 from http import HTTPStatus
 
 from shared.api import keys
 from shared.api.names import is_dns_label, quote
-from shared.api.resource import HIERARCHIES, Json
+from shared.api.resource import HIERARCHIES
 from shared.forest.kinds import Kind
-from shared.forest.moves import Intent
 from shared.forest.records import Hierarchy
 from shared.forest.sources import Destination
+from shared.forest.stand_ins import has_settings, is_stand_in
 from shared.forest.tree import Forest
-from shared.kube.errors import ApiError
+from shared.ledger import WayAsked
+from shared.survey import Survey
 from webhook.context import Context
 from webhook.review import Denial, Request
 
-# In an older namespace, a HierarchyConfiguration without settings is somebody's choice rather than a stand-in.
-_LONGEST_RESTORE = timedelta(days=1)
 _STAND_IN_POLLS, _POLL_SECONDS = 20, 0.1
+_WAY_POLLS, _POLLS_PER_ASKING = 80, 20
 
 
 def already_exists(message: str) -> Denial:
@@ -67,39 +68,39 @@ async def await_stand_in(context: Context, name: str) -> None:
         await asyncio.sleep(_POLL_SECONDS)
 
 
-async def require_stand_in(context: Context, request: Request, forest: Forest) -> None:
+async def require_stand_in(context: Context, request: Request, survey: Survey) -> None:
     """Go on with a restored HierarchyConfiguration only if the stored one is a blank that it may replace.
 
     The controller makes one as soon as a namespace has a parent or a child, and a restore overwrites nothing.
     """
-    name = request.namespace
-    stored, created = forest.hierarchies[name], datetime.fromisoformat(forest.namespaces[name].created)
-    has_settings = stored.allows_cascade or (not forest.owner(name) and (stored.parent or any(stored.declared)))
-    is_recent = datetime.now(UTC) - created < _LONGEST_RESTORE
-    if has_settings or stored.terminating or not is_recent or not await context.administers(request.user_info, name):
+    name, forest = request.namespace, survey.forest
+    item = await context.client.find(HIERARCHIES, keys.HIERARCHY_NAME, name)
+    await survey.read_anchors_in(set(filter(is_dns_label, [forest.owner(name)])))
+    is_blank = not item or is_stand_in(forest, name, item, datetime.now(UTC))
+    if not is_blank or not await context.administers(request.user_info, name):
         raise already_exists(f"the {HIERARCHIES.kind} of {quote(name)} already exists, and was left as it is")
 
 
-async def fill_stand_in(context: Context, request: Request, forest: Forest, spec: Json) -> None:
-    """Store the settings of a restored HierarchyConfiguration that has passed every check."""
+async def clear_way(context: Context, request: Request, forest: Forest, restored: Hierarchy) -> None:
+    """Have the controller remove the stand-in, so that the API server itself can store the restored object.
+
+    A review may be made up, or be refused by a later step, so nothing that it says is ever written from here.
+    """
     name = request.namespace
-    stored = forest.hierarchies[name]
-    while not request.dry_run:
-        item = await context.client.get(HIERARCHIES, keys.HIERARCHY_NAME, name)
-        live = Hierarchy.read(item)
-        if (live.uid, live.parent, live.allows_cascade) != (stored.uid, stored.parent, stored.allows_cascade):
+    uid = forest.hierarchies[name].uid
+    if request.dry_run or not has_settings(forest, name, restored):
+        raise already_exists(f"the {HIERARCHIES.kind} of {quote(name)} already exists, and was left as it is")
+    for poll in range(_WAY_POLLS):
+        if poll % _POLLS_PER_ASKING == 0:
+            await context.ledger.ask_way(WayAsked(name, uid, time.time()))
+        await asyncio.sleep(_POLL_SECONDS / 2)
+        if not (item := await context.client.find(HIERARCHIES, keys.HIERARCHY_NAME, name, metadata_only=True)):
+            forest.put_hierarchy(name, None)
+            return
+        if item["metadata"]["uid"] != uid:
             raise already_exists(f"the {HIERARCHIES.kind} of {quote(name)} has just been set, and was left as it is")
-        try:
-            # A move is reserved for one version, and the controller may have written another since.
-            if (parent := spec.get("parent")) and parent != live.parent:
-                await context.reservations.reserve(
-                    Intent(name, parent, HIERARCHIES.plural, f"{live.uid}/{live.version}")
-                )
-                context.recent.note_move(name, parent)
-            patch = {"metadata": {"resourceVersion": live.version}, "spec": spec}
-            await context.client.patch(HIERARCHIES, keys.HIERARCHY_NAME, name, patch)
-            break
-        except ApiError as error:
-            if not error.stale:
-                raise
-    raise already_exists(f"the {HIERARCHIES.kind} of {quote(name)} already exists, and has taken these settings")
+    raise Denial(
+        HTTPStatus.SERVICE_UNAVAILABLE,
+        f"cannot restore the {HIERARCHIES.kind} of {quote(name)} until the controller has removed the blank one; "
+        "check that it is running, and try again",
+    )

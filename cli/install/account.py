@@ -9,9 +9,11 @@ from cli.install.values import Values
 from shared.api import keys
 from shared.api.resource import (
     ACCESS_REVIEWS,
+    ANCHORS,
     BASELINES,
     CLUSTER_ROLES,
     CONFIG_MAPS,
+    CONFIGS,
     CRDS,
     EVENTS,
     HIERARCHIES,
@@ -19,6 +21,7 @@ from shared.api.resource import (
     MUTATING_WEBHOOKS,
     NAMESPACES,
     PODS,
+    QUOTAS,
     RBAC_GROUP,
     RESOURCE_QUOTAS,
     ROLE_BINDINGS,
@@ -89,8 +92,10 @@ def _propagated(values: Values, verbs: Sequence[str]) -> list[Json]:
 
 def controller_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
     everywhere = [
-        right(WRITE, NAMESPACES),
-        _rule(WRITE, keys.GROUP, "*"),
+        right([*READ, "create", "patch", "delete"], NAMESPACES),
+        right([*READ, "patch"], ANCHORS, CONFIGS, HIERARCHIES, QUOTAS),
+        right(["create"], CONFIGS),
+        right(["create", "delete"], HIERARCHIES),
         _rule(READ, keys.POLICY_GROUP, "*"),
         _rule(["patch"], keys.POLICY_GROUP, "*/status"),
         _rule(["update"], keys.POLICY_GROUP, f"{BASELINES.plural}/finalizers"),
@@ -117,7 +122,7 @@ def controller_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
         right(["list", "watch"], PODS),  # To see whether HNC runs.
         right(["create"], SECRETS),
         right([*READ, "update"], SECRETS, name=keys.CERTIFICATE_SECRET),
-        right([*READ, "create", "update"], LEASES),
+        right(["get", "create", "update"], LEASES),
     ]
     return identity(ACCOUNT, values.namespace, everywhere, at_home)
 
@@ -125,8 +130,7 @@ def controller_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
 def webhook_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
     everywhere = [
         right(READ, NAMESPACES),
-        _rule(READ, keys.GROUP, "*"),
-        right(["patch"], HIERARCHIES),  # To give a blank one the settings that a restore brings.
+        right(READ, ANCHORS, CONFIGS, HIERARCHIES, QUOTAS),
         _rule(READ, keys.POLICY_GROUP, "*"),
         right(READ, CRDS),
         right(["create"], ACCESS_REVIEWS),
@@ -139,5 +143,9 @@ def webhook_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
         ),
         *more,
     ]
-    at_home = [right(["get", "update", "patch"], CONFIG_MAPS), right(READ, SECRETS, name=keys.CERTIFICATE_SECRET)]
+    at_home = [
+        right(["get", "patch"], CONFIG_MAPS, name=keys.MOVES_LEDGER),
+        *when(values.hrq.enabled, right(["get", "update"], CONFIG_MAPS)),  # RBAC cannot pick out the quotas' ledgers.
+        right(READ, SECRETS, name=keys.CERTIFICATE_SECRET),
+    ]
     return identity(WEBHOOK_ACCOUNT, values.namespace, everywhere, at_home)

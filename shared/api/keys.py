@@ -26,6 +26,9 @@ RELEASE = f"{GROUP}/release"
 # On an anchor in a dry run, so it is never stored.
 ASK_SETTINGS = f"{GROUP}/ask-settings"
 
+# On a blank HierarchyConfiguration, just before the controller removes it for a restored one.
+MAKING_WAY = f"{GROUP}/making-way"
+
 # On whatever Velero restores.
 VELERO_RESTORE = "velero.io/restore-name"
 
@@ -51,6 +54,7 @@ SINGLETON_QUOTA = f"hrq.{GROUP}"
 
 # On ledgers.
 KINDS_ANNOUNCED = f"{GROUP}/kinds-announced"
+WAY_ASKED = f"{GROUP}/way-asked"
 LEDGER_OF = f"{GROUP}/quota-ledger-of"
 RECOUNT_ASKED = f"{GROUP}/recount-asked"
 

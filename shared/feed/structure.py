@@ -154,7 +154,7 @@ class StructureFeed:
             raise Stale("its CRD is being deleted")
         # A CRD younger than the object has been installed again since the object went down with the old one.
         healthy = self.hierarchies.served and definition is not None and definition.created <= deleted.created
-        self._put_hierarchy(name, None, on_purpose=lives_on and healthy)
+        self._put_hierarchy(name, None, on_purpose=lives_on and healthy and not deleted.makes_way)
 
     def _put_hierarchy(self, name: str, hierarchy: Hierarchy | None, *, on_purpose: bool = False) -> None:
         with self._changing(name):

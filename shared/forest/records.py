@@ -105,6 +105,7 @@ class Hierarchy:
     children: tuple[str, ...] = ()
     conditions: tuple[Json, ...] = ()
     has_owners: bool = False  # The garbage collector would delete it along with them.
+    makes_way: bool = False  # Its deletion does not mean that the namespace is to leave its tree.
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -122,6 +123,7 @@ class Hierarchy:
             tuple(map(sys.intern, status.get("children") or ())),
             tuple(status.get("conditions") or ()),
             bool(metadata.get("ownerReferences")),
+            keys.MAKING_WAY in (metadata.get("annotations") or ()),
         )
 
 

@@ -8,6 +8,7 @@ import ssl
 import httpx
 import pytest
 
+from tests.support.api import refused
 from tests.support.kinds import (
     ANCHOR,
     CONFIG,
@@ -28,6 +29,7 @@ from tests.support.kinds import (
 from tests.support.policies import BASELINE, NAMESPACE_POLICY
 from tests.support.quotas import scope
 from tests.support.trust import CERT_INJECTION
+from tests.support.waiting import eventually
 
 UID = "705ab4f5-6393-11e8-b7cc-42010a800002"
 PASSWORD = "c3dvcmRmaXNo"
@@ -214,3 +216,37 @@ def test_the_largest_real_review_is_judged_and_a_larger_one_refused(ask):
         assert verdict(response) == (UID, False, 413)
         assert "8 MiB" in response["status"]["message"]
     assert ask(OBJECTS, sized(1))["allowed"]
+
+
+def test_a_restore_that_the_api_server_does_not_store_changes_no_tree(cluster, ask):
+    vault, p, other = map(cluster.namespace, ("vault", "p", "other"))
+    cluster.create(SECRET, "key", vault)
+    c, d = cluster.subnamespace("c", p), cluster.subnamespace("d", other)
+    specs = {name: cluster.hierarchy(name)["spec"] for name in (p, c, other)}
+    labels, spec = {"velero.io/restore-name": "nightly"}, {"parent": vault, "allowCascadingDeletion": True}
+
+    blank = cluster.hierarchy(p)
+    with refused(409, "left as it is"):
+        cluster.create(HIERARCHY, "hierarchy", p, labels=labels, spec=spec, dry_run=True)
+    assert cluster.hierarchy(p) == blank
+
+    path = "/validate-hnc-x-k8s-io-v1alpha2-hierarchyconfigurations"
+    for name, parent in ((p, vault), (c, p)):
+        made_up = review(
+            HIERARCHY, name, {"metadata": {"name": "hierarchy", "labels": labels}, "spec": spec | {"parent": parent}}
+        )
+        made_up["request"]["dryRun"] = False
+        assert ask(path, made_up)["allowed"]
+
+    # Kubernetes' own quota is the step after the validating webhooks.
+    cluster.create(RESOURCE_QUOTA, "none", other, spec={"hard": {f"count/{HIERARCHY.plural}.{HNC}": "0"}})
+    with refused(403, "quota"):
+        cluster.create(HIERARCHY, "hierarchy", other, labels=labels, spec=spec)
+    cluster.delete(RESOURCE_QUOTA, "none", other)
+
+    # The blanks come back as they were.
+    eventually(lambda: all(cluster.find(HIERARCHY, "hierarchy", name) for name in specs))
+    assert {name: cluster.hierarchy(name)["spec"] for name in specs} == specs
+    assert [cluster.ancestors(name) for name in (p, c, d)] == [[], [p], [other]]
+    assert cluster.hierarchy(p)["metadata"]["finalizers"] == blank["metadata"]["finalizers"]
+    assert not any(cluster.find(SECRET, "key", name) for name in (p, c, other))

@@ -160,6 +160,7 @@ def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing
 
         webhook = cluster.as_user(f"{HEDGEROW_USER}-webhook")
         assert not any(webhook.can("create", kind, c) for kind in (NAMESPACE, ROLE_BINDING, SECRET, CONFIG_MAP))
+        assert not any(webhook.can("patch", kind, c) for kind in (HIERARCHY, ANCHOR))
         assert not cluster.as_user(HEDGEROW_USER).can("create", DEPLOYMENT, c)
         assert not cluster.as_user(f"system:serviceaccount:{HOME}:default").can("list", NAMESPACE)
 

@@ -24,20 +24,32 @@ rules:
   - list
   - watch
   - create
-  - update
   - patch
   - delete
 - apiGroups:
   - hnc.x-k8s.io
   resources:
-  - '*'
+  - subnamespaceanchors
+  - hncconfigurations
+  - hierarchyconfigurations
+  - hierarchicalresourcequotas
   verbs:
   - get
   - list
   - watch
-  - create
-  - update
   - patch
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - hncconfigurations
+  verbs:
+  - create
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - hierarchyconfigurations
+  verbs:
+  - create
   - delete
 - apiGroups:
   - policy.hedgerow.dev
@@ -400,8 +412,6 @@ rules:
   - leases
   verbs:
   - get
-  - list
-  - watch
   - create
   - update
 ---

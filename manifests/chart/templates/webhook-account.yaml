@@ -26,17 +26,14 @@ rules:
 - apiGroups:
   - hnc.x-k8s.io
   resources:
-  - '*'
+  - subnamespaceanchors
+  - hncconfigurations
+  - hierarchyconfigurations
+  - hierarchicalresourcequotas
   verbs:
   - get
   - list
   - watch
-- apiGroups:
-  - hnc.x-k8s.io
-  resources:
-  - hierarchyconfigurations
-  verbs:
-  - patch
 - apiGroups:
   - policy.hedgerow.dev
   resources:
@@ -147,8 +144,18 @@ rules:
   - configmaps
   verbs:
   - get
-  - update
   - patch
+  resourceNames:
+  - hedgerow-moves
+{{- if $.Values.hrq.enabled }}
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
+{{- end }}
 - apiGroups:
   - ''
   resources:
