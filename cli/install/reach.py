@@ -10,7 +10,7 @@ from cli.install.waiting import wait_until
 from shared.api import keys
 from shared.api.resource import ANCHORS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Json
 from shared.kube.client import Client
-from shared.kube.errors import ApiError
+from shared.kube.errors import ApiError, KubeError
 
 _PROBE = "hedgerow-probe"
 _REDIAL_SECONDS = 5
@@ -59,11 +59,19 @@ async def wait_until_in_force(admin: Client, namespace: str) -> None:
     await wait_until(in_force, f"the API server did not start to use {keys.VALIDATING_CONFIGURATION}")
 
 
-async def _refuses_probe(admin: Client, namespace: str, webhook: str) -> bool:
-    """Dry-run an anchor whose name no namespace can have. A refusal shows that the call came through."""
+async def probe(admin: Client, namespace: str) -> KubeError | None:
+    """Dry-run an anchor whose name no namespace can have, and give the refusal."""
     anchor = manifest(ANCHORS, "not.a.namespace", namespace, labels={_PROBE: "true"})
     try:
         await admin.create(ANCHORS, anchor, dry_run=True)
-    except ApiError as error:
-        return f'admission webhook "{webhook}" denied' in error.message
-    return False
+    except KubeError as error:
+        return error
+    return None
+
+
+async def _refuses_probe(admin: Client, namespace: str, webhook: str) -> bool:
+    """A refusal by that webhook shows that the call came through."""
+    refusal = await probe(admin, namespace)
+    if refusal and not isinstance(refusal, ApiError):
+        raise refusal
+    return f'admission webhook "{webhook}" denied' in str(refusal)

@@ -93,7 +93,7 @@ def arguments_of(deployment: Json) -> list[str]:
     return [_REFERENCE.sub(expand, argument) for argument in given]
 
 
-def flags_of(deployment: Json) -> argparse.Namespace:
+def flags_of(deployment: Json, arguments: list[str] | None = None) -> argparse.Namespace:
     """Read them with Hedgerow's own parser, so that none is dropped unnoticed."""
 
     def refuse(message: object) -> NoReturn:
@@ -101,7 +101,7 @@ def flags_of(deployment: Json) -> argparse.Namespace:
 
     parser = flags.manager_parser("manager")
     parser.error = refuse  # type: ignore[method-assign]
-    parsed = flags.parse(parser, arguments_of(deployment))
+    parsed = flags.parse(parser, arguments_of(deployment) if arguments is None else arguments)
     try:
         flags.settings_from(parsed)
     except SystemExit as error:

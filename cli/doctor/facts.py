@@ -1,0 +1,126 @@
+"""What the doctor knows of a cluster, and what it makes of that. Any fact may be `Unknown`."""
+
+from datetime import datetime
+from enum import Enum
+from typing import NamedTuple, TypeVar
+
+from shared.api.resource import Json, Resource
+from shared.forest.kinds import Kind
+from shared.kube.errors import KubeError
+from shared.predecessor import DEPLOYMENT, HA_DEPLOYMENT, Replica
+from shared.settings import Settings
+
+T = TypeVar("T")
+
+
+class Unknown(Exception):  # noqa: N818
+    """Stands for a fact that could not be read, and ends a check that needs it."""
+
+
+def known(fact: T | Unknown) -> T:
+    if isinstance(fact, Unknown):
+        raise fact
+    return fact
+
+
+class Finding(NamedTuple):
+    reason: str  # One word, for programs.
+    problem: str
+    advice: str
+    commands: tuple[tuple[str, ...], ...] = ()  # Given only where running them loses nothing.
+
+
+class Way(Enum):
+    """How Hedgerow came to be there. The value says how to put its objects back."""
+
+    HELM = "run `helm upgrade --reuse-values` on its release"
+    MANIFESTS = "run `hedgerow install` with all your values, or apply or sync its manifests again"
+    IMAGE = "apply HNC's manifests again with Hedgerow's image, or run `hedgerow migrate --apply`"
+    DEV = "start `hedgerow dev` again"
+    ABSENT = "run `hedgerow install`, or name its namespace with --namespace"
+
+
+class Workload(NamedTuple):
+    name: str
+    account: str
+    wanted: int
+    available: int
+    settings: Settings | None = None  # For one that reconciles or serves admission.
+    mounted_secret: str = ""  # The one that holds its certificate.
+
+    @property
+    def is_hncs(self) -> bool:
+        return self.name in (DEPLOYMENT, HA_DEPLOYMENT)
+
+
+class Site(NamedTuple):
+    way: Way
+    workloads: tuple[Workload, ...] = ()
+
+    @property
+    def controller(self) -> Workload | None:
+        return next((each for each in self.workloads if each.settings and each.settings.reconcile), None)
+
+    @property
+    def webhook(self) -> Workload | None:
+        return next((each for each in self.workloads if each.settings and each.settings.serve_webhooks), None)
+
+    @property
+    def issues_certificates(self) -> bool:
+        return self.way is Way.DEV or any(
+            each.settings and each.settings.manage_certificates for each in self.workloads
+        )
+
+
+class Right(NamedTuple):
+    account: str
+    group: str
+    resource: str
+    verb: str
+    namespace: str = ""
+    name: str = ""
+
+
+class Certificates(NamedTuple):
+    """The public part of the serving certificate's Secret. Its keys are dropped as it is read."""
+
+    secret: str
+    chain: str
+
+
+class Leadership(NamedTuple):
+    lease: str
+    spec: Json
+    was_renewed: bool = False  # While the doctor watched.
+
+
+class CopyFailure(NamedTuple):
+    """An Event about a copy, with the metadata that the copy and its source have now."""
+
+    event: Json
+    copy: Json | None
+    source: Json | None
+
+
+class Facts(NamedTuple):
+    now: datetime
+    namespace: str
+    site: Site | Unknown
+    version: str | Unknown
+    definitions: dict[str, Json | None] | Unknown
+    configurations: dict[Resource, Json | None] | Unknown
+    probe: KubeError | Unknown | None  # How a dry run that Hedgerow always refuses was answered.
+    certificates: Certificates | Unknown
+    kinds: list[Kind] | Unknown
+    missing_rights: list[Right] | Unknown
+    leadership: Leadership | Unknown | None
+    hnc_pods: list[Replica] | Unknown
+    api_service: Json | Unknown | None
+    config: Json | Unknown | None
+    hierarchies: list[Json] | Unknown  # Only those with a condition.
+    copy_failures: list[CopyFailure] | Unknown
+    policies: list[list[Json] | Unknown]
+
+
+def conditions_of(item: Json | None) -> dict[str, Json]:
+    return {each.get("type", ""): each for each in ((item or {}).get("status") or {}).get("conditions") or ()}

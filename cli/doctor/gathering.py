@@ -1,0 +1,218 @@
+"""Reads the facts, all at once. It sends only reads, access reviews and one dry run."""
+
+import asyncio
+from collections.abc import Awaitable
+from datetime import UTC, datetime
+
+from cli.doctor.contents import FAILURE_EVENTS, is_recent, origin_of
+from cli.doctor.facts import (
+    Certificates,
+    CopyFailure,
+    Facts,
+    Leadership,
+    Right,
+    Site,
+    T,
+    Unknown,
+    conditions_of,
+    known,
+)
+from cli.doctor.installation import CONFIGURATIONS, looks_held
+from cli.doctor.site import certificate_secret, needed_rights, read_site
+from cli.install import reach
+from cli.install.account import ACCOUNT, user_name
+from cli.install.crds import crds
+from cli.install.errors import InstallError
+from cli.install.kinds import DEPLOYMENTS, SERVICE_ACCOUNTS
+from cli.install.objects import INSTALLED
+from cli.install.values import DEFAULT_NAMESPACE
+from shared.api import keys
+from shared.api.resource import (
+    ACCESS_REVIEWS,
+    BASELINES,
+    CLUSTER_POLICIES,
+    CONFIGS,
+    CRDS,
+    EVENTS,
+    HIERARCHIES,
+    LEASES,
+    NAMESPACE_POLICIES,
+    PODS,
+    SECRETS,
+    VALIDATING_WEBHOOKS,
+    Json,
+    Resource,
+)
+from shared.api.subtree import API_SERVICE, API_SERVICES
+from shared.api.trust import CERT_INJECTIONS
+from shared.forest.kinds import Kind, resolve
+from shared.forest.records import Config
+from shared.kube.client import Client, Query
+from shared.kube.discovery import Discovery
+from shared.kube.errors import ApiError, KubeError
+from shared.kube.lease import Timing
+from shared.predecessor import Replica, pods_in
+
+_AT_ONCE = 16
+_POLL_SECONDS = 0.25
+
+Configurations = dict[Resource, Json | None]
+
+
+async def gather(client: Client, namespace: str | None) -> Facts:
+    """Raise only if the API server does not answer, or does not know the caller."""
+    version = str((await client.request("GET", "/version")).get("gitVersion", ""))
+    configurations, config = await asyncio.gather(
+        _attempt(_configurations(client)), _attempt(client.find(CONFIGS, keys.CONFIG_NAME))
+    )
+    validating = {} if isinstance(configurations, Unknown) else configurations[VALIDATING_WEBHOOKS] or {}
+    reader = _Reader(client, namespace or _home(validating))
+    probe = _start(reach.probe(client, "default"))
+    site, kinds = await asyncio.gather(_attempt(reader.site(validating)), _attempt(reader.kinds(config)))
+    definitions, certificates = _start(reader.definitions()), _start(reader.certificates(site))
+    rights, leadership = _start(reader.missing_rights(site, kinds)), _start(reader.leadership(site))
+    pods, api_service = _start(reader.hnc_pods()), _start(client.find(API_SERVICES, API_SERVICE))
+    hierarchies, failures = _start(reader.hierarchies()), _start(reader.copy_failures(kinds))
+    policies = [
+        _start(client.find_all(kind)) for kind in (CLUSTER_POLICIES, NAMESPACE_POLICIES, BASELINES, CERT_INJECTIONS)
+    ]
+    return Facts(
+        now=reader.now,
+        namespace=reader.namespace,
+        site=site,
+        version=version,
+        definitions=await definitions,
+        configurations=configurations,
+        probe=await probe,
+        certificates=await certificates,
+        kinds=kinds,
+        missing_rights=await rights,
+        leadership=await leadership,
+        hnc_pods=await pods,
+        api_service=await api_service,
+        config=config,
+        hierarchies=await hierarchies,
+        copy_failures=await failures,
+        policies=[await each for each in policies],
+    )
+
+
+async def _attempt(reading: Awaitable[T]) -> T | Unknown:
+    try:
+        return await reading
+    except Unknown as unknown:
+        return unknown
+    except (KubeError, InstallError) as error:
+        return Unknown(str(error))
+
+
+def _start(reading: Awaitable[T]) -> "asyncio.Task[T | Unknown]":
+    return asyncio.create_task(_attempt(reading))
+
+
+async def _configurations(client: Client) -> Configurations:
+    return {kind: await client.find(kind, name) for kind, name in CONFIGURATIONS.items()}
+
+
+def _home(validating: Json) -> str:
+    """A tenant may give a Deployment any name, so only the namespace that admission trusts is searched."""
+    services = (hook["clientConfig"].get("service", {}).get("namespace") for hook in validating.get("webhooks") or ())
+    labelled = validating.get("metadata", {}).get("labels", {}).get(INSTALLED)
+    return str(next(filter(None, services), None) or labelled or DEFAULT_NAMESPACE)
+
+
+class _Reader:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self.namespace = namespace
+        self.now = datetime.now(UTC)
+        self._client = client
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def site(self, validating: Json) -> Site:
+        deployments = await self._client.list(DEPLOYMENTS, Query(self.namespace))
+        account = await self._client.find(SERVICE_ACCOUNTS, ACCOUNT, self.namespace, metadata_only=True)
+        called_by_url = any("url" in hook["clientConfig"] for hook in validating.get("webhooks") or ())
+        return read_site(
+            deployments,
+            called_by_url=called_by_url,
+            has_account=bool(account and INSTALLED not in account["metadata"].get("labels", {})),
+        )
+
+    async def kinds(self, config: Json | Unknown | None) -> list[Kind]:
+        entries = Config.read(stored).entries if (stored := known(config)) else ()
+        return list(resolve(entries, await Discovery(self._client).read(), {}).kinds.values())
+
+    async def definitions(self) -> dict[str, Json | None]:
+        return {name: await self._client.find(CRDS, name) for name in (each["metadata"]["name"] for each in crds())}
+
+    async def certificates(self, site: Site | Unknown) -> Certificates:
+        if not (name := certificate_secret(known(site))):
+            raise Unknown("the webhook's certificate does not come from a Secret")
+        secret = await self._client.find(SECRETS, name, self.namespace) or {}
+        return Certificates(name, (secret.get("data") or {}).get("tls.crt") or "")
+
+    async def missing_rights(self, site: Site | Unknown, kinds: list[Kind] | Unknown) -> list[Right]:
+        needed = needed_rights(known(site), self.namespace, known(kinds))
+        if needed:
+            await self._is_granted(needed[0])  # A caller who may not ask is refused once.
+        granted = await asyncio.gather(*(_attempt(self._is_granted(right)) for right in needed))
+        return [right for right, answer in zip(needed, granted, strict=True) if not known(answer)]
+
+    async def _is_granted(self, right: Right) -> bool:
+        resource, _, subresource = right.resource.partition("/")
+        attributes = {"group": right.group, "resource": resource, "subresource": subresource, "verb": right.verb}
+        spec = {
+            "user": user_name(self.namespace, right.account),
+            "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{self.namespace}"],
+            "resourceAttributes": attributes | {"namespace": right.namespace, "name": right.name},
+        }
+        async with self._turns:
+            return bool((await self._client.create(ACCESS_REVIEWS, {"spec": spec}))["status"]["allowed"])
+
+    async def leadership(self, site: Site | Unknown) -> Leadership | None:
+        controller = known(site).controller
+        if not (controller and controller.settings and controller.settings.leader_election):
+            return None
+        name = controller.settings.leader_election_id
+
+        async def read() -> Json:
+            return (await self._client.find(LEASES, name, self.namespace) or {}).get("spec") or {}
+
+        spec = await read()
+        # Its times come from another clock, so one that looks old is given the time of two renewals.
+        if spec.get("holderIdentity") and not looks_held(spec, self.now):
+            for _ in range(int((2 * Timing().retry + 1) / _POLL_SECONDS)):
+                await asyncio.sleep(_POLL_SECONDS)
+                if (later := await read()) != spec:
+                    return Leadership(name, later, was_renewed=True)
+        return Leadership(name, spec)
+
+    async def hnc_pods(self) -> list[Replica]:
+        return list(filter(None, map(Replica.read, await self._client.list(PODS, pods_in(self.namespace)))))
+
+    async def hierarchies(self) -> list[Json]:
+        try:
+            pages = self._client.pages(HIERARCHIES)
+            return [item async for page in pages for item in page["items"] if conditions_of(item)]
+        except ApiError as error:
+            raise Unknown(f"the CRD {HIERARCHIES.name} is missing" if error.code == 404 else str(error)) from None
+
+    async def copy_failures(self, kinds: list[Kind] | Unknown) -> list[CopyFailure]:
+        by_kind = {(kind.resource.group, kind.resource.kind): kind.resource for kind in known(kinds)}
+
+        async def look_up(event: Json, resource: Resource) -> CopyFailure:
+            name, places = event["involvedObject"].get("name", ""), (event["metadata"]["namespace"], origin_of(event))
+            async with self._turns:
+                found = [await self._client.find(resource, name, place, metadata_only=True) for place in places]
+            # Annotations can hold a Secret's data.
+            kept = ("uid", "labels", "managedFields")
+            copy, source = (item and {key: item["metadata"].get(key) for key in kept} for item in found)
+            return CopyFailure(event, copy, source)
+
+        lookups = []
+        for event in await self._client.list(EVENTS, Query(fields=FAILURE_EVENTS)):
+            subject = event["involvedObject"]
+            resource = by_kind.get((subject.get("apiVersion", "").rpartition("/")[0], subject.get("kind")))
+            if resource and origin_of(event) and is_recent(event, self.now):
+                lookups.append(_attempt(look_up(event, resource)))
+        return [known(each) for each in await asyncio.gather(*lookups)]

@@ -1,0 +1,90 @@
+"""Runs every check on the facts, and words the outcome. No I/O."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from cli.doctor import contents, installation
+from cli.doctor.facts import Facts, Finding, Unknown
+from shared.api.resource import Json
+
+CHECKS: dict[str, Callable[[Facts], Iterator[Finding]]] = {
+    "version": installation.version,
+    "crds": installation.definitions,
+    "pods": installation.workloads,
+    "rights": installation.rights,
+    "webhooks": installation.webhooks,
+    "certificates": installation.certificates,
+    "admission": installation.admission,
+    "hnc": installation.predecessor,
+    "leader": installation.leader,
+    "list-api": installation.list_api,
+    "kinds": contents.kinds,
+    "namespaces": contents.namespaces,
+    "copies": contents.copies,
+    "policies": contents.policies,
+}
+
+_SHOWN = 10
+
+
+class Result(NamedTuple):
+    check: str
+    findings: list[Finding]
+    unchecked: str = ""  # Why it could not be finished.
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.findings else "unchecked" if self.unchecked else "ok"
+
+
+def examine(facts: Facts) -> list[Result]:
+    results = []
+    for name, check in CHECKS.items():
+        result = Result(name, [])
+        try:
+            result.findings.extend(check(facts))
+        except Unknown as why:
+            result = result._replace(unchecked=str(why))
+        results.append(result)
+    return results
+
+
+def exit_status(results: Sequence[Result]) -> int:
+    return 1 if any(each.findings for each in results) else 3 if any(each.unchecked for each in results) else 0
+
+
+def command_line(finding: Finding, connection: Sequence[str]) -> str:
+    """`connection` holds the flags that chose the cluster, so that a pasted command reaches the same one."""
+    return " && ".join(shlex.join([*command, *connection]) for command in finding.commands)
+
+
+def as_json(results: Sequence[Result], connection: Sequence[str]) -> list[Json]:
+    def described(finding: Finding) -> Json:
+        fields = {"reason": str(finding.reason), "problem": finding.problem, "advice": finding.advice}
+        return fields | ({"command": command_line(finding, connection)} if finding.commands else {})
+
+    return [
+        {"name": each.check, "status": each.status, "findings": list(map(described, each.findings))}
+        | ({"unchecked": each.unchecked} if each.unchecked else {})
+        for each in results
+    ]
+
+
+def as_lines(results: Sequence[Result], connection: Sequence[str]) -> Iterator[str]:
+    for result in results:
+        yield f"{result.status if result.status == 'ok' else result.status.upper():<10} {result.check}"
+        for finding in result.findings[:_SHOWN]:
+            yield f"  - {finding.problem}"
+            yield f"    To mend: {finding.advice}."
+            if finding.commands:
+                yield f"      {command_line(finding, connection)}"
+        if more := result.findings[_SHOWN:]:
+            yield f"  - and {len(more)} more, which `-o json` lists"
+        if result.unchecked:
+            yield f"  - could not be checked{' in full' if result.findings else ''}: {result.unchecked}"
+    found, unchecked = sum(len(each.findings) for each in results), sum(bool(each.unchecked) for each in results)
+    yield ""
+    yield f"{found or 'No'} finding{'' if found == 1 else 's'}" + (
+        f", and {unchecked} of {len(results)} checks could not be made." if unchecked else "."
+    )
