@@ -42,7 +42,7 @@ def test_copies_follow_their_source_from_creation_to_deletion(cluster):
         generateName="settings-",
         ownerReferences=[{"apiVersion": "v1", "kind": "Namespace", "name": p, "uid": uid(cluster.get(NAMESPACE, p))}],
         labels={"tier": "a", "old": "x", MANAGED_BY: "Helm", "unpropagated.test/label": "x", f"my{HNC}/a": "x"},
-        annotations={LAST_APPLIED: "{}", ALL: "true", "unpropagated.test/annotation": "x"},
+        annotations={"note": "x", LAST_APPLIED: "{}", ALL: "true", "unpropagated.test/annotation": "x"},
         data={"kept": p, "dropped": "x"},
     )
     audit = cluster.audit()
@@ -50,10 +50,10 @@ def test_copies_follow_their_source_from_creation_to_deletion(cluster):
     copy = cluster.wait_for_copy(CONFIG_MAP, "settings", g)
     assert copy["data"] == {"kept": p, "dropped": "x"}
     assert copy["metadata"]["labels"] == {"tier": "a", "old": "x", MANAGED_BY: HNC, INHERITED_FROM: p}
-    assert copy["metadata"]["annotations"] == {LAST_APPLIED: "{}"}
+    assert copy["metadata"]["annotations"] == {"note": "x"}
     assert not copy["metadata"].keys() & {"ownerReferences", "finalizers", "generateName"}
 
-    edit = {"labels": {"old": None}, "annotations": {LAST_APPLIED: None}, "data": {"dropped": None}}
+    edit = {"labels": {"old": None}, "annotations": {"note": None}, "data": {"dropped": None}}
     source = cluster.patch(CONFIG_MAP, "settings", p, **edit)
     eventually(lambda: cluster.get(CONFIG_MAP, "settings", g)["data"], equals={"kept": p})
     edited = cluster.get(CONFIG_MAP, "settings", g)
