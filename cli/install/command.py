@@ -17,6 +17,7 @@ from cli.install.objects import INSTALLED, objects
 from cli.install.resource_list import HNC_EXTENSION
 from cli.install.values import DEFAULT_NAMESPACE, Values
 from cli.install.versions import require_supported_server
+from cli.migrate.record import NAME as RECORD
 from cli.migrate.record import read_record, write_record
 from shared import predecessor
 from shared.api import keys
@@ -161,7 +162,8 @@ async def _mind_what_is_left_of_hnc(client: Client, values: Values, layers: list
     if not any("stripOwnershipMarks" in layer for layer in layers):  # The carried values always state this one.
         raise InstallError(
             "this cluster was taken over from HNC, and the chart's defaults would change its copies and labels; "
-            "save `hedgerow migrate --values` to a file, and pass that with --values"
+            "save `hedgerow migrate --values` to a file, and pass that with --values. "
+            f"To start afresh, delete Secret {values.namespace}/{RECORD}"
         )
     # Otherwise a rollback would take these, such as HNC's ClusterRoles for users, for Hedgerow's, and delete them.
     found = [
