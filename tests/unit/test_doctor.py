@@ -132,6 +132,7 @@ CASES = {
     "two-images": ({"site": IMAGE_SITE, "hnc_pods": [hnc_pod("new"), hnc_pod("old")]}, ["HncRunning"]),
     "list-api-up": ({"api_service": saying("Available", "Passed")}, []),
     "bad-entry": ({"config": saying("BadConfiguration", "ResourceNotFound")}, ["KindMisconfigured"]),
+    "kind-not-followed": ({"config": saying("OutOfSync", "Unknown")}, ["KindOutOfSync"]),
     "lost": ({"config": saying("NamespaceCondition", "", '"HierarchyLost" affects namespace "c"')}, ["HierarchyLost"]),
     "cycle": ({"hierarchies": [saying("ActivitiesHalted", "InCycle")]}, ["InCycle"]),
     "below-a-halt": ({"hierarchies": [saying("ActivitiesHalted", "AncestorHaltActivities")]}, []),

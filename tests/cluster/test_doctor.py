@@ -1,0 +1,176 @@
+"""`hedgerow doctor` on real installations: break one, see the finding, do as it says, and see it clear."""
+
+import json
+import shlex
+import subprocess
+
+import pytest
+
+from tests.support import third_party
+from tests.support.hnc import HncNode
+from tests.support.hnc_manifests import HOME, MANAGER, Variant, deployment
+from tests.support.kinds import (
+    ANCHOR,
+    CLUSTER_ROLE,
+    CONFIG_MAP,
+    CRD,
+    DEPLOYMENT,
+    HEDGEROW_USER,
+    HNC,
+    SECRET,
+    SERVICE,
+    VALIDATING,
+    WEBHOOK_CONFIGURATIONS,
+    Kind,
+)
+from tests.support.policies import NAMESPACE_POLICY, POLICY
+from tests.support.process import SCRIPTS
+from tests.support.waiting import eventually
+
+API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices")
+
+pytestmark = pytest.mark.timeout(600)
+
+
+class Doctor:
+    def __init__(self, cluster):
+        self._cluster = cluster
+
+    def run(self, *arguments, kubeconfig=None):
+        line = [SCRIPTS / "hedgerow", "doctor", "--kubeconfig", kubeconfig or self._cluster.plane.kubeconfig]
+        result = subprocess.run([*line, "--timeout=20s", *arguments], capture_output=True, text=True, timeout=120)
+        assert result.stderr == ""
+        return result
+
+    def findings(self, *arguments):
+        result = self.run("-o", "json", *arguments)
+        self.report = json.loads(result.stdout)
+        found = [finding for check in self.report["checks"] for finding in check["findings"]]
+        assert (result.returncode == 1) == bool(found)
+        return found
+
+    def expect(self, *reasons):
+        """Wait for exactly these reasons, and give the findings."""
+
+        found = []
+
+        def check():
+            found[:] = self.findings()
+            assert {each["reason"] for each in found} == set(reasons), json.dumps(found)
+
+        eventually(check, timeout=90)
+        return found
+
+    def obey(self, findings):
+        for line in filter(None, (finding.get("command") for finding in findings)):
+            for command in line.split(" && "):
+                program, *arguments = shlex.split(command)
+                assert program == "kubectl"
+                self._cluster.kubectl(*arguments)
+
+
+def test_an_installation_is_broken_in_every_way_and_mended(bare_cluster, tmp_path):
+    cluster, doctor = bare_cluster, Doctor(bare_cluster)
+    assert {"NotInstalled", "CrdMissing"} <= {each["reason"] for each in doctor.findings()}
+    with HncNode(cluster) as node:
+        install = ("install", *node.settings, "--set=manager.replicas=1,webhook.replicas=1")
+        node.hedgerow(*install)
+        doctor.expect()
+        assert {check["status"] for check in doctor.report["checks"]} == {"ok"}
+
+        # What tenants and a careless admin can leave behind, all at once.
+        cluster.set_mode(CONFIG_MAP, "Propagate")
+        p = cluster.namespace("p")
+        full, adrift = cluster.namespace("full", p), cluster.namespace("adrift")
+        cluster.namespace("unanchored", annotations={f"{HNC}/subnamespace-of": p})
+        cluster.unchecked.set_hierarchy(adrift, parent=cluster.name("gone"))
+        cluster.unchecked.set_mode(SERVICE, "Propagate", wait=False)
+        cluster.unchecked.create(NAMESPACE_POLICY, "policy", "kube-public", spec={"tokens": {"mode": "Audit"}})
+        group = {"group": f"resources.{HNC}", "version": "v1alpha2", "groupPriorityMinimum": 10, "versionPriority": 10}
+        service = {"service": {"name": "hnc-resourcelist", "namespace": HOME}, "insecureSkipTLSVerify": True}
+        cluster.create(API_SERVICE, f"v1alpha2.resources.{HNC}", spec=group | service)
+        with third_party.policy(cluster, CONFIG_MAP, full, ["CREATE"], "'not here'"):
+            cluster.create(CONFIG_MAP, "settings", p)
+            found = doctor.expect(
+                "ApiServiceUnavailable",
+                "CopyFailing",
+                "KindNotGranted",
+                "ParentMissing",
+                "PolicyNotReady",
+                "SubnamespaceAnchorMissing",
+            )
+            audit = cluster.audit()
+            text = doctor.run().stdout
+            assert audit.writes(user="admin") == []
+        assert all(each["problem"] in text and each.get("command", "") in text for each in found)
+        assert not any(
+            data[:40] in text for data in cluster.get(SECRET, "hnc-webhook-server-cert", HOME)["data"].values()
+        )
+        doctor.obey(found)
+        cluster.set_parent(adrift, p)
+        cluster.delete(NAMESPACE_POLICY, "policy", "kube-public")
+        doctor.expect()
+
+        # Someone who may read nothing is told so, and gets no clean bill.
+        kubeconfig = tmp_path / "nobody"
+        kubeconfig.write_text(cluster.kubectl("config", "view", "--raw", "--flatten", "-o", "json").stdout)
+        config = json.loads(kubeconfig.read_text())
+        config["users"][0]["user"]["as"] = "nobody"
+        kubeconfig.write_text(json.dumps(config))
+        result = doctor.run("-o", "json", kubeconfig=kubeconfig)
+        version, *others = json.loads(result.stdout)["checks"]
+        assert (result.returncode, version["status"]) == (3, "ok")
+        assert all(check["status"] == "unchecked" and "forbidden" in check["unchecked"] for check in others)
+
+        # HNC comes back beside a controller that has stopped, and the installation's own objects are damaged.
+        cluster.patch(DEPLOYMENT, "hedgerow-controller", HOME, spec={"replicas": 0})
+        eventually(lambda: not node.pids("hedgerow-controller"))
+        cluster.create(DEPLOYMENT, MANAGER, HOME, **deployment(Variant())[1])
+        name = WEBHOOK_CONFIGURATIONS[VALIDATING]
+        hooks = [hook for hook in cluster.get(VALIDATING, name)["webhooks"] if hook["name"] != f"hrq.{HNC}"]
+        for hook in hooks:
+            hook["clientConfig"]["caBundle"] = ""
+            hook.update({"rules": [], "failurePolicy": "Ignore"} if hook["name"] == f"objects.{HNC}" else {})
+        cluster.patch(VALIDATING, name, webhooks=hooks)
+        rules = cluster.get(CLUSTER_ROLE, "hedgerow")["rules"]
+        cluster.patch(CLUSTER_ROLE, "hedgerow", rules=[rule for rule in rules if "events" not in rule["resources"]])
+        cluster.delete(CRD, f"learnedegresses.{POLICY}")
+        lasting = ("CrdMissing", "RightMissing", "WebhookFailsOpen", "WebhookMissing")
+        stopped = ("BundleMismatch", "HncRunning", "KindUnguarded", "NoLeader", "ScaledToZero", "WebhookUnreachable")
+        doctor.obey(doctor.expect(*lasting, *stopped))
+        doctor.expect(*lasting)
+        cluster.delete(VALIDATING, name)
+        doctor.expect("ConfigurationMissing", "NotInForce", "CrdMissing", "RightMissing")
+        node.hedgerow(*install)
+        doctor.expect()
+        assert cluster.as_user(HEDGEROW_USER).can("create", SERVICE, p)
+        assert cluster.find(ANCHOR, cluster.name("unanchored"), p)
+
+
+def test_hncs_deployment_before_and_after_its_image_changes(bare_cluster):
+    cluster, doctor = bare_cluster, Doctor(bare_cluster)
+    with HncNode(cluster) as node:
+        node.install(Variant(cert_manager=True))
+        eventually(lambda: {"HncAdmits", "NotInForce"} & {each["reason"] for each in doctor.findings()})
+        cluster.kubectl("set", "image", "-n", HOME, f"deployment/{MANAGER}", "manager=registry.example.test/new:1")
+        doctor.expect("InCycle", "KindMisconfigured", "ParentMissing")  # The state that HNC left has these faults.
+        assert doctor.report["installation"] == "image"
+        assert not any("unchecked" in check for check in doctor.report["checks"])
+
+
+def test_hedgerow_dev_when_well_and_when_it_hangs(cluster, hedgerow):
+    doctor = Doctor(cluster)
+
+    def failed(*arguments):
+        doctor.findings(*arguments)
+        # Other tests' namespaces may still be on their way out.
+        checks = (
+            check for check in doctor.report["checks"] if check["name"] not in ("namespaces", "copies", "policies")
+        )
+        return [each["reason"] for check in checks for each in check["findings"]]
+
+    eventually(failed, equals=[])
+    assert doctor.report["installation"] == "dev"
+    assert not any("unchecked" in check for check in doctor.report["checks"])
+    with hedgerow.frozen():
+        assert failed("--timeout=3s") == ["WebhookHangs"]
