@@ -60,22 +60,25 @@ class Bare:
     ) -> AsyncIterator[None]:
         """Watch from now, and leave the block once so many different objects have passed the test."""
         version = (await self.get(f"{path}?limit=1"))["metadata"]["resourceVersion"]
-        params, headers = {"watch": "true", "resourceVersion": version}, _METADATA_ONLY if metadata_only else {}
-        async with self._session.get(path, params=params, headers=headers) as response:
+        headers, opened, seen = _METADATA_ONLY if metadata_only else {}, asyncio.Event(), set()
 
-            async def read() -> None:
-                seen = set()
-                async for line in response.content:
-                    item = orjson.loads(line)["object"]
-                    if counts(item):
-                        seen.add(item["metadata"]["uid"])
-                    if len(seen) == count:
-                        return
-                raise RuntimeError(f"the watch of {path} ended after {len(seen)} of {count} objects")
+        async def read(version: str) -> None:
+            # The API server drops a watch that falls behind, and may have forgotten its version by then.
+            while True:
+                params = {"watch": "true", "resourceVersion": version}
+                async with self._session.get(path, params=params, headers=headers, raise_for_status=True) as response:
+                    opened.set()
+                    async for line in response.content:
+                        item = orjson.loads(line)["object"]
+                        if (version := item["metadata"].get("resourceVersion", "")) and counts(item):
+                            seen.add(item["metadata"]["uid"])
+                        if len(seen) == count:
+                            return
 
-            reading = asyncio.create_task(read())
+        async with asyncio.timeout(1800), asyncio.TaskGroup() as tasks:
+            tasks.create_task(read(version))
+            await opened.wait()
             yield
-            await asyncio.wait_for(reading, 1800)
 
 
 @asynccontextmanager
