@@ -24,7 +24,12 @@ class Pool:
         self._server = urlsplit(connection.server)
         self._proxy = urlsplit(connection.proxy) if connection.proxy else None
         self._prefix = self._server.path
-        self._headers = [("Host", _authority(self._server)), ("User-Agent", "hedgerow")]
+        # Without the last, a proxy may compress a large answer.
+        self._headers = [
+            ("Host", _authority(self._server)),
+            ("User-Agent", "hedgerow"),
+            ("Accept-Encoding", "identity"),
+        ]
         if self._proxy and self._server.scheme == "http":  # Nothing is tunnelled, so the proxy is told the whole URL.
             self._prefix = f"http://{_authority(self._server)}{self._prefix}"
             self._headers += _credentials(self._proxy)

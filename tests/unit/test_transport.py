@@ -116,6 +116,7 @@ def test_each_form_of_answer_is_read_and_the_connection_kept_if_it_can_be(ask, a
     assert server.connections == connections
     assert server.requests[1].startswith(b"POST /base/x HTTP/1.1\r\n")
     assert b"\r\nAuthorization: Bearer t\r\n" in server.requests[1]
+    assert b"\r\nAccept-Encoding: identity\r\n" in server.requests[1]
     assert server.requests[1].endswith(b"\r\n\r\n{}")
 
 
