@@ -84,7 +84,8 @@ class Issuer:
                         log.warning("cannot maintain the serving certificate, and will keep trying: %s", error)
                         complaint = str(error)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await changed.wait()
 
     async def _reconcile(self) -> float:
         """Put right whatever is wrong, and say how soon to look again."""

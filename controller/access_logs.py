@@ -67,7 +67,8 @@ class _Streams:
         # An address that no Pod has gets no message buffered.
         await self._await_address(context, peer)
         try:
-            data = await asyncio.wait_for(context.read(), _GREETING_SECONDS)
+            async with asyncio.timeout(_GREETING_SECONDS):
+                data = await context.read()
         except TimeoutError:
             data = grpc.aio.EOF
         caller = None if data is grpc.aio.EOF else Caller.claimed_by(node_id_in(data))

@@ -55,7 +55,8 @@ class Succession:
                     self.on_wait()
                 _WAITING.set(bool(why))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), 1 if why else None)
+                    async with asyncio.timeout(1 if why else None):
+                        await self._changed.wait()
 
     async def when_alone(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Do `work` for as long as HNC is not running, and start it afresh each time that HNC has come and gone."""

@@ -77,7 +77,8 @@ class Entries:
                 self._catalogue = await self._discovery.read()
             elif time.monotonic() > self._fresh_until:
                 try:
-                    self._catalogue = await asyncio.wait_for(self._discovery.read(), _PATIENCE_SECONDS)
+                    async with asyncio.timeout(_PATIENCE_SECONDS):
+                        self._catalogue = await self._discovery.read()
                 except (KubeError, TimeoutError) as error:
                     log.warning("cannot read discovery, so the last list of kinds stays: %r", error)
                 self._fresh_until = time.monotonic() + _FRESH_SECONDS

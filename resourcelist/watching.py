@@ -106,7 +106,8 @@ class Watch:
         earlier: set[str] = set()
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), _SECOND_LOOK_SECONDS if earlier else due - time.monotonic())
+                async with asyncio.timeout(_SECOND_LOOK_SECONDS if earlier else due - time.monotonic()):
+                    await self._woken.wait()
             self._woken.clear()
             doubted, self._doubted = self._doubted, set()
             await asyncio.sleep(_SETTLE_SECONDS)

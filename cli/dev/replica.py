@@ -63,7 +63,8 @@ class Replica:
         if self._process:
             self._process.terminate()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._exit_status(self._process), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._exit_status(self._process)
 
     async def _exit_status(self, process: subprocess.Popen[bytes]) -> int:
         while True:
