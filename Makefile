@@ -1,8 +1,8 @@
 # Every target installs what it needs. Pass options with ARGS, as in `make test ARGS="tests/unit -x"`.
 
 PYTHON ?= python3
-# Each job has a control plane of its own. Tests mostly wait, so two fit on two cores.
-JOBS ?= 2
+# Each job has a control plane of its own. Tests often wait, so three fit on two cores.
+JOBS ?= 3
 SEEDS ?= 1 2 3
 ROUNDS ?= 5
 BIN := .venv/bin
@@ -17,7 +17,7 @@ run: .venv/.runtime bytecode ## Start a local control plane, Hedgerow and a demo
 	@exec $(BIN)/hedgerow dev $(ARGS)
 
 test: .venv/.tools bytecode ## Run the tests, those on a real control plane included
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 check: .venv/.tools ## Lint, check types and layers, and look for drift in generated files
 	$(BIN)/ruff check .

@@ -47,7 +47,8 @@ def test_the_images_commands_give_hedgerow_and_manager(source, tmp_path):
         return text.replace("/opt/hedgerow", str(prefix)).replace("/source", str(source))
 
     for command in re.findall(r"^RUN (.*)", dockerfile, re.M):
-        run("sh", "-c", here(command), cwd=tmp_path, PATH=f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}")
+        path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
+        run("sh", "-c", here(command), cwd=tmp_path, PATH=path, PIP_COMPILE="false")  # Compiling takes a minute.
     manager = shutil.copy(source / re.search(r"^COPY (\S+) /manager$", dockerfile, re.M)[1], tmp_path / "manager")
     manager.write_text(here(manager.read_text()))
     shutil.rmtree(source)

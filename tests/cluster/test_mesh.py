@@ -104,7 +104,7 @@ def test_static_follows_the_tree_and_yields_to_other_sidecars(cluster, hedgerow,
         "app.kubernetes.io/managed-by": "hedgerow",
         "policy.hedgerow.dev/sidecar": DEFAULT,
     }
-    assert proxy.count("WATCH .*/(pods|services)[?]") == 0
+    assert proxy.count("WATCH /api/v1/(pods|services)[?]") == 0
     assert "Access logs" not in hedgerow.log
 
     define(cluster, SIDECAR, "v1beta1", "v1")

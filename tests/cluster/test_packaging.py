@@ -34,7 +34,8 @@ def git_url(source):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installation_has_both_programs_and_runs_the_demo(package, tmp_path):
+def test_an_installation_has_both_programs_and_runs_the_demo(package, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Only what is used is compiled, and only once.
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
     environment = tmp_path / "environment"
     venv.create(environment, with_pip=True, symlinks=True)
