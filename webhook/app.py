@@ -97,7 +97,8 @@ def create_app(feed: Feed, client: Client, *, namespace: str, own_users: frozens
         return admit
 
     for path, rule in _RULES.items():
-        app.add_api_route(path, endpoint(rule, RouteMetrics(path)), methods=["POST"])
+        # A plain route, since there are no parameters to work out on each call.
+        app.add_route(path, endpoint(rule, RouteMetrics(path)), methods=["POST"])
     return app
 
 

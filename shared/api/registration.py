@@ -158,14 +158,15 @@ def configurations(
                 name,
                 routes.OBJECTS,
                 closed=closed,
-                tests={"changes-metadata": cel.source_request_matters(), **test},
+                # One condition, since the API server evaluates every one, and most writes fail the first half.
+                tests={"changes-metadata": cel.source_request_matters() + also},
                 namespaceSelector=where,
                 objectSelector=_selector(_require(keys.INHERITED_FROM, "DoesNotExist")),
             )
-            for name, closed, where, test in (
-                (SOURCES, True, parents, {"may-propagate": f"!{never}"}),
-                (LOCAL_SOURCES, False, parents, {"never-propagates": never}),
-                (LEAF_SOURCES, False, leaves, {}),
+            for name, closed, where, also in (
+                (SOURCES, True, parents, f" && !{never}"),
+                (LOCAL_SOURCES, False, parents, f" && {never}"),
+                (LEAF_SOURCES, False, leaves, ""),
             )
         ),
     ]
