@@ -1,4 +1,4 @@
-"""Admission while a fan-out runs, and the event loop's longest turn."""
+"""Admission while a fan-out runs, and the event loop's longest step."""
 
 import asyncio
 import itertools
@@ -7,7 +7,7 @@ import statistics
 from bench.meters import count_failed_calls, settle
 from bench.objects import SOURCES, anchor, config_map, config_maps, is_named, namespace
 from bench.site import Site, installed
-from bench.stalls import longest_turn
+from bench.stalls import longest
 from bench.targets import Figure
 from bench.trees import add_subnamespaces, grow, propagate
 from cli.dev.binaries import Binaries
@@ -30,8 +30,11 @@ async def measure(binaries: Binaries, size: int) -> list[Figure]:
         await settle()
         await hedgerow.restart()
         await settle()
-        turn = 1000 * longest_turn(hedgerow.log.read_text())
-        return [*figures, Figure("Longest turn of the event loop, relists included, in ms", turn, 50)]
+        for what, most in (("step", 50), ("turn", None)):
+            seconds, place = longest(what, hedgerow.log.read_text())
+            label = f"Longest {what} of the event loop, relists included, in ms"
+            figures.append(Figure(label, 1000 * seconds, most, place))
+        return figures
 
 
 async def _crowd_a_fan_out(site: Site, size: int) -> list[Figure]:

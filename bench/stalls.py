@@ -1,38 +1,69 @@
-"""`python -m bench.stalls FLAGS`: `hedgerow run`, which prints each new record for a turn of its event loop.
+"""`python -m bench.stalls FLAGS`: `hedgerow run`, which prints each new record for holding up its event loop.
 
-A turn is timed in the thread's CPU time, so that waiting for one of the shared cores does not count. It may hold many
-steps, so it is an upper bound for each.
+A step is what one task does between two waits, and a turn is all the steps that were ready at once. Both are timed in
+the thread's CPU time, so that waiting for one of the shared cores does not count.
 """
 
 import asyncio
 import re
 import sys
 import time
+from collections.abc import Coroutine
 
 import cli.serve
 from cli.main import main
 
-_RECORD = re.compile(r"^longest turn: (\S+)$", re.M)
+_longest = {"step": 0.0, "turn": 0.0}
+_ready = asyncio.Event()
 
 
-def longest_turn(log: str) -> float:
-    return max(map(float, _RECORD.findall(log)))
+def longest(what: str, log: str) -> tuple[float, str]:
+    """Give the record in a log, and where it was set."""
+    return max((float(seconds), place) for seconds, place in re.findall(rf"^longest {what}: (\S+) (.*)$", log, re.M))
 
 
-def _watch(longest: float, last: float) -> None:
-    now = time.thread_time()
-    if now - last > longest:
-        longest = now - last
-        print(f"longest turn: {longest}", flush=True)
-    asyncio.get_running_loop().call_later(0.001, _watch, longest, now)
+def _note(what: str, since: float, task: object = None) -> None:
+    # Until admission is served, nobody waits for the loop.
+    if (seconds := time.thread_time() - since) > _longest[what] and _ready.is_set():
+        _longest[what], names = seconds, []
+        while code := getattr(task, "cr_code", None):
+            names.append(code.co_qualname)
+            task = task.cr_await
+        print(f"longest {what}: {seconds} {' > '.join(names[:4])}", flush=True)
+
+
+class _Timed(Coroutine):
+    def __init__(self, work: Coroutine) -> None:
+        self._work = work
+
+    def __await__(self):
+        return self._work.__await__()
+
+    def send(self, value):
+        return self._step(self._work.send, value)
+
+    def throw(self, *error):
+        return self._step(self._work.throw, *error)
+
+    def _step(self, resume, *arguments):
+        started = time.thread_time()
+        try:
+            return resume(*arguments)
+        finally:
+            _note("step", started, self._work)
+
+
+def _watch_turns(since: float) -> None:
+    _note("turn", since)
+    asyncio.get_running_loop().call_later(0.001, _watch_turns, time.thread_time())
 
 
 async def _serve(*arguments, serve=cli.serve.serve, **options) -> None:
-    """Watch from the moment that admission is served. Until then nobody waits for the loop."""
-    ready = asyncio.Event()
-    waiting = asyncio.create_task(ready.wait())
-    waiting.add_done_callback(lambda _: _watch(0, time.thread_time()))
-    await serve(*arguments, **options, ready=ready)
+    asyncio.get_running_loop().set_task_factory(
+        lambda loop, work, **more: asyncio.Task(_Timed(work), loop=loop, **more)
+    )
+    _watch_turns(time.thread_time())
+    await serve(*arguments, **options, ready=_ready)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from controller.policy_manager import PolicyManager
 from controller.propagation import WRITES_AT_ONCE, PropagationReconciler
 from controller.quota_manager import QuotaController
 from controller.rule_marks import MarkReconciler
-from controller.sources import SourceReconciler
+from controller.sources import Key, SourceReconciler
 from shared.api import keys
 from shared.api.models import AnchorState
 from shared.feed import Feed
@@ -25,6 +25,7 @@ from shared.forest.records import Anchor
 from shared.kube.client import Client
 from shared.kube.events import Recorder
 from shared.kube.pacing import paced
+from shared.kube.queue import WorkQueue
 from shared.ledger import MoveLedger
 from shared.settings import Settings
 from shared.survey import Survey
@@ -44,7 +45,8 @@ class Controller(Listener):
         self._hierarchy = HierarchyReconciler(feed, client, events, self._wake_anchors, self._wake_config)
         self._installation = InstallationReconciler(feed, client, ledger, self._hierarchy.stand_ins.hear)
         self._config = ConfigReconciler(feed, client, self._hierarchy.problems)
-        self._sources = SourceReconciler(feed, client, events, self._wake_descendants)
+        self._news: WorkQueue[Key] = WorkQueue("news of", self._wake_descendants, lambda key: feed.forest.root(key[1]))
+        self._sources = SourceReconciler(feed, client, events, lambda *key: self._news.add(key))
         self._confirmation = Confirmation(client, feed.forest)
         self._propagation = PropagationReconciler(
             feed,
@@ -94,6 +96,7 @@ class Controller(Listener):
                 if self._quotas:
                     tasks.create_task(self._quotas.run())
                 tasks.create_task(self._sources.queue.run(_WORKERS))
+                tasks.create_task(self._news.run(workers=2))
                 tasks.create_task(self._hierarchy.queue.run(self._namespace_workers, self._namespace_workers))
                 tasks.create_task(self._anchors.queue.run(_WORKERS, _WORKERS))
                 tasks.create_task(self._propagation.queue.run(WRITES_AT_ONCE, _WORKERS))
@@ -213,9 +216,10 @@ class Controller(Listener):
             for name in sources:
                 self._sources.report(kind, namespace, name)
 
-    def _wake_descendants(self, kind: Tracked, origin: str, name: str) -> None:
+    async def _wake_descendants(self, source: Key) -> None:
+        kind, origin, name = source
         root, key = self._forest.root(origin), (kind.resource.name, name)
-        for member in self._forest.subtree(origin):
+        async for member in paced(list(self._forest.subtree(origin))):
             if member != origin:
                 self._propagation.check(member, key, root)
 

@@ -136,7 +136,7 @@ async def _check_descendants(context: Context, request: Request, item: Json, kin
     )
     possible = new.reach.possible(kind.mode, Ruling.OPTED_IN if ruled else Ruling.AS_CONFIGURED)
     spreads = possible and not (old and old.reach == new.reach) and not new.terminating
-    if spreads and not is_barred(resource, item) and _may_clash(context, resource, origin, name):
+    if spreads and not is_barred(resource, item) and await _may_clash(context, resource, origin, name):
         survey = context.survey()
         sources, _ = await asyncio.gather(survey.read_sources(kind, name=name), survey.read_rules())
         await survey.read(*(holder for holder in sources.holders(name) if holder != origin))
@@ -151,10 +151,13 @@ async def _check_descendants(context: Context, request: Request, item: Json, kin
         context.recent.note_source(resource.name, name, origin)
 
 
-def _may_clash(context: Context, resource: Resource, origin: str, name: str) -> bool:
+async def _may_clash(context: Context, resource: Resource, origin: str, name: str) -> bool:
     """Say whether memory leaves any doubt that no descendant has an object of this name."""
     forest, tracked = context.feed.forest, context.feed.kinds.tracked.get(resource.name)
-    if not tracked or not tracked.current or not context.feed.structure.current.is_set():
+    if tracked:  # Reading live makes the API server go through every object of the kind.
+        await tracked.source_watch.await_renewal()
+        await context.feed.structure.await_renewals()
+    if not tracked or not tracked.source_watch.current or not context.feed.structure.current.is_set():
         return True
     holders = {*tracked.sources.holders(name), *context.recent.holders(resource.name, name)} - {origin}
     if holders and context.recent.has_unseen_move(forest):

@@ -106,6 +106,7 @@ async def check_name_is_free(context: Context, request: Request, survey: Survey,
         await check_subnamespace_name(context, request, name)
         await check_new_name(survey, name, namespace.owner)
         await check_granted_name(context, request, name)
+    await context.feed.structure.await_renewals()  # Reading live makes the API server go through every namespace.
     suspect = cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set()
     if not suspect and not await context.client.glance(NAMESPACES, keys.tree_label(name)):
         return

@@ -72,6 +72,10 @@ class StructureFeed:
         definition = self.definition(kind)
         return definition is not None and not definition.terminating
 
+    async def await_renewals(self) -> None:
+        for informer in self._informers:
+            await informer.await_renewal()
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._deletions.run(workers=4))

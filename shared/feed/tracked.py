@@ -38,9 +38,9 @@ class Tracked:
         self._listener = listener
         self._on_state = on_state
         review = self._review_state
-        source_watch = Informer(client, resource, SOURCES, self._read_source, self._on_source, on_state=review)
+        self.source_watch = Informer(client, resource, SOURCES, self._read_source, self._on_source, on_state=review)
         self.copies = Informer(client, resource, _COPIES, partial(Copy.read, resource), self._on_copy, on_state=review)
-        self._informers = (source_watch, self.copies) if with_copies else (source_watch,)
+        self._informers = (self.source_watch, self.copies) if with_copies else (self.source_watch,)
 
     @property
     def current(self) -> bool:

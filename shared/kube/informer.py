@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE = 2.0
 _ECHO_PATIENCE = 30.0
+_RENEWAL_SECONDS = 1.0
 
 
 class Versioned(Protocol):
@@ -82,6 +83,11 @@ class Informer(Generic[T]):
     @property
     def behind_for(self) -> float:
         return 0 if self.current else time.monotonic() - self._current_at
+
+    async def await_renewal(self) -> None:
+        """Wait a moment if the watch is only between two streams, as it is every minute or two."""
+        while not self.current and not self.failure and self.behind_for < _RENEWAL_SECONDS:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
 
     def get(self, namespace: str, name: str) -> T | None:
         names = self.items.get(namespace)

@@ -4,6 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
+import pytest
+
 from shared.api.resource import CONFIG_MAPS
 from shared.kube.client import EVERYTHING
 from shared.kube.informer import Informer
@@ -38,6 +40,20 @@ class Listing:
             await asyncio.Event().wait()
 
         yield events()
+
+
+def test_a_watch_is_waited_for_while_it_is_renewed_but_not_once_it_has_failed():
+    async def main():
+        informer = Informer(Listing(), CONFIG_MAPS, EVERYTHING, Record.read, lambda *_: None)
+        waiting = asyncio.create_task(informer.await_renewal())
+        await asyncio.sleep(0)
+        assert not waiting.done()
+        informer.failure = "refused"
+        await waiting
+        with pytest.raises(StopIteration):  # It returns without a single wait.
+            informer.await_renewal().send(None)
+
+    asyncio.run(main())
 
 
 def test_a_write_in_the_middle_is_not_lost_and_the_cache_is_not_called_whole_early():
