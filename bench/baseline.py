@@ -43,7 +43,7 @@ async def _timed(bare: Bare, size: int, writes: Awaitable[object]) -> tuple[floa
     """Give the time that the writes take, and the CPU that the API server spends meanwhile."""
     children = psutil.Process().children(recursive=True)
     server = next(child for child in children if child.name() == "kube-apiserver")
-    await settle(children)
+    await settle()
     async with bare.awaiting(f"/apis/{_RBAC}/v1/rolebindings", size, lambda item: item["metadata"]["name"] == _NAME):
         started, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
         await writes
@@ -75,7 +75,7 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
         async with bare_client(plane) as bare:
             await _create_namespaces(bare, size)
             hedgerow.start()
-            await settle(psutil.Process().children(recursive=True))
+            await settle()
             policy = {
                 "apiVersion": "policy.hedgerow.dev/v1alpha1",
                 "kind": "BaselineBinding",

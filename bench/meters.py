@@ -31,9 +31,9 @@ def cpu_seconds(process: psutil.Process) -> float:
     return times.user + times.system
 
 
-async def settle(processes: list[psutil.Process] | None = None) -> None:
+async def settle() -> None:
     """Wait until our child processes have finished their own work, so that it is not timed."""
-    processes = processes or psutil.Process().children(recursive=True)
+    processes = psutil.Process().children(recursive=True)
     while True:
         before = sum(map(cpu_seconds, processes))
         await asyncio.sleep(1)
