@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import logging
 import signal
 import sys
@@ -11,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cli import flags, go_syntax
+from cli.collector import short_pauses
 from shared.api.istio import RECEIVER_PORT
 from shared.api.names import is_dns_label, quote
 from shared.forest.rules import Patterns, Rules
@@ -114,8 +114,7 @@ async def _serve(given: argparse.Namespace, rules: Rules) -> None:
         ):
             if address:
                 tasks.create_task(resources.enter_context(Listener(purpose, address)).serve(app))
-        gc.collect()
-        gc.freeze()
+        resources.enter_context(short_pauses())
         tasks.create_task(learner.run())
 
         async def until(*, wanted: bool) -> None:

@@ -1,7 +1,6 @@
 """One Hedgerow process: which parts run, in what order they start and stop, and what ends it."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -17,6 +16,7 @@ from prometheus_client import REGISTRY, disable_created_metrics
 from certs.errors import CertificateError
 from certs.serving import ClientAuthorities, MountedCertificate, ServingCertificate
 from cli import probes
+from cli.collector import short_pauses
 from cli.metrics import ProcessMetrics
 from cli.watchdog import Watchdog
 from controller.succession import Succession
@@ -175,9 +175,7 @@ class _Process:
 
             client = await self._open(Client(connection, timeout=8, pool=2 * CALLS_PER_ADDRESS, retries=1))
             app = create_app(feed, client, namespace=settings.namespace, own_users=settings.controller_users | {user})
-        # What has been imported lives for ever, so the collector need not walk it again.
-        gc.collect()
-        gc.freeze()
+        self._resources.enter_context(short_pauses())
         self._spawn("the feed", feed.run())
 
         for stage, event in awaited.items():

@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection, which carries one exchange at a time. The parsing is llhttp's, through httptools."""
 
 import asyncio
+import copy
 from collections.abc import Iterable
 from typing import cast
 
@@ -84,7 +85,7 @@ class Link(asyncio.Protocol):
 
     async def _wait(self) -> None:
         if self._failure:
-            raise self._failure
+            raise copy.copy(self._failure)  # Its traceback would tie the original to this link in a cycle.
         self._news = asyncio.get_running_loop().create_future()
         await self._news
 
@@ -121,6 +122,7 @@ class Link(asyncio.Protocol):
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
+        del self._parser  # It refers to this link, whose TLS buffers would then wait for the cycle collector.
         self._keep_alive = False
         framed = any(name in ("content-length", "transfer-encoding") for name, _ in self.headers)
         if self.code and not (framed or error or self._failure):

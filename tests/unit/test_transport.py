@@ -1,6 +1,7 @@
 """The client's connections, against servers that say exactly what each test scripts."""
 
 import asyncio
+import gc
 import ssl
 from contextlib import asynccontextmanager, suppress
 
@@ -269,3 +270,24 @@ def test_a_proxy_is_given_a_plain_url_whole_and_its_refusal_of_a_tunnel_is_named
     assert proxy.requests[0].startswith(b"GET http://127.0.0.1:")
     with pytest.raises(Unreachable, match=r"the proxy at 127\.0\.0\.1:\d+ answered HTTP 407$"):
         run(main(tls))
+
+
+@pytest.mark.parametrize("answer", [OK, HANG_UP, [CHUNKED, HANG_UP]], ids=["whole", "none", "cut-short"])
+def test_a_closed_connection_is_freed_without_the_cycle_collector(run, tmp_path, tls, answer):
+    async def main():
+        async with client_of(Scripted(answer), tmp_path, tls) as client:
+            with suppress(Unreachable):
+                await client.request("POST", "/x", body={})
+        await asyncio.sleep(0)
+
+    def count_links():
+        return sum(type(each) is Link for each in gc.get_objects())
+
+    gc.collect()
+    before = count_links()
+    gc.disable()
+    try:
+        run(main())
+        assert count_links() <= before
+    finally:
+        gc.enable()
