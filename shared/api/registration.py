@@ -108,7 +108,7 @@ def configurations(
             "failurePolicy": "Fail" if closed else "Ignore",
             "timeoutSeconds": _CLOSED_TIMEOUT if closed else _OPEN_TIMEOUT,
             "sideEffects": "NoneOnDryRun",
-            "matchConditions": [{"name": label, "expression": test} for label, test in tests.items()],
+            "matchConditions": [_condition(tests)],
             **fields,
         }
 
@@ -158,7 +158,6 @@ def configurations(
                 name,
                 routes.OBJECTS,
                 closed=closed,
-                # One condition, since the API server evaluates every one, and most writes fail the first half.
                 tests={"changes-metadata": cel.source_request_matters() + also},
                 namespaceSelector=where,
                 objectSelector=_selector(_require(keys.INHERITED_FROM, "DoesNotExist")),
@@ -244,6 +243,11 @@ def configurations(
         _configuration(MUTATING_WEBHOOKS, keys.MUTATING_CONFIGURATION, mutators),
         with_object_rules(validating, object_rules([ROLES, ROLE_BINDINGS])),
     ]
+
+
+def _condition(tests: dict[str, str]) -> Json:
+    """Join tests, since the API server would evaluate every one of several conditions even after one has failed."""
+    return {"name": ".".join(tests), "expression": " && ".join(f"({test})" for test in tests.values())}
 
 
 def _configuration(kind: Resource, name: str, webhooks: list[Json]) -> Json:

@@ -24,12 +24,8 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: managed
-    expression: {{ printf "(!((request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '') in %s) && %s)" (include "hedgerow.excluded" $) (include "hedgerow.included" (list "(request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '')" $.Values.includedNamespaceRegex)) | toRawJson | replace "<" "\\u003c" }}
-  - name: lacks-labels
-    expression: request.operation == 'CREATE' || !has(object.metadata.labels) || !('hnc.x-k8s.io/included-namespace' in object.metadata.labels)
+  - name: not-hedgerow.managed.lacks-labels
+    expression: {{ printf "(!(request.userInfo.username in %s)) && ((!((request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '') in %s) && %s)) && (request.operation == 'CREATE' || !has(object.metadata.labels) || !('hnc.x-k8s.io/included-namespace' in object.metadata.labels))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) (include "hedgerow.excluded" $) (include "hedgerow.included" (list "(request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '')" $.Values.includedNamespaceRegex)) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - ''
@@ -55,10 +51,8 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: is-a-token
-    expression: has(object.type) && object.type == 'kubernetes.io/service-account-token'
+  - name: not-hedgerow.is-a-token
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (has(object.type) && object.type == 'kubernetes.io/service-account-token')" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - ''
@@ -118,7 +112,7 @@ webhooks:
   sideEffects: NoneOnDryRun
   matchConditions:
   - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
+    expression: {{ printf "(!(request.userInfo.username in %s))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
   rules:
   - apiGroups:
     - hnc.x-k8s.io
@@ -156,12 +150,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
+  - name: not-hedgerow.not-teardown
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - hnc.x-k8s.io
@@ -187,12 +177,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
+  - name: not-hedgerow.not-teardown
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - hnc.x-k8s.io
@@ -218,12 +204,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
+  - name: not-hedgerow.not-teardown
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - hnc.x-k8s.io
@@ -249,18 +231,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
-  - name: changes-metadata
-    expression: '(request.operation != ''UPDATE'' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
-      ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations)
-      ? oldObject.metadata.annotations : {}))'
-  - name: touches-a-tree
-    expression: {{ printf `(!((request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '') in %[1]s) && (%[2]s ? (request.operation == 'CREATE' ? ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[3]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + '.tree.hnc.x-k8s.io/depth' && object.metadata.labels[k] == '0') || (k == 'hnc.x-k8s.io/included-namespace' && object.metadata.labels[k] == 'true'))) || (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[4]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) : request.operation == 'UPDATE' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.endsWith('.tree.hnc.x-k8s.io/depth') && k != object.metadata.name + '.tree.hnc.x-k8s.io/depth'))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && ("hnc.x-k8s.io/inherited-metadata" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))) || ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[3]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, !(k in (has(object.metadata.labels) ? object.metadata.labels : {})) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[3]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[4]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[4]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))) : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.lowerAscii() == 'hnc.x-k8s.io/protect'))) : (request.operation == 'CREATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : request.operation == 'UPDATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : false)))` (include "hedgerow.excluded" $) (include "hedgerow.included" (list "(request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '')" $.Values.includedNamespaceRegex)) (include "hedgerow.managed" (list $.Values.managedNamespaceLabels)) (include "hedgerow.managed" (list $.Values.managedNamespaceAnnotations)) | toRawJson | replace "<" "\\u003c" }}
+  - name: not-hedgerow.not-teardown.changes-metadata.touches-a-tree
+    expression: {{ printf `(!(request.userInfo.username in %[1]s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && ((request.operation != 'UPDATE' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))) && ((!((request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '') in %[2]s) && (%[3]s ? (request.operation == 'CREATE' ? ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[4]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + '.tree.hnc.x-k8s.io/depth' && object.metadata.labels[k] == '0') || (k == 'hnc.x-k8s.io/included-namespace' && object.metadata.labels[k] == 'true'))) || (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[5]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) : request.operation == 'UPDATE' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.endsWith('.tree.hnc.x-k8s.io/depth') && k != object.metadata.name + '.tree.hnc.x-k8s.io/depth'))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && ("hnc.x-k8s.io/inherited-metadata" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))) || ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[4]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, !(k in (has(object.metadata.labels) ? object.metadata.labels : {})) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[4]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[5]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[5]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))) : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.lowerAscii() == 'hnc.x-k8s.io/protect'))) : (request.operation == 'CREATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : request.operation == 'UPDATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : false))))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) (include "hedgerow.excluded" $) (include "hedgerow.included" (list "(request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '')" $.Values.includedNamespaceRegex)) (include "hedgerow.managed" (list $.Values.managedNamespaceLabels)) (include "hedgerow.managed" (list $.Values.managedNamespaceAnnotations)) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - ''
@@ -316,18 +288,8 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
-  - name: changes-metadata
-    expression: '(request.operation != ''UPDATE'' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
-      ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations)
-      ? oldObject.metadata.annotations : {}))'
-  - name: touches-no-tree
-    expression: {{ printf `!(!((request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '') in %[1]s) && (%[2]s ? (request.operation == 'CREATE' ? ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[3]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + '.tree.hnc.x-k8s.io/depth' && object.metadata.labels[k] == '0') || (k == 'hnc.x-k8s.io/included-namespace' && object.metadata.labels[k] == 'true'))) || (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[4]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) : request.operation == 'UPDATE' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.endsWith('.tree.hnc.x-k8s.io/depth') && k != object.metadata.name + '.tree.hnc.x-k8s.io/depth'))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && ("hnc.x-k8s.io/inherited-metadata" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))) || ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[3]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, !(k in (has(object.metadata.labels) ? object.metadata.labels : {})) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[3]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[4]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[4]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))) : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.lowerAscii() == 'hnc.x-k8s.io/protect'))) : (request.operation == 'CREATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : request.operation == 'UPDATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : false)))` (include "hedgerow.excluded" $) (include "hedgerow.included" (list "(request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '')" $.Values.includedNamespaceRegex)) (include "hedgerow.managed" (list $.Values.managedNamespaceLabels)) (include "hedgerow.managed" (list $.Values.managedNamespaceAnnotations)) | toRawJson | replace "<" "\\u003c" }}
+  - name: not-hedgerow.not-teardown.changes-metadata.touches-no-tree
+    expression: {{ printf `(!(request.userInfo.username in %[1]s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && ((request.operation != 'UPDATE' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))) && (!(!((request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '') in %[2]s) && (%[3]s ? (request.operation == 'CREATE' ? ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[4]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + '.tree.hnc.x-k8s.io/depth' && object.metadata.labels[k] == '0') || (k == 'hnc.x-k8s.io/included-namespace' && object.metadata.labels[k] == 'true'))) || (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[5]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) : request.operation == 'UPDATE' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, k.endsWith('.tree.hnc.x-k8s.io/depth') && k != object.metadata.name + '.tree.hnc.x-k8s.io/depth'))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) && ("hnc.x-k8s.io/inherited-metadata" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}))) || ((has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[4]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}).exists(k, !(k in (has(object.metadata.labels) ? object.metadata.labels : {})) && ((k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children']) || (%[4]s && k != 'kubernetes.io/metadata.name' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))) || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[5]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations) ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules"] || (%[5]s && k != 'kubectl.kubernetes.io/last-applied-configuration' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))) : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, k.lowerAscii() == 'hnc.x-k8s.io/protect'))) : (request.operation == 'CREATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : request.operation == 'UPDATE' ? (has(object.metadata.labels) ? object.metadata.labels : {}).exists(k, (!(k in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})[k] != (has(object.metadata.labels) ? object.metadata.labels : {})[k]) && (k.contains('.tree.hnc.x-k8s.io/depth') || k in ['hnc.x-k8s.io/included-namespace', 'hnc.x-k8s.io/has-children'])) : false))))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) (include "hedgerow.excluded" $) (include "hedgerow.included" (list "(request.operation == 'DELETE' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name : '')" $.Values.includedNamespaceRegex)) (include "hedgerow.managed" (list $.Values.managedNamespaceLabels)) (include "hedgerow.managed" (list $.Values.managedNamespaceAnnotations)) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - ''
@@ -356,12 +318,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
+  - name: not-hedgerow.not-teardown
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   namespaceSelector:
     matchExpressions:
     - key: hnc.x-k8s.io/included-namespace
@@ -412,7 +370,7 @@ webhooks:
   sideEffects: NoneOnDryRun
   matchConditions:
   - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
+    expression: {{ printf "(!(request.userInfo.username in %s))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
   namespaceSelector:
     matchExpressions:
     - key: hnc.x-k8s.io/included-namespace
@@ -458,10 +416,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: changes-metadata
-    expression: {{ printf `(request.operation == 'CREATE' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) || (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])) && !((request.resource.group == '' && request.resource.resource == 'configmaps' && object.metadata.name in ["istio-ca-root-cert","kube-root-ca.crt"]) || (request.resource.group == '' && request.resource.resource == 'secrets' && has(object.type) && object.type in ["helm.sh/release.v1","kubernetes.io/service-account-token"]) || (has(object.metadata.finalizers) && object.metadata.finalizers.exists(f, !(f in ["kubernetes.io/pvc-protection","foregroundDeletion","orphan"]))) || has(object.metadata.deletionTimestamp) || ("openshift.io/description" in (has(object.metadata.annotations) ? object.metadata.annotations : {})) || ("propagate.hnc.x-k8s.io/none" in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations["propagate.hnc.x-k8s.io/none"] in ["1","t","T","true","True","TRUE"]) || %s)` (include "hedgerow.labelled" (list "(has(object.metadata.labels) ? object.metadata.labels : {})" $.Values.nopropagationLabels)) | toRawJson | replace "<" "\\u003c" }}
+  - name: not-hedgerow.changes-metadata
+    expression: {{ printf `(!(request.userInfo.username in %s)) && ((request.operation == 'CREATE' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) || (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])) && !((request.resource.group == '' && request.resource.resource == 'configmaps' && object.metadata.name in ["istio-ca-root-cert","kube-root-ca.crt"]) || (request.resource.group == '' && request.resource.resource == 'secrets' && has(object.type) && object.type in ["helm.sh/release.v1","kubernetes.io/service-account-token"]) || (has(object.metadata.finalizers) && object.metadata.finalizers.exists(f, !(f in ["kubernetes.io/pvc-protection","foregroundDeletion","orphan"]))) || has(object.metadata.deletionTimestamp) || ("openshift.io/description" in (has(object.metadata.annotations) ? object.metadata.annotations : {})) || ("propagate.hnc.x-k8s.io/none" in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations["propagate.hnc.x-k8s.io/none"] in ["1","t","T","true","True","TRUE"]) || %s))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) (include "hedgerow.labelled" (list "(has(object.metadata.labels) ? object.metadata.labels : {})" $.Values.nopropagationLabels)) | toRawJson | replace "<" "\\u003c" }}
   namespaceSelector:
     matchExpressions:
     - key: hnc.x-k8s.io/included-namespace
@@ -525,10 +481,8 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: changes-metadata
-    expression: {{ printf `(request.operation == 'CREATE' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) || (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])) && ((request.resource.group == '' && request.resource.resource == 'configmaps' && object.metadata.name in ["istio-ca-root-cert","kube-root-ca.crt"]) || (request.resource.group == '' && request.resource.resource == 'secrets' && has(object.type) && object.type in ["helm.sh/release.v1","kubernetes.io/service-account-token"]) || (has(object.metadata.finalizers) && object.metadata.finalizers.exists(f, !(f in ["kubernetes.io/pvc-protection","foregroundDeletion","orphan"]))) || has(object.metadata.deletionTimestamp) || ("openshift.io/description" in (has(object.metadata.annotations) ? object.metadata.annotations : {})) || ("propagate.hnc.x-k8s.io/none" in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations["propagate.hnc.x-k8s.io/none"] in ["1","t","T","true","True","TRUE"]) || %s)` (include "hedgerow.labelled" (list "(has(object.metadata.labels) ? object.metadata.labels : {})" $.Values.nopropagationLabels)) | toRawJson | replace "<" "\\u003c" }}
+  - name: not-hedgerow.changes-metadata
+    expression: {{ printf `(!(request.userInfo.username in %s)) && ((request.operation == 'CREATE' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) || (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])) && ((request.resource.group == '' && request.resource.resource == 'configmaps' && object.metadata.name in ["istio-ca-root-cert","kube-root-ca.crt"]) || (request.resource.group == '' && request.resource.resource == 'secrets' && has(object.type) && object.type in ["helm.sh/release.v1","kubernetes.io/service-account-token"]) || (has(object.metadata.finalizers) && object.metadata.finalizers.exists(f, !(f in ["kubernetes.io/pvc-protection","foregroundDeletion","orphan"]))) || has(object.metadata.deletionTimestamp) || ("openshift.io/description" in (has(object.metadata.annotations) ? object.metadata.annotations : {})) || ("propagate.hnc.x-k8s.io/none" in (has(object.metadata.annotations) ? object.metadata.annotations : {}) && object.metadata.annotations["propagate.hnc.x-k8s.io/none"] in ["1","t","T","true","True","TRUE"]) || %s))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) (include "hedgerow.labelled" (list "(has(object.metadata.labels) ? object.metadata.labels : {})" $.Values.nopropagationLabels)) | toRawJson | replace "<" "\\u003c" }}
   namespaceSelector:
     matchExpressions:
     - key: hnc.x-k8s.io/included-namespace
@@ -592,13 +546,8 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: changes-metadata
-    expression: '(request.operation == ''CREATE'' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
-      ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations)
-      ? oldObject.metadata.annotations : {}) || (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers)
-      ? oldObject.metadata.finalizers : []))'
+  - name: not-hedgerow.changes-metadata
+    expression: {{ printf "(!(request.userInfo.username in %s)) && ((request.operation == 'CREATE' || (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}) || (has(object.metadata.finalizers) ? object.metadata.finalizers : []) != (has(oldObject.metadata.finalizers) ? oldObject.metadata.finalizers : [])))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   namespaceSelector:
     matchExpressions:
     - key: hnc.x-k8s.io/included-namespace
@@ -662,10 +611,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: changes-spec
-    expression: request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec
+  - name: not-hedgerow.changes-spec
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - policy.hedgerow.dev
@@ -690,17 +637,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
-  - name: changes-spec
-    expression: 'request.operation == ''DELETE'' ? has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit)
-      || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))
-      : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences)
-      && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences)))'
+  - name: not-hedgerow.not-teardown.changes-spec
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - day2-operations.goharbor.io
@@ -726,17 +664,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
-  - name: changes-spec
-    expression: 'request.operation == ''DELETE'' ? has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit)
-      || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))
-      : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences)
-      && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences)))'
+  - name: not-hedgerow.not-teardown.changes-spec
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - policy.hedgerow.dev
@@ -762,17 +691,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
-  - name: changes-spec
-    expression: 'request.operation == ''DELETE'' ? has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit)
-      || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))
-      : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences)
-      && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences)))'
+  - name: not-hedgerow.not-teardown.changes-spec
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - policy.hedgerow.dev
@@ -798,14 +718,8 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: not-teardown
-    expression: request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
-      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource
-      == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))
-  - name: not-the-collector
-    expression: '!(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:generic-garbage-collector"])'
+  - name: not-hedgerow.not-teardown.not-the-collector
+    expression: {{ printf `(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (!(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:kube-system:generic-garbage-collector"]))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - rbac.authorization.k8s.io
@@ -865,7 +779,7 @@ webhooks:
   sideEffects: NoneOnDryRun
   matchConditions:
   - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
+    expression: {{ printf "(!(request.userInfo.username in %s))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
   rules:
   - apiGroups:
     - hnc.x-k8s.io
@@ -892,10 +806,8 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow
-    expression: {{ printf "!(request.userInfo.username in %s)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
-  - name: is-a-charge
-    expression: request.userInfo.username == 'system:apiserver'
+  - name: not-hedgerow.is-a-charge
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.userInfo.username == 'system:apiserver')" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - ''
