@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from itertools import groupby
 
 from controller import metrics
@@ -27,6 +28,9 @@ log = logging.getLogger(__name__)
 
 WRITES_AT_ONCE = 32
 _NEWBORN_WRITES_AT_ONCE = 12
+# A write in flight takes about five times its size in memory.
+LARGE_WRITES_AT_ONCE = 4
+_LARGE_BYTES = 128 << 10
 _STEPS_PER_TURN = 64  # Then the namespace goes to the back of its tree's queue.
 
 
@@ -53,6 +57,7 @@ class PropagationReconciler:
         self._quota_gap = quota_gap
         self._on_done = on_done
         self._retries = Retries()
+        self._large_writes = asyncio.Semaphore(LARGE_WRITES_AT_ONCE)
         self._unchecked: dict[str, set[ObjectKey] | None] = {}  # None stands for everything.
 
     def check(self, namespace: str, key: ObjectKey | None = None, group: str | None = None) -> None:
@@ -163,8 +168,11 @@ class PropagationReconciler:
 
     async def _attempt(self, destination: Destination, step: Step) -> bool:
         namespace = destination.name
+        large = step.source and step.source.content and step.source.content.size > _LARGE_BYTES
         try:
-            if not await self._take(destination, step):
+            async with self._large_writes if large else nullcontext():
+                taken = await self._take(destination, step)
+            if not taken:
                 self.check(namespace, step.key)  # Nothing has failed, so the new plan need not wait.
                 return False
         except Exception as error:

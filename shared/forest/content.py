@@ -20,6 +20,7 @@ class Content(NamedTuple):
     projection: Json
     digest: bytes
     barred: bool = False  # The body shows that this source never propagates.
+    size: int = 0  # In bytes of JSON.
 
 
 def project(resource: Resource, item: Json) -> Json:
@@ -53,7 +54,8 @@ def content_of(resource: Resource, source: Json, rules: Rules) -> Content:
         "labels": {key: value for key, value in labels.items() if key not in rules.unpropagated_labels},
         "annotations": {key: value for key, value in annotations.items() if key not in rules.unpropagated_annotations},
     }
-    return Content(projection, digest(projection))
+    hashed = digest(projection)
+    return Content(projection, hashed, size=len(orjson.dumps(projection)) if hashed else 0)
 
 
 def new_copy(resource: Resource, content: Content, origin: str, namespace: str, name: str) -> Json:

@@ -1,5 +1,6 @@
 """Lists and watches that lag or fail must never cost an object."""
 
+from controller.propagation import LARGE_WRITES_AT_ONCE
 from tests.support.copies import SELECT, catch_up, events_on, family, holders, uid
 from tests.support.kinds import CONFIG, CONFIG_MAP, INHERITED_FROM, LIMIT_RANGE, NAMESPACE, SECRET
 from tests.support.waiting import eventually, stays
@@ -118,3 +119,18 @@ def test_a_lagging_watch_deletes_nothing(cluster, proxy):
         catch_up(cluster, p, *everywhere, kind=CONFIG_MAP)
     eventually(lambda: cluster.modes()["secrets"], equals="Ignore")
     assert holders(cluster, SECRET, "kept", *everywhere) == everywhere
+
+
+def test_few_large_copies_are_in_flight_at_once_and_small_ones_go_past_them(cluster, proxy):
+    p, *children = family(cluster, *(f"c{number}" for number in range(LARGE_WRITES_AT_ONCE + 2)))
+    other = cluster.namespace("other")
+    below_other = cluster.subnamespace("below", other)
+    cluster.hedgerow.restart(through=proxy)
+    with proxy.holding(f"POST /api/v1/namespaces/({'|'.join(children)})/configmaps") as held:
+        cluster.create(CONFIG_MAP, "large", p, data={"payload": "x" * 200_000})
+        eventually(lambda: held.hits, equals=LARGE_WRITES_AT_ONCE)
+        cluster.create(CONFIG_MAP, "small", other)
+        cluster.wait_for_copy(CONFIG_MAP, "small", below_other)
+        assert held.hits == LARGE_WRITES_AT_ONCE
+    for child in children:
+        cluster.wait_for_copy(CONFIG_MAP, "large", child)
