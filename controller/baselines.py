@@ -19,6 +19,7 @@ from shared.kube.client import Client, Query, named
 from shared.kube.errors import KubeError
 from shared.kube.events import Recorder, Subject, timestamp
 from shared.kube.informer import Informer
+from shared.kube.pacing import for_each
 from shared.kube.queue import Stale, WorkQueue
 from shared.kube.watches import Watches, failure_of
 from shared.policy_survey import read_baseline
@@ -90,8 +91,7 @@ class BaselineReconciler:
         if name not in self._tracked:
             self._track(name)
         elif self._tracked[name].loaded:
-            for namespace in self._forest.namespaces:
-                self._queue.add((name, namespace))
+            for_each(self._forest.namespaces, lambda namespace: self._queue.add((name, namespace)))
 
     def check_namespace(self, namespace: str, group: str | None = None) -> None:
         for name in self._tracked:

@@ -24,7 +24,7 @@ from shared.forest.anchors import Gap, is_newborn
 from shared.forest.records import Anchor
 from shared.kube.client import Client
 from shared.kube.events import Recorder
-from shared.kube.pacing import paced
+from shared.kube.pacing import for_each, paced
 from shared.kube.queue import WorkQueue
 from shared.ledger import MoveLedger
 from shared.settings import Settings
@@ -120,10 +120,13 @@ class Controller(Listener):
 
     def placement_changed(self, name: str, old_parent: str) -> None:
         root = self._forest.root(name)
-        for member in self._forest.subtree(name):
+
+        def check(member: str) -> None:
             self._hierarchy.queue.add(member, urgent=is_newborn(self._forest, member), group=root)
             self._propagation.check(member, group=root)
             self._policies.placement_changed(member, root)
+
+        for_each(self._forest.subtree(name), check)
         self._policies.mesh.tree_changed(name, old_parent)
         for parent in filter(None, {old_parent, self._forest.parent(name)}):
             self._hierarchy.queue.add(parent, urgent=is_newborn(self._forest, name))
@@ -150,8 +153,7 @@ class Controller(Listener):
         self._anchors.births.note_vanished(anchor)
 
     def own_crds_changed(self) -> None:
-        for name in self._all_places():
-            self._check_place(name)
+        for_each(self._all_places(), self._check_place)
         self._policies.check_all()
         self._wake_config()
 
@@ -164,9 +166,8 @@ class Controller(Listener):
             self._report_sources(kind)
         else:
             self._sources.forget(kind)
-        for name in self._forest.namespaces:
-            if self._forest.parent(name) or kind.copies_in(name):
-                self._propagation.check(name)
+        concerned = (name for name in self._forest.namespaces if self._forest.parent(name) or kind.copies_in(name))
+        for_each(concerned, self._propagation.check)
 
     def source_changed(self, kind: Tracked, namespace: str, name: str, *, reach_changed: bool) -> None:
         self._confirmation.forget(kind, namespace, name)
@@ -197,11 +198,13 @@ class Controller(Listener):
             self._wake_anchor(namespace, name)
 
     def _rules_changed(self, origin: str) -> None:
-        self._confirmation.forget_all()
-        for member in self._forest.subtree(origin) if origin else self._forest.namespaces:
+        def check(member: str) -> None:
             self._hierarchy.queue.add(member)
             self._propagation.check(member)
             self._policies.check_status(member)
+
+        self._confirmation.forget_all()
+        for_each(self._forest.scope(origin), check)
 
     def _quota_gap(self, name: str) -> Gap | None:
         return self._quotas.limits.gap(name) if self._quotas else None
@@ -212,9 +215,8 @@ class Controller(Listener):
         self._wake_anchors([name])
 
     def _report_sources(self, kind: Tracked) -> None:
-        for namespace, sources in kind.sources.by_namespace.items():
-            for name in sources:
-                self._sources.report(kind, namespace, name)
+        places = ((namespace, name) for namespace, sources in kind.sources.by_namespace.items() for name in sources)
+        for_each(places, lambda place: self._sources.report(kind, *place))
 
     async def _wake_descendants(self, source: Key) -> None:
         kind, origin, name = source

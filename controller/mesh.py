@@ -24,6 +24,7 @@ from shared.forest.sidecars import ISTIO_MISSING, Plan, Surroundings, is_ambient
 from shared.kube.client import Client
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.events import Recorder, Subject
+from shared.kube.pacing import for_each
 from shared.kube.queue import Stale, WorkQueue
 from shared.kube.watches import Watches
 from shared.policy_survey import read_policies
@@ -92,8 +93,7 @@ class MeshReconciler:
 
     def check_subtree(self, top: str) -> None:
         if self._caches:
-            for member in self._forest.namespaces if top == CLUSTER else self._forest.subtree(top):
-                self._queue.add(member)
+            for_each(self._forest.scope(top), self._queue.add)
 
     def tree_changed(self, name: str, old_parent: str) -> None:
         if self._caches:

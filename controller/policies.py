@@ -7,11 +7,13 @@ from shared.api import keys
 from shared.api.resource import Json
 from shared.feed import Feed
 from shared.forest.baselines import Baseline
+from shared.forest.limits import Misnomer, misnamed
 from shared.forest.policies import CLUSTER, Findings, Policy, policy_status
 from shared.forest.rule_reports import rules_status
 from shared.kube.client import Client, path_of
 from shared.kube.events import timestamp
 from shared.kube.informer import Informer
+from shared.kube.pacing import paced
 from shared.kube.queue import Stale, WorkQueue
 
 
@@ -38,9 +40,10 @@ class PolicyReconciler:
         forest, policies = self._feed.forest, self._feed.policies
         await self._feed.structure.current.wait()
         await policies.current.wait()
+        wrong_names = await self._wrong_names(origin)
         if not (policy := policies.by_origin.get(origin)):
             return
-        of_rules, remarks = rules_status(forest, origin)
+        of_rules, remarks = rules_status(forest, origin, wrong_names)
         of_mesh = self._findings(origin)
         found = Findings(of_mesh.obstacles, (*remarks, *of_mesh.remarks))
         failure = self._failure() or (self.cluster_failure() if origin == CLUSTER else "")
@@ -51,6 +54,12 @@ class PolicyReconciler:
             raise Stale("its namespace is not known yet")
         elif not forest.namespaces[origin].terminating:
             await write_status(self._client, policies.of_namespaces, origin, keys.POLICY_NAME, policy, status)
+
+    async def _wrong_names(self, origin: str) -> list[Misnomer]:
+        forest = self._feed.forest
+        own = forest.tree_rules.get(origin)
+        members = forest.scope(origin) if own and own.limits and own.limits.name_pattern else ()
+        return [each async for member in paced(members) for each in misnamed(forest, member)]
 
 
 async def write_status(

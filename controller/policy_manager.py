@@ -15,6 +15,7 @@ from shared.forest.node_agent import NodeAgent
 from shared.forest.policies import CLUSTER
 from shared.kube.client import Client
 from shared.kube.events import Recorder
+from shared.kube.pacing import for_each
 from shared.survey import Survey
 
 
@@ -90,9 +91,8 @@ class PolicyManager:
         if spec_changed:
             self._tokens.follow_policies()
             self.mesh.policy_changed(origin)
-            for member in self._forest.namespaces if origin == CLUSTER else self._forest.subtree(origin):
-                self._tokens.check(member)
-                self._statuses.check(member)
+            for check in (self._tokens.check, self._statuses.check):
+                for_each(self._forest.scope(origin), check)
 
     def baseline_changed(self, name: str, *, spec_changed: bool) -> None:
         if spec_changed:

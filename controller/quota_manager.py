@@ -11,7 +11,7 @@ from shared.feed.quotas import QuotaFeed, QuotaListener
 from shared.forest.anchors import is_newborn
 from shared.kube.client import Client
 from shared.kube.events import Recorder
-from shared.kube.pacing import paced
+from shared.kube.pacing import for_each, paced
 from shared.quota_ledger import QuotaLedgers
 from shared.settings import Settings
 
@@ -74,8 +74,7 @@ class QuotaController(QuotaListener):
 
     def _check_subtree(self, top: str) -> None:
         root = self._forest.root(top)
-        for member in self._model.members(top):
-            self._check(member, root)
+        for_each(self._model.members(top), lambda member: self._check(member, root))
 
     def _check(self, namespace: str, root: str | None = None) -> None:
         self.limits.queue.add(namespace, urgent=is_newborn(self._forest, namespace), group=root)

@@ -17,6 +17,7 @@ from shared.forest.sources import Source, Sources
 from shared.forest.tree import Forest
 from shared.forest.tree_rules import CLUSTER
 from shared.kube.client import EVERYTHING, Client, Query, named
+from shared.kube.pacing import paced
 from shared.ledger import MoveLedger
 from shared.rule_survey import read_all_rules
 
@@ -79,7 +80,7 @@ class Survey:
     async def read_children(self, name: str) -> None:
         """Read a namespace's children and its anchors."""
         anchors = await self._client.find_all(ANCHORS, Query(namespace=name))
-        self._put_anchors(anchors)
+        await self._put_anchors(anchors)
         known = {*self._cached.children(name), *(anchor["metadata"]["name"] for anchor in anchors)}
         # A move is in the ledger until the tree labels show it, so reading in this order misses none.
         known |= {intent.namespace for intent in await self._intents() if intent.parent == name}
@@ -113,12 +114,12 @@ class Survey:
     async def read_anchors_in(self, names: Collection[str]) -> None:
         places = [""] if self._cheaper_to_list(names) else names
         for items in await asyncio.gather(*(self._client.find_all(ANCHORS, Query(place)) for place in places)):
-            self._put_anchors(items)
+            await self._put_anchors(items)
 
     async def read_anchor(self, parent: str, name: str) -> None:
         """Read the anchor that declares a subnamespace's managed metadata, if any key is managed."""
         if self._anchors_matter and is_dns_label(parent) and is_dns_label(name):
-            self._put_anchors(filter(None, [await self._client.find(ANCHORS, name, parent)]))
+            await self._put_anchors(filter(None, [await self._client.find(ANCHORS, name, parent)]))
 
     async def _labelled(self, selector: str) -> list[str]:
         """Name the namespaces that a label selector matches."""
@@ -135,7 +136,7 @@ class Survey:
         for items in await asyncio.gather(
             *(self._client.find_all(resource, query._replace(namespace=p)) for p in places)
         ):
-            for item in items:
+            async for item in paced(items):
                 metadata = item["metadata"]
                 if is_baseline(resource, metadata):
                     continue
@@ -182,10 +183,10 @@ class Survey:
             self._list_namespaces(), self._client.find_all(HIERARCHIES, EVERYTHING)
         )
         by_namespace = {item["metadata"]["namespace"]: item for item in hierarchies}
-        for namespace in namespaces:
+        async for namespace in paced(namespaces):
             self._put_namespace(namespace, by_namespace.get(namespace.name))
         if self._anchors_matter:
-            self._put_anchors(await self._client.find_all(ANCHORS, EVERYTHING))
+            await self._put_anchors(await self._client.find_all(ANCHORS, EVERYTHING))
         self._complete = True
 
     @property
@@ -207,6 +208,6 @@ class Survey:
         if not hierarchy and namespace.name in self._cached.released:
             self.forest.released.add(namespace.name)
 
-    def _put_anchors(self, items: Iterable[Json]) -> None:
-        for anchor in map(Anchor.read, items):
+    async def _put_anchors(self, items: Iterable[Json]) -> None:
+        async for anchor in paced(map(Anchor.read, items)):
             self.forest.put_anchor(anchor.parent, anchor.name, anchor)

@@ -14,7 +14,7 @@ from webhook.disclosure import answer_if_asked
 from webhook.keeping import check_protection
 from webhook.orphans import check_orphaning, check_stopping_cascade
 from webhook.review import Denial, Request
-from webhook.structure import check_declared, check_name_is_free, check_overwrites
+from webhook.structure import check_declared, check_name_is_free, check_overwrites, may_be_awaited
 from webhook.transfers import check_requests
 from webhook.tree_limits import reserve_place, settle_places
 
@@ -54,12 +54,14 @@ async def _validate_creation(context: Context, request: Request, anchor: Anchor)
     context.require_managed(anchor.parent, refused)
     context.require_managed(anchor.name, refused)
     survey = context.survey()
-    item, _ = await asyncio.gather(
-        context.client.find(NAMESPACES, anchor.name, metadata_only=True), survey.read_rules()
+    awaited, item, _ = await asyncio.gather(
+        may_be_awaited(context, anchor.name),
+        context.client.find(NAMESPACES, anchor.name, metadata_only=True),
+        survey.read_rules(),
     )
     if not item:
         namespace = Namespace(anchor.name, {}, {keys.SUBNAMESPACE_OF: anchor.parent})
-        await check_name_is_free(context, request, survey, namespace)
+        await check_name_is_free(context, request, survey, namespace, awaited=awaited)
         await reserve_place(context, request, survey, anchor.name, anchor.parent)
     elif Namespace.read(item).owner != anchor.parent:
         why = f"namespace {quote(anchor.name)} already exists, and names are unique across the cluster; choose another"

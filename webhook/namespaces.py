@@ -17,7 +17,7 @@ from webhook.inherited import check_inherited, touches_inheritance
 from webhook.keeping import check_late_keeping, check_marks, check_protection, protection_denial
 from webhook.orphans import check_orphaning
 from webhook.review import Approval, Denial, Request
-from webhook.structure import check_move, check_name_is_free, check_overwrites, reserve_move
+from webhook.structure import check_move, check_name_is_free, check_overwrites, may_be_awaited, reserve_move
 from webhook.tokens import approve_move
 from webhook.tree_limits import settle_places
 
@@ -61,7 +61,7 @@ async def _validate_creation(context: Context, request: Request, new: Namespace)
         # The parent may be later in a backup. Only somebody with rights across the cluster administers it until then.
         await check_move(context, request, survey, new.name, new.owner, may_wait=is_dns_label(new.owner))
         await survey.read_anchor(new.owner, new.name)
-    await check_name_is_free(context, request, survey, new)
+    await check_name_is_free(context, request, survey, new, awaited=await may_be_awaited(context, new.name))
     if new.manager and (new.labelled_ancestors or _managed_keys(context, new.labels, new.annotations)):
         await _require_manager(context, request, new.name, new.manager)
     # A survey that found the name taken would describe the other namespace.

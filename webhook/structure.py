@@ -14,6 +14,7 @@ from shared.forest.records import Declared, Namespace
 from shared.forest.sources import Clash, Sources, clashes
 from shared.forest.transfers import founds_tree
 from shared.forest.tree import Forest
+from shared.kube.pacing import paced
 from shared.survey import Survey
 from webhook.baselines import check_subnamespace_name
 from webhook.context import Context
@@ -99,16 +100,25 @@ async def reserve_move(
         context.recent.note_move(name, parent)
 
 
-async def check_name_is_free(context: Context, request: Request, survey: Survey, namespace: Namespace) -> None:
-    """Check that a new namespace takes nothing over just by its name."""
-    name, cached, forest = namespace.name, context.feed.forest, survey.forest
+async def may_be_awaited(context: Context, name: str) -> bool:
+    """Say whether any namespace may have an ancestor of this name. Only a live read, which is slow, can tell more."""
+    await context.feed.structure.await_renewals()
+    cached = context.feed.forest
+    if cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set():
+        return True
+    return await context.client.glance(NAMESPACES, keys.tree_label(name))
+
+
+async def check_name_is_free(
+    context: Context, request: Request, survey: Survey, namespace: Namespace, *, awaited: bool
+) -> None:
+    """Check that a new namespace takes nothing over just by its name. `awaited` is what `may_be_awaited` said."""
+    name, forest = namespace.name, survey.forest
     if namespace.owner:
         await check_subnamespace_name(context, request, name)
         await check_new_name(survey, name, namespace.owner)
         await check_granted_name(context, request, name)
-    await context.feed.structure.await_renewals()  # Reading live makes the API server go through every namespace.
-    suspect = cached.externals_below(name) or cached.children(name) or not context.feed.structure.current.is_set()
-    if not suspect and not await context.client.glance(NAMESPACES, keys.tree_label(name)):
+    if not awaited:
         return
     await survey.read(name, namespace.owner)
     if name in forest.namespaces:
@@ -150,24 +160,26 @@ async def check_overwrites(
     kinds = await asyncio.gather(*(survey.read_sources(k, involved) for k in in_force.values() if k.mode.propagates))
     after = before.copy()
     change(after)
-    check_names(before, after, name, refused)
+    await check_names(before, after, name, refused)
     await refuse_new_clashes(survey, affected, Scene(before, kinds), Scene(after, kinds), refused)
 
 
 async def refuse_new_clashes(
     survey: Survey, namespaces: Collection[str], before: Scene, after: Scene, refused: str
 ) -> None:
-    namespaces = survey.living(namespaces)
-    known = set(clashes(*before, namespaces))
+    found = await _find_clashes(after, survey.living(namespaces))
+    namespaces = {clash.namespace for clash in found}
+    known = await _find_clashes(before, namespaces)
     typed: set[Clash] = set()
     while True:
-        fresh = sorted(set(clashes(*after, namespaces)) - known)
+        fresh = sorted(found - known)
         # Some types of Secret never propagate, and only the body shows the type.
         if not (untyped := {clash._replace(namespace="") for clash in fresh if clash.kind == SECRETS.name} - typed):
             break
         typed |= untyped
         for sources in after.kinds:
             await survey.read_secret_types(sources, [(clash.origin, clash.name) for clash in untyped])
+        found = await _find_clashes(after, namespaces)
     if fresh:
         listed = [
             f"{clash.kind} {quote(clash.name)} in {quote(clash.namespace)} (by the one in {quote(clash.origin)})"
@@ -179,3 +191,7 @@ async def refuse_new_clashes(
             f"{refused}: that would overwrite {', '.join(listed)}{more}; rename or delete one of each pair, "
             "or give the higher one a propagate.hnc.x-k8s.io annotation that leaves the lower namespace out",
         )
+
+
+async def _find_clashes(scene: Scene, namespaces: Collection[str]) -> set[Clash]:
+    return {clash async for name in paced(namespaces) for clash in clashes(*scene, [name])}

@@ -6,9 +6,10 @@ from http import HTTPStatus
 
 from shared.api.names import quote
 from shared.api.resource import ANCHORS
-from shared.forest.limits import Misnomer, misnamed, misnomers
+from shared.forest.limits import Misnomer, has_patterns, misnamed, misnomers
 from shared.forest.moves import Intent
 from shared.forest.tree import Forest
+from shared.kube.pacing import paced
 from shared.survey import Survey
 from webhook.context import Context
 from webhook.review import Denial, Request
@@ -16,15 +17,21 @@ from webhook.review import Denial, Request
 
 async def check_new_name(survey: Survey, name: str, parent: str) -> None:
     await survey.read_rules()
-    if any(rules.limits and rules.limits.name_pattern for rules in survey.forest.tree_rules.values()):
+    if has_patterns(survey.forest):
         await survey.read(parent)
         _refuse(misnomers(survey.forest, name, parent), f"cannot create a subnamespace in {quote(parent)}")
 
 
-def check_names(before: Forest, after: Forest, name: str, refused: str) -> None:
+async def check_names(before: Forest, after: Forest, name: str, refused: str) -> None:
     """Refuse a change of place after which a subnamespace fails a pattern that it did not fail before."""
-    known = {(each.name, each.origin) for each in misnamed(before, name)}
-    _refuse((each for each in misnamed(after, name) if (each.name, each.origin) not in known), refused)
+    members = after.subtree(name) if has_patterns(after) else ()
+    fresh = [
+        each
+        async for member in paced(members)
+        for each in misnamed(after, member)
+        if all(known.origin != each.origin for known in misnamed(before, member))
+    ]
+    _refuse(fresh, refused)
 
 
 def _refuse(found: Iterable[Misnomer], refused: str) -> None:

@@ -23,6 +23,7 @@ from shared.forest.tree_rules import (
     path_of,
     read_rules,
 )
+from shared.kube.pacing import paced
 from shared.survey import Survey
 from webhook.configuration import crd_could_supply
 from webhook.context import Context
@@ -179,7 +180,8 @@ async def _check_effects(
     after = _with_rules(before, origin, new)
     # Rights come first, since a conflict names objects. The cluster's rules took the right everywhere.
     for each in sources if origin else ():
-        for home in sorted(rerouted(before, after, each, survey.living(affected))):
+        members = paced(survey.living(affected))
+        for home in sorted({home async for name in members for home in rerouted(before, after, each, [name])}):
             await _require_right(context, request, each.resource, home)
     await refuse_new_clashes(survey, affected, Scene(before, sources), Scene(after, sources), _refused(request))
 

@@ -13,6 +13,11 @@ class Index:
     def __iter__(self) -> Iterator[str]:
         return iter(self._sets)
 
+    def copy(self) -> "Index":
+        twin = Index()
+        twin._sets = {key: set(names) for key, names in self._sets.items()}
+        return twin
+
     def add(self, key: str, name: str) -> None:
         self._sets.setdefault(key, set()).add(name)
 

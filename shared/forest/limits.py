@@ -39,12 +39,13 @@ def misnomers(forest: Forest, name: str, parent: str) -> Iterator[Misnomer]:
                 yield Misnomer(name, spell_pattern(pattern, parent, holder), level.origin)
 
 
-def misnamed(forest: Forest, top: str) -> set[Misnomer]:
-    """Find the subnamespaces in a subtree that fail a pattern."""
-    if not any(level.limits and level.limits.name_pattern for level in forest.tree_rules.values()):
-        return set()
-    owners = ((member, forest.owner(member)) for member in forest.subtree(top))
-    return {found for member, owner in owners if owner for found in misnomers(forest, member, owner)}
+def has_patterns(forest: Forest) -> bool:
+    return any(level.limits and level.limits.name_pattern for level in forest.tree_rules.values())
+
+
+def misnamed(forest: Forest, name: str) -> Iterable[Misnomer]:
+    """Find the patterns that an existing namespace fails. Only subnamespaces are held to them."""
+    return misnomers(forest, name, owner) if (owner := forest.owner(name)) else ()
 
 
 def occupants(forest: Forest, top: str, intents: Iterable[Intent] = (), *, unanchored: str = "") -> dict[str, int]:
@@ -105,8 +106,8 @@ def excess(forest: Forest, intent: Intent, pending: Sequence[Intent]) -> str:
     return ""
 
 
-def breaches(forest: Forest, level: TreeRules) -> list[str]:
-    """Say where what exists goes beyond one policy's limits."""
+def breaches(forest: Forest, level: TreeRules, wrong_names: Iterable[Misnomer]) -> list[str]:
+    """Say where what exists goes beyond one policy's limits, given what `misnamed` finds in its scope."""
     if not (limits := level.limits):
         return []
     roots = (name for name in forest.namespaces if forest.exists(name) and not forest.parent(name))
@@ -119,7 +120,5 @@ def breaches(forest: Forest, level: TreeRules) -> list[str]:
         ):
             if limit is not None and actual > limit:
                 found.append(f"{quote(top)} has {actual} {unit} below it, and {name} is {limit}")
-        if limits.name_pattern:
-            wrong = sorted(each for each in misnamed(forest, top) if each.origin == level.origin)
-            found += [f"the name {quote(each.name)} does not match {quote(each.pattern)}" for each in wrong]
-    return found
+    wrong = sorted(each for each in wrong_names if each.origin == level.origin)
+    return found + [f"the name {quote(each.name)} does not match {quote(each.pattern)}" for each in wrong]

@@ -6,7 +6,7 @@ from shared.api.names import quote, quote_all
 from shared.api.resource import Json
 from shared.forest.conditions import Problem
 from shared.forest.inheritance import asked_by, is_allowed
-from shared.forest.limits import breaches, occupants
+from shared.forest.limits import Misnomer, breaches, occupants
 from shared.forest.policies import describe_origin
 from shared.forest.tree import Forest
 from shared.forest.tree_rules import CLUSTER, FIELDS, KindFilter, TreeRules
@@ -49,7 +49,7 @@ def _describe_kind(entry: KindFilter) -> str:
     return f"{quote(name)} {', and '.join(parts) or 'propagate as the cluster is configured'}"
 
 
-def rules_status(forest: Forest, origin: str) -> tuple[Json, Sequence[Problem]]:
+def rules_status(forest: Forest, origin: str, wrong_names: Iterable[Misnomer] = ()) -> tuple[Json, Sequence[Problem]]:
     """Give the fields of a policy's status that tell of its tree's rules, and the problems that are worth a remark."""
     if not forest.has_tree_rules or (origin != CLUSTER and not forest.rules.governs(origin)):
         return {}, ()
@@ -60,7 +60,7 @@ def rules_status(forest: Forest, origin: str) -> tuple[Json, Sequence[Problem]]:
         if own.caps_size and origin != CLUSTER:
             below = occupants(forest, origin)
             status |= {"namespaces": len(below), "depth": max(below.values(), default=0)}
-        if found := breaches(forest, own):
+        if found := breaches(forest, own, wrong_names):
             more = f"; and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
             message = f"Nothing is removed, but {'; '.join(found[:_LISTED])}{more}"
             remarks.append(Problem(LIMIT_EXCEEDED, LIMIT_EXCEEDED, message))

@@ -52,12 +52,11 @@ class Forest:
     def copy(self) -> "Forest":
         """Make a forest on which a change can be tried out."""
         twin = Forest(self.rules)
-        for name, namespace in self.namespaces.items():
-            twin.put_namespace(name, namespace)
-            twin.put_hierarchy(name, self.hierarchies.get(name))
-        for parent, anchors in self.anchors.items():
-            for name, anchor in anchors.items():
-                twin.put_anchor(parent, name, anchor)
+        twin.namespaces, twin.hierarchies = dict(self.namespaces), dict(self.hierarchies)
+        twin.anchors = {parent: dict(held) for parent, held in self.anchors.items()}
+        twin._parents, twin._children = dict(self._parents), self._children.copy()
+        twin._labelled_children, twin._externals = self._labelled_children.copy(), self._externals.copy()
+        twin._anchor_holders = self._anchor_holders.copy()
         twin.hierarchies_served, twin.hierarchies_since = self.hierarchies_served, self.hierarchies_since
         twin.released = set(self.released)
         twin.tree_rules, twin.rule_marks = dict(self.tree_rules), dict(self.rule_marks)
@@ -246,6 +245,10 @@ class Forest:
             yield member
             # Each namespace has one parent, so a cycle can only lead back to the start.
             found.extend(child for child in self._children[member] if child != name)
+
+    def scope(self, origin: str) -> list[str]:
+        """Give the namespaces that a policy is for: its own subtree, or all of them if it is the cluster's."""
+        return list(self.namespaces if origin == CLUSTER else self.subtree(origin))
 
     def frozen(self, lineage: Lineage) -> bool:
         """Say whether what this namespace inherits must stay as it is.

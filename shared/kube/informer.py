@@ -154,7 +154,7 @@ class Informer(Generic[T]):
     async def _swap(self, listed: dict[str, dict[str, T]]) -> None:
         self._swapping = True
         self._echoes.clear()
-        gone = [key for key in _keys(self.items) if key[1] not in listed.get(key[0], ())]
+        gone = [key async for key in paced(_keys(self.items)) if key[1] not in listed.get(key[0], ())]
         async for namespace, name in paced(gone):
             self._store(namespace, name, None)
         async for namespace, name in paced(_keys(listed)):

@@ -114,3 +114,14 @@ def parents_of(forest, name):
     for _ in NAMES:
         found.append(forest.parent(found[-1]))
     return found
+
+
+@seeded
+@given(histories(), histories())
+def test_a_change_that_is_tried_on_a_copy_leaves_the_original_alone(calls, later):
+    original = replay(calls)
+    twin = original.copy()
+    for method, *arguments in later:
+        getattr(twin, method)(*arguments)
+    assert plans(original) == plans(replay(calls))
+    assert plans(twin) == plans(replay([*calls, *later]))

@@ -64,7 +64,7 @@ def test_a_write_in_the_middle_is_not_lost_and_the_cache_is_not_called_whole_ear
         informer = Informer(Listing(), CONFIG_MAPS, EVERYTHING, Record.read, lambda *_: None)
         running = asyncio.create_task(informer.run())
         await asyncio.sleep(0)
-        assert len(informer.items["a"]) == ITEMS_PER_TURN
+        assert 0 < len(informer.items["a"]) <= ITEMS_PER_TURN
         assert not informer.synced.is_set()
         assert not informer.current
         await informer.write("a", f"n{COUNT - 1}", written())

@@ -295,4 +295,4 @@ def test_no_subset_of_admitted_writes_breaks_a_limit(seed):
             edit_anchor(forest, stored.parent, stored.namespace)
         else:
             edit_hierarchy(forest, stored.namespace, parent=stored.parent)
-        assert breaches(forest, forest.tree_rules["p"]) == []
+        assert breaches(forest, forest.tree_rules["p"], ()) == []
