@@ -78,6 +78,7 @@ class Bare:
         async with asyncio.timeout(1800), asyncio.TaskGroup() as tasks:
             tasks.create_task(read(version))
             await opened.wait()
+            await self.call("GET", "/version")  # The watch has taken a connection, and a handshake is not to be timed.
             yield
 
 

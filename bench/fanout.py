@@ -138,14 +138,15 @@ async def _by_hedgerow(binaries: Binaries, size: int) -> Round:
 
         result = await _time_fan_out(bare, size, hedgerow.process, write_sources())
         result.meanwhile = meanwhile[0]
+        result.replica_megabytes_before, result.replica_megabytes = replica_before, await _replica_megabytes(site)
         result.new_namespace = await _time_new_namespaces(lambda name: add_subnamespaces(site.bare, [(name, leaf)]))
         await _time_source_writes(bare, result)
-        result.replica_megabytes_before, result.replica_megabytes = replica_before, await _replica_megabytes(site)
         await _time_restarts(site, hedgerow, leaf, result)
         return result
 
 
 async def _replica_megabytes(site: Site) -> float:
+    await settle()
     replica = await site.start(("-m", "cli", "webhook"), f"--webhook-server-port={free_port()}")
     peak = peak_megabytes(replica.process.pid)
     replica.kill()

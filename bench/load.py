@@ -1,11 +1,13 @@
-"""Admission while a fan-out runs, and the event loop's longest step."""
+"""Admission while a fan-out runs, and the event loop's longest step through all that can happen to a large tree."""
 
 import asyncio
 import itertools
 import statistics
+import sysconfig
+import time
 
-from bench.meters import count_failed_calls, settle
-from bench.objects import SOURCES, anchor, config_map, config_maps, is_named, namespace
+from bench.meters import count_failed_calls, count_requests, settle, timed
+from bench.objects import HNC, POLICY, SOURCES, anchor, config_map, config_maps, is_named, namespace
 from bench.site import Site, installed
 from bench.stalls import longest
 from bench.targets import Figure
@@ -22,6 +24,8 @@ async def measure(binaries: Binaries, size: int) -> list[Figure]:
         await grow(site.bare, "other", 1)
         leaf = (await grow(site.bare, "tree", size))[-1]
         figures = await _crowd_a_fan_out(site, size)
+        figures += await _print_tree(site, size)
+        figures += await _change_whole_tree(site, leaf)
 
         # Every watch breaks and every kind is listed again. Then the same from nothing.
         site.plane.stop_api_server()
@@ -30,7 +34,7 @@ async def measure(binaries: Binaries, size: int) -> list[Figure]:
         await settle()
         await hedgerow.restart()
         await settle()
-        for what, most in (("step", 50), ("turn", None)):
+        for what, most in (("step", 50), ("turn", None), ("collection", None)):
             seconds, place = longest(what, hedgerow.log.read_text())
             label = f"Longest {what} of the event loop, relists included, in ms"
             figures.append(Figure(label, 1000 * seconds, most, place))
@@ -63,3 +67,42 @@ async def _crowd_a_fan_out(site: Site, size: int) -> list[Figure]:
         Figure(f"Failed requests of {_CLIENTS} clients during a fan-out", len(failures), 0, detail),
         Figure("Webhook calls that failed or timed out", await count_failed_calls(bare) - failed_before, 0),
     ]
+
+
+async def _print_tree(site: Site, size: int) -> list[Figure]:
+    await settle()
+    environment = {"KUBECONFIG": str(site.plane.kubeconfig), "PATH": sysconfig.get_path("scripts")}
+    asked, started = await count_requests(site.bare, "LIST"), time.perf_counter()
+    kubectl = await asyncio.create_subprocess_exec(
+        site.plane.binaries.kubectl, "hns", "tree", "tree", env=environment, stdout=asyncio.subprocess.PIPE
+    )
+    printed, _ = await kubectl.communicate()
+    seconds = time.perf_counter() - started
+    if printed.count(b" tree-") != size:
+        raise RuntimeError(f"`kubectl hns tree` did not print every namespace:\n{printed[-300:]!r}")
+    lists = (await count_requests(site.bare, "LIST") - asked).total()
+    return [Figure("Lists made by `kubectl hns tree`", lists, 2, f"in {seconds:.1f} s")]
+
+
+async def _change_whole_tree(site: Site, leaf: str) -> list[Figure]:
+    """Time the requests that admission can judge only by reading the whole tree live."""
+    bare, figures = site.bare, []
+    rules = {
+        "propagation": {"resources": [{"resource": "secrets", "only": "share=true"}]},
+        "limits": {"maxNamespaces": 100_000, "namePattern": "[a-z0-9-]+"},
+    }
+    policy = {"apiVersion": POLICY.removeprefix("/apis/"), "kind": "NamespacePolicy", "metadata": {"name": "policy"}}
+    policies = f"{POLICY}/namespaces/tree/namespacepolicies"
+    hierarchy = f"{HNC}/namespaces/tree/hierarchyconfigurations/hierarchy"
+    await propagate(bare, "configmaps", "secrets")
+    await bare.create_all([namespace("new-home")])
+    for label, *request in (
+        ("Moving the tree", "PATCH", hierarchy, {"spec": {"parent": "new-home"}}),
+        ("Giving it rules", "POST", policies, policy | {"spec": rules}),
+        ("An anchor under their limit on size", "POST", *anchor("counted", leaf)),
+        ("Removing the rules", "DELETE", f"{policies}/policy"),
+    ):
+        await settle()
+        figures.append(Figure(f"{label}: seconds to be admitted", await timed(bare.call(*request))))
+    await settle()
+    return figures

@@ -12,7 +12,6 @@ import psutil
 from bench.bare import Bare
 
 _REQUEST_COUNT = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.M)
-_WRITE = re.compile(r'verb="(?:POST|PUT|PATCH|APPLY|DELETE)"')
 # These store nothing, or are the control plane's own heartbeat.
 _NOT_A_WRITE = re.compile(r'dry_run="All"|resource="\w*reviews"|resource="leases"|subresource="token"')
 _FAILED_CALLS = re.compile(
@@ -48,8 +47,13 @@ def peak_megabytes(pid: int) -> float:
 
 async def count_writes(bare: Bare) -> Counter[str]:
     """Count every write request that the API server has had, failed ones too."""
+    counts = await count_requests(bare, "POST|PUT|PATCH|APPLY|DELETE")
+    return Counter({key: count for key, count in counts.items() if not _NOT_A_WRITE.search(key)})
+
+
+async def count_requests(bare: Bare, verbs: str) -> Counter[str]:
     counts = _REQUEST_COUNT.findall(await _server_metrics(bare))
-    return Counter({key: int(float(n)) for key, n in counts if _WRITE.search(key) and not _NOT_A_WRITE.search(key)})
+    return Counter({key: int(float(count)) for key, count in counts if re.search(f'verb="(?:{verbs})"', key)})
 
 
 async def count_failed_calls(bare: Bare) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from bench.bare import Json
 
 HNC = "/apis/hnc.x-k8s.io/v1alpha2"
+POLICY = "/apis/policy.hedgerow.dev/v1alpha1"
 SOURCES = 10
 
 

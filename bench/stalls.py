@@ -5,6 +5,7 @@ the thread's CPU time, so that waiting for one of the shared cores does not coun
 """
 
 import asyncio
+import gc
 import re
 import sys
 import time
@@ -13,7 +14,7 @@ from collections.abc import Coroutine
 import cli.serve
 from cli.main import main
 
-_longest = {"step": 0.0, "turn": 0.0}
+_longest = {"step": 0.0, "turn": 0.0, "collection": 0.0}
 _ready = asyncio.Event()
 
 
@@ -58,11 +59,25 @@ def _watch_turns(since: float) -> None:
     asyncio.get_running_loop().call_later(0.001, _watch_turns, time.thread_time())
 
 
+def _watch_collections() -> None:
+    started = 0.0
+
+    def watch(phase: str, _details: dict[str, int]) -> None:
+        nonlocal started
+        if phase == "start":
+            started = time.thread_time()
+        else:
+            _note("collection", started)
+
+    gc.callbacks.append(watch)
+
+
 async def _serve(*arguments, serve=cli.serve.serve, **options) -> None:
     asyncio.get_running_loop().set_task_factory(
         lambda loop, work, **more: asyncio.Task(_Timed(work), loop=loop, **more)
     )
     _watch_turns(time.thread_time())
+    _watch_collections()
     await serve(*arguments, **options, ready=_ready)
 
 
