@@ -1,7 +1,7 @@
 """Joins the reconcilers to the feed: which change wakes which of them."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from controller.anchors import AnchorReconciler
@@ -126,7 +126,7 @@ class Controller(Listener):
             self._propagation.check(member, group=root)
             self._policies.placement_changed(member, root)
 
-        for_each(self._forest.subtree(name), check)
+        self._check_each(self._forest.subtree(name), check)
         self._policies.mesh.tree_changed(name, old_parent)
         for parent in filter(None, {old_parent, self._forest.parent(name)}):
             self._hierarchy.queue.add(parent, urgent=is_newborn(self._forest, name))
@@ -153,7 +153,7 @@ class Controller(Listener):
         self._anchors.births.note_vanished(anchor)
 
     def own_crds_changed(self) -> None:
-        for_each(self._all_places(), self._check_place)
+        self._check_each(self._all_places(), self._check_place)
         self._policies.check_all()
         self._wake_config()
 
@@ -167,7 +167,7 @@ class Controller(Listener):
         else:
             self._sources.forget(kind)
         concerned = (name for name in self._forest.namespaces if self._forest.parent(name) or kind.copies_in(name))
-        for_each(concerned, self._propagation.check)
+        self._check_each(concerned, self._propagation.check)
 
     def source_changed(self, kind: Tracked, namespace: str, name: str, *, reach_changed: bool) -> None:
         self._confirmation.forget(kind, namespace, name)
@@ -187,6 +187,12 @@ class Controller(Listener):
     def baseline_changed(self, name: str, *, spec_changed: bool) -> None:
         self._policies.baseline_changed(name, spec_changed=spec_changed)
 
+    def _check_each(self, namespaces: Iterable[str], check: Callable[[str], None]) -> None:
+        """Most wait for a later turn. Until then none may carry out an old plan, or pass for ready."""
+        names = list(namespaces)
+        self._propagation.expect_checks(names)
+        for_each(names, check)
+
     def _all_places(self) -> list[str]:
         """Name every namespace, those known only by their anchors included."""
         return list(self._forest.namespaces | self._forest.anchors)
@@ -204,7 +210,7 @@ class Controller(Listener):
             self._policies.check_status(member)
 
         self._confirmation.forget_all()
-        for_each(self._forest.scope(origin), check)
+        self._check_each(self._forest.scope(origin), check)
 
     def _quota_gap(self, name: str) -> Gap | None:
         return self._quotas.limits.gap(name) if self._quotas else None

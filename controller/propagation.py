@@ -68,12 +68,20 @@ class PropagationReconciler:
             unchecked.add(key)
         self.queue.add(namespace, urgent=is_newborn(self._forest, namespace), group=group)
 
+    def expect_checks(self, namespaces: Iterable[str]) -> None:
+        """Distrust what was planned for these namespaces. `check` must follow for each, and may do so turns later."""
+        self._unchecked.update(dict.fromkeys(namespaces))
+
     def failures_in(self, namespace: str) -> list[str]:
         return [failure.message for failure in self._retries.failures(namespace) if failure.message]
 
     def is_working_on(self, namespace: str) -> bool:
         """Say whether a namespace lacks anything, other than the copies that `failures_in` accounts for."""
-        return namespace in self.queue or any(not failure.message for failure in self._retries.failures(namespace))
+        due = namespace in self.queue or self._is_outdated(namespace)
+        return due or any(not failure.message for failure in self._retries.failures(namespace))
+
+    def _is_outdated(self, namespace: str) -> bool:
+        return self._unchecked.get(namespace, ()) is None
 
     async def _reconcile(self, namespace: str) -> None:
         await self._feed.structure.current.wait()
@@ -207,7 +215,7 @@ class PropagationReconciler:
 
     def _still_due(self, destination: Destination, step: Step) -> bool:
         """Ask again just before writing, since the forest has moved on during earlier steps."""
-        if self._unchecked.get(destination.name, ()) is None:
+        if self._is_outdated(destination.name):
             lineage = self._forest.lineage(destination.name)
             if not self._forest.exists(destination.name) or self._forest.frozen(lineage):
                 return False
