@@ -31,6 +31,7 @@ def short_pauses() -> Iterator[None]:
     young, middle, old = gc.get_threshold()
     gc.collect()
     gc.freeze()
+    gc.collect()  # Python puts off a full collection in proportion to what survived the last, which is now nothing.
     gc.set_threshold(young, middle // 2, 1)  # Few objects then pile up between two full collections.
     gc.callbacks.append(set_survivors_aside)
     try:

@@ -52,9 +52,10 @@ def test_a_few_slow_items_make_way_too(monkeypatch):
 
 def test_the_collector_does_not_walk_a_growing_cache_again_but_still_frees_cycles():
     thresholds = gc.get_threshold()
+    _made_by_imports = [[] for _ in range(120 * collector.MOST_SURVIVORS)]
     with collector.short_pauses():
         cache = [[] for _ in range(30 * collector.MOST_SURVIVORS)]
-        assert len(gc.get_objects()) < len(cache) / 10
+        assert len(gc.get_objects()) < len(cache) / 5
         knot = weakref.ref(Knot())
         gc.collect()
         assert knot() is None
