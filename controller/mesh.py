@@ -139,6 +139,7 @@ class MeshReconciler:
         """Stop the watches that nothing needs any more. Those of Sidecars stay until the last of ours has gone."""
         policies, caches = self._feed.policies.by_origin, self._caches
         if caches and caches.current and not caches.own and not self._writing and not modes_in_use(policies):
+            caches.follow_workloads(wanted=False)
             self._watches.stop(*caches.informers)
             self._caches, self._absences = None, Absences()
             self._reports, self._failures, self._covered, self._ambient = {}, {}, {}, set()

@@ -83,6 +83,7 @@ class TrustReconciler:
             await self._finished.wait()
             for part in parts:
                 part.cancel()
+        self._caches.secrets.items.clear()  # Cycles keep this reconciler in memory long after its last use.
 
     def check(self) -> None:
         self._bundles.add_after("nodes", _BATCH_SECONDS)
@@ -105,7 +106,7 @@ class TrustReconciler:
         """Most clusters lack it. Asking the feed's own list of CRDs costs the API server nothing."""
         while True:
             is_served = self._feed.structure.defines(HARBOR_CLUSTERS) or self._caches.harbors.items
-            (self._watches.start if is_served else self._watches.stop)(self._caches.harbors)
+            (self._watches.start if is_served else self._watches.pause)(self._caches.harbors)
             await asyncio.sleep(_CRD_SECONDS)
 
     async def _settings(self) -> RegistryTrust | None:

@@ -18,6 +18,7 @@ from shared.kube.client import Client, Query, named
 from shared.kube.discovery import Discovery
 from shared.kube.errors import KubeError
 from shared.kube.informer import Informer
+from shared.kube.watches import Watches
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +42,7 @@ class KindFeed:
         self._outdated = asyncio.Event()
         self._resolving = True
         self._alert_until = 0.0
-        self._tasks = asyncio.TaskGroup()
-        self._watches: dict[str, asyncio.Task[None]] = {}
+        self._watches = Watches()
 
     @property
     def config(self) -> Config | None:
@@ -69,8 +69,9 @@ class KindFeed:
         self._outdated.set()
 
     async def run(self) -> None:
-        async with self._tasks:
-            self._tasks.create_task(self.configs.run())
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watches.run())
+            tasks.create_task(self.configs.run())
             await self.configs.synced.wait()
             while True:
                 await self._rediscover()
@@ -108,7 +109,7 @@ class KindFeed:
         wanted = {name: kind for name, kind in resolution.kinds.items() if kind.mode is not Mode.IGNORE}
         for name, tracked in list(self.tracked.items()):
             if name not in wanted or wanted[name].resource != tracked.resource:
-                self._watches.pop(name).cancel()
+                self._watches.stop(tracked.source_watch, tracked.copies)
                 del self.tracked[name]
                 self.listener.kind_changed(tracked)
             elif tracked.sources.mode is not wanted[name].mode:
@@ -119,8 +120,7 @@ class KindFeed:
         self.listener.config_changed()
 
     def _track(self, kind: Kind) -> None:
-        name = kind.resource.name
-        tracked = self.tracked[name] = Tracked(
+        tracked = self.tracked[kind.resource.name] = Tracked(
             self._client,
             kind.resource,
             kind.mode,
@@ -129,7 +129,7 @@ class KindFeed:
             self._review_state,
             with_copies=self._with_copies,
         )
-        self._watches[name] = self._tasks.create_task(tracked.run())
+        self._watches.start(*tracked.informers)
 
     def _review_state(self) -> None:
         # A kind that cannot be listed is reported and left alone, so that it does not keep the others waiting.

@@ -48,7 +48,9 @@ class IstioKind(Generic[T]):
         self._kind = kind
         self._on_change = on_change
         self._on_state = on_state
-        self._new_informer = partial(Informer, client, query=query, reduce=reduce, on_state=on_state, optional=True)
+        self._new_informer = partial(
+            Informer, client, query=query, reduce=reduce, on_change=on_change, on_state=on_state, optional=True
+        )
         by_name = Query(fields=named(kind.name))
         self._definition = Informer(client, CRDS, by_name, _Definition.read, self._on_definition, on_state=on_state)
         watches.start(self._definition)
@@ -65,19 +67,11 @@ class IstioKind(Generic[T]):
     def informers(self) -> list[Informer[Any]]:
         return [self._definition, self.informer] if self.informer else [self._definition]
 
-    def _follow(self, version: str) -> Informer[T]:
-        def on_change(namespace: str, name: str, old: T | None, new: T | None) -> None:
-            if informer is self.informer:  # One that has been replaced may still finish a write.
-                self._on_change(namespace, name, old, new)
-
-        informer = self._new_informer(self._kind._replace(version=version), on_change=on_change)
-        return informer
-
     def _on_definition(self, _: str, __: str, ___: _Definition | None, new: _Definition | None) -> None:
         version, old = new.newest if new else "", self.informer
         if version == (old.resource.version if old else ""):
             return
-        self.informer = self._follow(version) if version else None
+        self.informer = self._new_informer(self._kind._replace(version=version)) if version else None
         if self.informer:
             self._watches.start(self.informer)
         if old:

@@ -1,6 +1,5 @@
 """The watches of one kind that propagates, or whose copies are being removed."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -34,39 +33,29 @@ class Tracked:
         self.resource = resource
         self.sources = Sources(resource, mode)
         self.loaded = False  # Until then, a copy with no source proves nothing.
-        self._rules = rules
         self._listener = listener
         self._on_state = on_state
-        review = self._review_state
-        self.source_watch = Informer(client, resource, SOURCES, self._read_source, self._on_source, on_state=review)
+        review, read_source = self._review_state, partial(_read_source, resource, rules)
+        self.source_watch = Informer(client, resource, SOURCES, read_source, self._on_source, on_state=review)
         self.copies = Informer(client, resource, _COPIES, partial(Copy.read, resource), self._on_copy, on_state=review)
-        self._informers = (self.source_watch, self.copies) if with_copies else (self.source_watch,)
+        self.informers = (self.source_watch, self.copies) if with_copies else (self.source_watch,)
 
     @property
     def current(self) -> bool:
-        return all(informer.current for informer in self._informers)
+        return all(informer.current for informer in self.informers)
 
     @property
     def failure(self) -> str:
-        return next((informer.failure for informer in self._informers if informer.failure), "")
+        return next((informer.failure for informer in self.informers if informer.failure), "")
 
     def copies_in(self, namespace: str) -> Mapping[str, Copy]:
         return self.copies.items.get(namespace, {})
-
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for informer in self._informers:
-                tasks.create_task(informer.run())
 
     def _review_state(self) -> None:
         if not self.loaded and self.current:
             self.loaded = True
             self._listener().kind_changed(self)
         self._on_state()
-
-    def _read_source(self, item: Json) -> Source | None:
-        counts = self._rules.manages(item["metadata"]["namespace"]) and not is_baseline(self.resource, item["metadata"])
-        return Source.read(self.resource, item, self._rules) if counts else None
 
     def _on_source(self, namespace: str, name: str, old: Source | None, new: Source | None) -> None:
         self.sources.put(namespace, name, new)
@@ -79,3 +68,8 @@ class Tracked:
             new.accepted = old.accepted
         if self.loaded:
             self._listener().copy_changed(self, namespace, name)
+
+
+def _read_source(resource: Resource, rules: Rules, item: Json) -> Source | None:
+    counts = rules.manages(item["metadata"]["namespace"]) and not is_baseline(resource, item["metadata"])
+    return Source.read(resource, item, rules) if counts else None

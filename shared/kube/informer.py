@@ -122,6 +122,13 @@ class Informer(Generic[T]):
         with vitals.enrolled(running_informers, self):
             await self._follow()
 
+    def disconnect(self) -> None:
+        """Report nothing from now on. `items` stays, since work under way would take an empty cache for deletions.
+
+        An owner and its callbacks form a cycle, and the collector does not look for those among long-lived objects.
+        """
+        self._on_change = self._on_state = lambda *_: None
+
     async def _follow(self) -> None:
         pause = 0.0
         while True:

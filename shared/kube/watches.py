@@ -9,25 +9,35 @@ from shared.kube.informer import Informer
 class Watches:
     def __init__(self) -> None:
         self._wanted: set[Informer[Any]] = set()
+        self._running: dict[Informer[Any], asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
 
     def start(self, *informers: Informer[Any]) -> None:
         self._wanted.update(informers)
         self._changed.set()
 
-    def stop(self, *informers: Informer[Any]) -> None:
+    def pause(self, *informers: Informer[Any]) -> None:
         self._wanted.difference_update(informers)
         self._changed.set()
 
+    def stop(self, *informers: Informer[Any]) -> None:
+        """Stop these for good, so that they are freed along with their owner."""
+        self.pause(*informers)
+        for informer in informers:
+            informer.disconnect()
+
     async def run(self) -> None:
-        running: dict[Informer[Any], asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._changed.clear()
-                for informer in running.keys() - self._wanted:
-                    running.pop(informer).cancel()
-                running |= {each: tasks.create_task(each.run()) for each in self._wanted - running.keys()}
+                self._follow_wanted(tasks)
                 await self._changed.wait()
+
+    def _follow_wanted(self, tasks: asyncio.TaskGroup) -> None:
+        for informer in self._running.keys() - self._wanted:
+            self._running.pop(informer).cancel()
+        for informer in self._wanted - self._running.keys():
+            self._running[informer] = tasks.create_task(informer.run())
 
 
 def failure_of(*informers: Informer[Any]) -> str:
