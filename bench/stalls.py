@@ -1,7 +1,7 @@
 """`python -m bench.stalls FLAGS`: `hedgerow run`, which prints each new record for holding up its event loop.
 
-A step is what one task does between two waits, and a turn is all the steps that were ready at once. Both are timed in
-the thread's CPU time, so that waiting for one of the shared cores does not count.
+A step is what one task does between two waits, or work put off to the next turn, and a turn is all the steps that were
+ready at once. Both are timed in the thread's CPU time, so that waiting for one of the shared cores does not count.
 """
 
 import asyncio
@@ -9,7 +9,8 @@ import gc
 import re
 import sys
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from types import FunctionType
 
 import cli.serve
 from cli.main import main
@@ -30,7 +31,8 @@ def _note(what: str, since: float, task: object = None) -> None:
         while code := getattr(task, "cr_code", None):
             names.append(code.co_qualname)
             task = task.cr_await
-        print(f"longest {what}: {seconds} {' > '.join(names[:4])}", flush=True)
+        place = task.__qualname__ if isinstance(task, FunctionType) else " > ".join(names[:4])
+        print(f"longest {what}: {seconds} {place}", flush=True)
 
 
 class _Timed(Coroutine):
@@ -52,6 +54,22 @@ class _Timed(Coroutine):
             return resume(*arguments)
         finally:
             _note("step", started, self._work)
+
+
+def time_callbacks(loop: asyncio.AbstractEventLoop) -> None:
+    """Work that is spread over turns belongs to no task."""
+    call_soon = loop.call_soon
+
+    def step(work: Callable[..., object], *arguments: object) -> None:
+        started = time.thread_time()
+        work(*arguments)
+        _note("step", started, work)
+
+    def schedule(work: Callable[..., object], *arguments: object, **options):
+        timer = (step,) if isinstance(work, FunctionType) else ()
+        return call_soon(*timer, work, *arguments, **options)
+
+    loop.call_soon = schedule
 
 
 def _watch_turns(since: float) -> None:
@@ -76,6 +94,7 @@ async def _serve(*arguments, serve=cli.serve.serve, **options) -> None:
     asyncio.get_running_loop().set_task_factory(
         lambda loop, work, **more: asyncio.Task(_Timed(work), loop=loop, **more)
     )
+    time_callbacks(asyncio.get_running_loop())
     _watch_turns(time.thread_time())
     _watch_collections()
     await serve(*arguments, **options, ready=_ready)
