@@ -95,7 +95,8 @@ async def measure(binaries: Binaries, name: str) -> list[Figure]:
         return await _measure_bystanders(binaries)
     label, size, _ = _SHAPES[name]
     small, full = await _cost(binaries, name, size // 4), await _cost(binaries, name, size)
-    more = full.writes / small.writes
+    # Each shape needs writes in proportion to its size, and needless ones must not excuse the time that they take.
+    more = min(full.writes / small.writes, size / (size // 4))
     allowed = max(small.megabytes, _NOISE_MEGABYTES) * more
     return [
         Figure(label.format(size) + ": seconds", full.seconds, None, f"{full.writes} writes, {full.cpu:.1f} s of CPU"),
