@@ -2,11 +2,12 @@
 
 import asyncio
 import itertools
+import re
 import statistics
 import sysconfig
 import time
 
-from bench.meters import count_failed_calls, count_requests, settle, timed
+from bench.meters import count_failed_calls, count_requests, peak_megabytes, settle, timed
 from bench.objects import HNC, POLICY, SOURCES, anchor, config_map, config_maps, is_named, namespace
 from bench.site import Site, installed
 from bench.stalls import longest
@@ -15,6 +16,7 @@ from bench.trees import add_subnamespaces, grow, propagate
 from cli.dev.binaries import Binaries
 
 _CLIENTS = 50
+_TREE_KINDS = re.compile(r'resource="namespaces"|hnc\.x-k8s\.io')  # The control plane reads others all the time.
 
 
 async def measure(binaries: Binaries, size: int) -> list[Figure]:
@@ -32,6 +34,7 @@ async def measure(binaries: Binaries, size: int) -> list[Figure]:
         await asyncio.to_thread(site.plane.start_api_server)
         await add_subnamespaces(site.bare, [("after-relist", leaf)])
         await settle()
+        figures.append(Figure("Peak memory through all that and a relist, in MB", peak_megabytes(hedgerow.process.pid)))
         await hedgerow.restart()
         await settle()
         for what, most in (("step", 50), ("turn", None), ("collection", None)):
@@ -72,7 +75,7 @@ async def _crowd_a_fan_out(site: Site, size: int) -> list[Figure]:
 async def _print_tree(site: Site, size: int) -> list[Figure]:
     await settle()
     environment = {"KUBECONFIG": str(site.plane.kubeconfig), "PATH": sysconfig.get_path("scripts")}
-    asked, started = await count_requests(site.bare, "LIST"), time.perf_counter()
+    asked, started = await _count_reads(site), time.perf_counter()
     kubectl = await asyncio.create_subprocess_exec(
         site.plane.binaries.kubectl, "hns", "tree", "tree", env=environment, stdout=asyncio.subprocess.PIPE
     )
@@ -80,8 +83,12 @@ async def _print_tree(site: Site, size: int) -> list[Figure]:
     seconds = time.perf_counter() - started
     if printed.count(b" tree-") != size:
         raise RuntimeError(f"`kubectl hns tree` did not print every namespace:\n{printed[-300:]!r}")
-    lists = (await count_requests(site.bare, "LIST") - asked).total()
-    return [Figure("Lists made by `kubectl hns tree`", lists, 2, f"in {seconds:.1f} s")]
+    return [Figure("Reads made by `kubectl hns tree`", await _count_reads(site) - asked, 2, f"in {seconds:.1f} s")]
+
+
+async def _count_reads(site: Site) -> int:
+    counts = await count_requests(site.bare, "GET|LIST")
+    return sum(count for labels, count in counts.items() if _TREE_KINDS.search(labels))
 
 
 async def _change_whole_tree(site: Site, leaf: str) -> list[Figure]:
