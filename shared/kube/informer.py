@@ -127,7 +127,8 @@ class Informer(Generic[T]):
 
         An owner and its callbacks form a cycle, and the collector does not look for those among long-lived objects.
         """
-        self._on_change = self._on_state = lambda *_: None
+        self._on_change = lambda *_: None
+        self._on_state = lambda: None
 
     async def _follow(self) -> None:
         pause = 0.0
