@@ -1,7 +1,9 @@
 """Build trees as users would, and wait until they are ready."""
 
+import asyncio
 import time
 from collections.abc import Iterable
+from http import HTTPStatus
 from itertools import groupby
 
 from bench.bare import Bare
@@ -10,7 +12,11 @@ from bench.objects import HNC, anchor, is_ok, namespace
 
 async def propagate(bare: Bare, *resources: str) -> None:
     entries = [dict(zip(("resource", "group"), name.split(".", 1), strict=False)) for name in resources]
-    await bare.call("PATCH", f"{HNC}/hncconfigurations/config", {"spec": {"resources": entries}})
+    path = f"{HNC}/hncconfigurations/config"
+    async with asyncio.timeout(60):
+        while await bare.status("GET", path) == HTTPStatus.NOT_FOUND:  # The controller makes it once it leads.
+            await asyncio.sleep(0.05)
+    await bare.call("PATCH", path, {"spec": {"resources": entries}})
 
 
 async def grow(bare: Bare, root: str, size: int, fan_out: int = 8) -> list[str]:
