@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-
-import re2
+from typing import cast
 
 from shared.api import keys
 from shared.api.names import quote
@@ -12,23 +11,28 @@ from shared.api.names import quote
 _LONGEST_KEY = 317
 
 
+def _compile(text: str) -> Callable[[str], object]:
+    import re2  # With the C++ library it takes 3 MB, and by default there is no pattern.
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        pattern = re2.compile(text, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        raise ValueError(f"{quote(text)} is not an RE2 pattern: {cause}") from None
+    return cast("Callable[[str], object]", pattern.fullmatch)
+
+
 class Patterns:
     """RE2 patterns, each of which must match a whole string. RE2 is what the API server's CEL uses too."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self.texts = tuple(texts)
-        options = re2.Options()
-        options.log_errors = False
-        compiled = []
-        for text in self.texts:
-            try:
-                compiled.append(re2.compile(text, options))
-            except re2.error as error:
-                cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-                raise ValueError(f"{quote(text)} is not an RE2 pattern: {cause}") from None
+        matchers = [_compile(text) for text in self.texts]
 
         def match(text: str) -> bool:
-            return any(pattern.fullmatch(text) for pattern in compiled)
+            return any(matches(text) for matches in matchers)
 
         remembered = lru_cache(maxsize=16384)(match)
         # Only a made-up review holds anything longer than a key can be, and the cache would keep it.

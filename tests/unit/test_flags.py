@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -204,3 +206,13 @@ def test_every_flag_is_documented():
     page = (Path(__file__).parents[2] / "docs/flags.md").read_text()
     options = set(flags.manager_parser("hedgerow run")._option_string_actions) - {"-h"}
     assert [option for option in options if f"`{option}" not in page] == []
+
+
+@pytest.mark.parametrize(("given", "loaded"), [([], False), (["--managed-namespace-label=team"], True)])
+def test_re2_is_loaded_only_for_a_pattern(given, loaded):
+    program = (
+        "import sys, cli.serve, controller.manager, webhook.app; from cli import flags;"
+        "flags.settings_from(flags.parse(flags.manager_parser('hedgerow'), sys.argv[1:]));"
+        "print('re2' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, *given], text=True) == f"{loaded}\n"
