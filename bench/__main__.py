@@ -20,8 +20,7 @@ def _fan_out(binaries: Binaries, options: argparse.Namespace) -> int:
 def _scale(binaries: Binaries, options: argparse.Namespace) -> int:
     comparisons, status = [], 0
     for size in scale.SIZES:
-        rounds = max(1, options.rounds * scale.SIZES[0] // size)  # A long round evens out noise by itself.
-        comparisons.append(uvloop.run(fanout.compare(binaries, size, rounds)))
+        comparisons.append(uvloop.run(fanout.compare(binaries, size, options.rounds)))
         status |= report(f"At {size} namespaces", scale.figures(comparisons))
     if options.plot:
         scale.plot(comparisons, options.plot)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from http import HTTPStatus
+from contextlib import aclosing
 from itertools import groupby
 
 from bench.bare import Bare
@@ -12,11 +12,9 @@ from bench.objects import HNC, anchor, is_ok, namespace
 
 async def propagate(bare: Bare, *resources: str) -> None:
     entries = [dict(zip(("resource", "group"), name.split(".", 1), strict=False)) for name in resources]
-    path = f"{HNC}/hncconfigurations/config"
-    async with asyncio.timeout(60):
-        while await bare.status("GET", path) == HTTPStatus.NOT_FOUND:  # The controller makes it once it leads.
-            await asyncio.sleep(0.05)
-    await bare.call("PATCH", path, {"spec": {"resources": entries}})
+    async with asyncio.timeout(60), aclosing(bare.watch(f"{HNC}/hncconfigurations")) as events:
+        await anext(events)  # The controller makes it just after it is ready.
+    await bare.call("PATCH", f"{HNC}/hncconfigurations/config", {"spec": {"resources": entries}})
 
 
 async def grow(bare: Bare, root: str, size: int, fan_out: int = 8) -> list[str]:
