@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
+from http import HTTPStatus
 from typing import Any
 
 import aiohttp
@@ -66,7 +67,11 @@ class Bare:
             # The API server drops a watch that falls behind, and may have forgotten its version by then.
             while True:
                 params = {"watch": "true", "resourceVersion": version}
-                async with self._session.get(path, params=params, headers=headers, raise_for_status=True) as response:
+                async with self._session.get(path, params=params, headers=headers) as response:
+                    if response.status == HTTPStatus.TOO_MANY_REQUESTS:  # Its cache is still filling after a start.
+                        await asyncio.sleep(0.1)
+                        continue
+                    response.raise_for_status()
                     opened.set()
                     async for line in response.content:
                         item = orjson.loads(line)["object"]
