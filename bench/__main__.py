@@ -1,8 +1,10 @@
-"""`make bench`: measure Hedgerow on fresh control planes. The exit status is 1 if a target is missed."""
+"""Measure Hedgerow on fresh control planes. The exit status is 1 if a target is missed."""
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import uvloop
 
@@ -12,60 +14,97 @@ from cli.dev.binaries import Binaries, find_binaries
 from cli.dev.control_plane import ControlPlane
 
 
-def _fan_out(binaries: Binaries, options: argparse.Namespace) -> int:
-    comparison = uvloop.run(fanout.compare(binaries, options.namespaces, options.rounds))
-    return report(f"At {options.namespaces} namespaces", comparison.figures())
+def _fan_out(binaries: Binaries, size: int, rounds: int) -> int:
+    return report(f"At {size} namespaces", uvloop.run(fanout.compare(binaries, size, rounds)).figures())
 
 
-def _scale(binaries: Binaries, options: argparse.Namespace) -> int:
+def _scale(binaries: Binaries, rounds: int, plot: Path | None) -> int:
     comparisons, status = [], 0
     for size in scale.SIZES:
-        comparisons.append(uvloop.run(fanout.compare(binaries, size, options.rounds)))
+        comparisons.append(uvloop.run(fanout.compare(binaries, size, rounds)))
         status |= report(f"At {size} namespaces", scale.figures(comparisons))
-    if options.plot:
-        scale.plot(comparisons, options.plot)
+    if plot:
+        scale.plot(comparisons, plot)
     return status
 
 
-def _shapes(binaries: Binaries, options: argparse.Namespace) -> int:
-    return max(report(name, uvloop.run(shapes.measure(binaries, name))) for name in options.shape or shapes.NAMES)
+def _shapes(binaries: Binaries, names: list[str] | None) -> int:
+    return max(report(name, uvloop.run(shapes.measure(binaries, name))) for name in names or shapes.NAMES)
 
 
-def _load(binaries: Binaries, options: argparse.Namespace) -> int:
-    return report(f"At {options.namespaces} namespaces", uvloop.run(load.measure(binaries, options.namespaces)))
+def _load(binaries: Binaries, size: int) -> int:
+    return report(f"At {size} namespaces", uvloop.run(load.measure(binaries, size)))
 
 
-def _quotas(binaries: Binaries, _: argparse.Namespace) -> int:
+def _quotas(binaries: Binaries) -> int:
     with ControlPlane(binaries) as plane:
         uvloop.run(quotas.measure(plane))
     return 0
 
 
-_SCENARIOS = {
-    "fan-out": _fan_out,
-    "scale": _scale,
-    "shapes": _shapes,
-    "load": _load,
-    "quotas": _quotas,
-    "baseline": lambda binaries, options: baseline.compare(binaries, options.namespaces, options.rounds),
-    "mesh": lambda binaries, options: mesh.measure(binaries, max(100, options.services)),
-    "failover": lambda binaries, options: failover.measure(binaries, options.namespaces, options.rounds),
-    "plugin": lambda binaries, options: plugin.measure(binaries, options.rounds),
+def _mesh(binaries: Binaries, services: int) -> int:
+    return mesh.measure(binaries, max(100, services))
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number, at least 1")
+    return int(text)
+
+
+def _file_to_write(text: str) -> Path:
+    path = Path(text)
+    if path.suffix not in (".svg", ".png", ".pdf") or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError("must be an .svg, .png or .pdf file in a folder that exists")
+    return path
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "namespaces": {"type": _count, "default": 500, "help": "how many (default: 500, where the aims begin)"},
+    "rounds": {"type": _count, "default": 3, "help": "runs of each side (default: 3)"},
+    "services": {"type": _count, "default": 1000, "help": "how many, raised to 100 if fewer (default: 1000)"},
+    "shape": {"action": "append", "choices": shapes.NAMES, "help": "only this one"},
+    "plot": {"type": _file_to_write, "metavar": "FILE", "help": "where to draw the results"},
+}
+_SCENARIOS: dict[str, tuple[str, Callable[..., int], tuple[str, ...]]] = {
+    "fan-out": ("copies, new subnamespaces and restarts (the default)", _fan_out, ("namespaces", "rounds")),
+    "scale": ("the same at 500, 2,000 and 5,000 namespaces", _scale, ("rounds", "plot")),
+    "shapes": ("how cost grows with awkward trees and objects", _shapes, ("shape",)),
+    "load": ("admission during a fan-out, and the event loop's longest step", _load, ("namespaces",)),
+    "quotas": ("hierarchical quotas against ordinary ones", _quotas, ()),
+    "baseline": ("a baseline binding against a bare client", baseline.compare, ("namespaces", "rounds")),
+    "mesh": ("what a proxy imports in each mode, and the log receiver", _mesh, ("services",)),
+    "failover": ("how soon a standby takes over", failover.measure, ("namespaces", "rounds")),
+    "plugin": ("plugin commands against kubectl's own", plugin.measure, ("rounds",)),
 }
 
 
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("make bench", 'make bench ARGS="[SCENARIO] [OPTIONS]"', __doc__)
+    scenarios = parser.add_subparsers(dest="scenario", title="scenarios", metavar="SCENARIO")
+    for name, (summary, _, options) in _SCENARIOS.items():
+        scenario = scenarios.add_parser(name, prog=f"make bench ARGS={name}", help=summary, description=summary)
+        for option, how in _OPTIONS.items():
+            unused = {"default": None, "help": argparse.SUPPRESS}
+            scenario.add_argument(f"--{option}", **(how if option in options else how | unused))
+    return parser
+
+
+def read_arguments(arguments: list[str]) -> tuple[str, list[object]]:
+    """Give the scenario, which may be named anywhere or not at all, and the values of its options."""
+    named = next((word for word in arguments if word in _SCENARIOS), None)
+    rest = [word for word in arguments if word != named]
+    options = _parser().parse_args(rest if not named and {"-h", "--help"} & set(rest) else [named or "fan-out", *rest])
+    used = _SCENARIOS[options.scenario][2]
+    for option in _OPTIONS:
+        if option not in used and getattr(options, option):
+            print(f"--{option} has no effect on {options.scenario}", file=sys.stderr)
+    return options.scenario, [getattr(options, option) for option in used]
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("scenario", nargs="?", choices=_SCENARIOS, default="fan-out")
-    parser.add_argument("--namespaces", type=int, default=500, help="descendants of the root (default: 500)")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each side (default: 3)")
-    parser.add_argument("--services", type=int, default=1000, help="for mesh, at least 100 (default: 1000)")
-    parser.add_argument("--shape", action="append", choices=shapes.NAMES, help="for shapes, only this one")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="for scale, where to draw the results")
-    options = parser.parse_args()
-    if min(options.namespaces, options.rounds) < 1:
-        parser.error("--namespaces and --rounds must be at least 1")
-    return _SCENARIOS[options.scenario](find_binaries(print), options)
+    name, values = read_arguments(sys.argv[1:])
+    return _SCENARIOS[name][1](find_binaries(print), *values)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any
@@ -37,14 +37,15 @@ class Bare:
         async with self._session.request(method, path, data=data, headers={"Content-Type": media}) as response:
             return response.status, await response.read()
 
-    async def watch(self, path: str) -> AsyncIterator[bytes]:
+    async def watch(self, path: str) -> AsyncGenerator[bytes, None]:
         """Give the events of a watch that begins with what exists."""
         async with self._session.get(path, params={"watch": "true"}) as response:
             async for line in response.content:
                 yield line
 
     async def get(self, path: str) -> Json:
-        return orjson.loads(await self.call("GET", path))
+        answer: Json = orjson.loads(await self.call("GET", path))
+        return answer
 
     async def create_all(self, requests: Iterable[tuple[str, Json]]) -> None:
         waiting = iter(requests)

@@ -47,4 +47,4 @@ async def _grow(plane: ControlPlane, size: int) -> None:
 
 
 def _leads(replica: Replica) -> bool:
-    return total(replica.get("/metrics")[1], "hedgerow_leader") == 1
+    return bool(total(replica.get("/metrics")[1], "hedgerow_leader") == 1)

@@ -63,14 +63,16 @@ class Comparison(NamedTuple):
         size, ours, bare = self
         growth = ours.replica_megabytes - ours.replica_megabytes_before
         return [
-            ratio(f"Fan-out of {size * SOURCES} copies", ours.fan_out, bare.fan_out, 1.4),
-            ratio("Another tree's new subnamespace meanwhile, against that", ours.meanwhile, ours.fan_out, 0.15),
-            ratio(f"A new subnamespace with its {SOURCES} copies", ours.new_namespace, bare.new_namespace, 4),
+            ratio(f"Fan-out of {size * SOURCES} copies, against the bare client", ours.fan_out, bare.fan_out, 1.4),
+            ratio(f"A new subnamespace with its {SOURCES} copies, likewise", ours.new_namespace, bare.new_namespace, 4),
+            ratio("Another tree's new subnamespace, against the fan-out under way", ours.meanwhile, ours.fan_out, 0.15),
             ratio("Creating a source, against an excluded namespace", ours.create_in_parent, ours.create_excluded, 1.6),
             ratio("Updating a source's data, likewise", ours.update_in_parent, ours.update_excluded, 1.15),
-            ratio("CPU for the fan-out", ours.cpu, bare.cpu, 2),
+            ratio("CPU for the fan-out, against the bare client", ours.cpu, bare.cpu, 2),
             Figure("Peak memory of `hedgerow run`, in MB", ours.megabytes, 95 if size <= 500 else 200),
-            Figure("What the copies add to a webhook replica, in MB", growth, 2, f"to {ours.replica_megabytes:.0f} MB"),
+            Figure(
+                "What the copies add to a new webhook replica, in MB", growth, 2, f"to {ours.replica_megabytes:.0f} MB"
+            ),
             Figure("Writes caused by a restart, and then at rest", ours.restart_writes, 0),
             Figure("CPU at rest, in per cent of a core", 100 * ours.rest_cpu / _REST_SECONDS, 1),
             ratio("Restart to a new subnamespace, against the bare fan-out", ours.restart, bare.fan_out, 0.6),

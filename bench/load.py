@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import signal
 import statistics
 import sysconfig
 import time
@@ -41,7 +42,10 @@ async def measure(binaries: Binaries, size: int) -> list[Figure]:
             seconds, place = longest(what, hedgerow.log.read_text())
             label = f"Longest {what} of the event loop, relists included, in ms"
             figures.append(Figure(label, 1000 * seconds, most, place))
-        return figures
+        hedgerow.process.send_signal(signal.SIGUSR1)
+        await settle()
+        seconds, _ = longest("sweep", hedgerow.log.read_text())
+        return [*figures, Figure("The rare collection of every object, brought on, in ms", 1000 * seconds, 50)]
 
 
 async def _crowd_a_fan_out(site: Site, size: int) -> list[Figure]:

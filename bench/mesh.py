@@ -50,7 +50,7 @@ class Name(NamedTuple):
 
     @property
     def node(self) -> str:
-        return mesh.node_id(self.service, self.namespace)
+        return str(mesh.node_id(self.service, self.namespace))
 
 
 def _build(cluster: Cluster, size: int) -> list[Name]:
@@ -77,7 +77,8 @@ def _build(cluster: Cluster, size: int) -> list[Name]:
 
 
 def _dependencies(names: list[Name]) -> dict[Name, set[Name]]:
-    chance, trees = random.Random(1), {}
+    chance = random.Random(1)
+    trees: dict[str, list[Name]] = {}
     for name in names:
         trees.setdefault(name.root, []).append(name)
     return {
@@ -141,7 +142,7 @@ def _flood(receiver: mesh.Receiver, caller: Name, entries: int, wave: int) -> fl
     """Send names that are all different on eight streams, faster than they are read. Give the peak memory."""
     template = mesh.message("", *({"authority": f"h{n}-########.test", "path": "p" * 200} for n in range(500)))
 
-    def stream(number: int) -> str:
+    def stream(number: int) -> object:
         marks = (b"%02d%01d%05d" % (wave, number, batch) for batch in range(entries // 4000))
         return receiver.send([mesh.message(caller.node), *(template.replace(b"########", mark) for mark in marks)])
 

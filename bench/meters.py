@@ -46,7 +46,7 @@ def peak_megabytes(pid: int) -> float:
 
 
 async def count_writes(bare: Bare) -> Counter[str]:
-    """Count every write request that the API server has had, failed ones too."""
+    """Count the API server's write requests, failed ones too, but not dry runs, reviews, tokens or Leases."""
     counts = await count_requests(bare, "POST|PUT|PATCH|APPLY|DELETE")
     return Counter({key: count for key, count in counts.items() if not _NOT_A_WRITE.search(key)})
 

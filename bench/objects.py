@@ -27,7 +27,7 @@ def config_maps(prefix: str, place: str) -> list[tuple[str, Json]]:
 
 
 def is_ok(item: Json) -> bool:
-    return item.get("status", {}).get("status") == "Ok"
+    return bool(item.get("status", {}).get("status") == "Ok")
 
 
 def is_named(prefix: str) -> Callable[[Json], bool]:

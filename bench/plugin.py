@@ -8,27 +8,32 @@ import time
 
 import uvloop
 
+from bench.bare import bare_client
+from bench.meters import settle
+from bench.objects import config_map
+from bench.trees import grow, propagate
 from cli.dev.binaries import Binaries
 from cli.dev.control_plane import ControlPlane
-from cli.dev.installation import install
-from cli.install.values import DEFAULT_NAMESPACE
-from shared.kube.client import Client
-from shared.kube.connection import connect
+from tests.support.process import Hedgerow
 
 MOST_RATIO = 3.0
 _BARE = "get namespaces"
-_COMMANDS = (_BARE, "hns tree -A", "hns describe default", "hns get configmaps -A")
+_COMMANDS = (_BARE, "hns tree -A", "hns describe team-1", "hns get configmaps -A")
 
 
-async def _install(plane: ControlPlane) -> None:
-    async with Client(await connect(plane.kubeconfig)) as admin:
-        await install(admin, DEFAULT_NAMESPACE)
+async def _plant_small_tree(plane: ControlPlane) -> None:
+    async with bare_client(plane) as bare:
+        await propagate(bare, "configmaps")
+        await grow(bare, "team", 10)
+        await bare.create_all([config_map("settings", "team")])
+        await settle()
 
 
 def measure(binaries: Binaries, rounds: int) -> int:
     seconds: dict[str, list[float]] = {command: [] for command in _COMMANDS}
-    with ControlPlane(binaries) as plane:
-        uvloop.run(_install(plane))
+    with ControlPlane(binaries) as plane, Hedgerow(plane.kubeconfig) as hedgerow:
+        hedgerow.start()
+        uvloop.run(_plant_small_tree(plane))
         environment = os.environ | {
             "KUBECONFIG": str(plane.kubeconfig),
             "KUBECACHEDIR": str(plane.folder / "cache"),

@@ -8,13 +8,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import orjson
+import psutil
 
 from bench.bare import AT_ONCE, Bare, Json, bare_client
+from bench.growth import Cost, Meter
+from bench.meters import timed
 from bench.objects import HNC, anchor, is_ok, namespace
+from cli.dev.binaries import Binaries
 from cli.dev.control_plane import ControlPlane
 from tests.support.process import Hedgerow
 
 _PODS = 600
+_PODS_EACH = 30
 _CHURN_LIMIT = 20
 _CHURN_SECONDS = 20
 _FROZEN_SECONDS = 20
@@ -91,20 +96,35 @@ def _creator(bare: Bare, name: str, pause: float = 0) -> Callable[[], Awaitable[
     return create
 
 
+async def _create_pods(bare: Bare, names: list[str], count: int) -> None:
+    waiting = itertools.islice(itertools.cycle(names), count)
+
+    async def work() -> None:
+        for name in waiting:
+            while (status := await bare.status("POST", _path(name, "pods"), _POD)) != 201:
+                if status != 409:  # Kubernetes' answer when a quota is contended.
+                    raise RuntimeError(f"A Pod that fits its quotas in {name} was refused with status {status}")
+
+    await asyncio.gather(*(work() for _ in range(AT_ONCE)))
+
+
+async def cost_of_pods(binaries: Binaries, replicas: int, count: int) -> Cost:
+    with ControlPlane(binaries) as plane, Hedgerow(plane.kubeconfig) as hedgerow:
+        hedgerow.start(*([f"--replicas={replicas}"] if replicas > 1 else []))
+        async with bare_client(plane) as bare:
+            meter = Meter(bare, *map(psutil.Process, hedgerow.pids().values() or [hedgerow.pid]))
+            names = await _nested(bare, "pods", count // _PODS_EACH, 9999)
+            async with meter():
+                await _create_pods(bare, names, count)
+            return meter.cost
+
+
 async def _creation_ratio(bare: Bare, prefix: str) -> tuple[float, float]:
-    places = {"plain": await _plain(bare, f"{prefix}-plain", 20, 999), "nested": await _nested(bare, prefix, 20, 9999)}
-    seconds: dict[str, list[float]] = {side: [] for side in places}
-    for _, (side, names) in itertools.product(range(3), places.items()):
-        waiting = itertools.islice(itertools.cycle(names), _PODS)
-
-        async def work(waiting: "itertools.islice[str]" = waiting) -> None:
-            for name in waiting:
-                while await bare.status("POST", _path(name, "pods"), _POD) == 409:
-                    pass
-
-        started = time.perf_counter()
-        await asyncio.gather(*(work() for _ in range(AT_ONCE)))
-        seconds[side].append(time.perf_counter() - started)
+    size = _PODS // _PODS_EACH
+    plain, nested = await _plain(bare, f"{prefix}-plain", size, 999), await _nested(bare, prefix, size, 9999)
+    seconds: dict[str, list[float]] = {"plain": [], "nested": []}
+    for _, (side, names) in itertools.product(range(3), (("plain", plain), ("nested", nested))):
+        seconds[side].append(await timed(_create_pods(bare, names, _PODS)))
     return statistics.median(seconds["nested"]), statistics.median(seconds["plain"])
 
 
@@ -165,7 +185,7 @@ async def _deadlines(bare: Bare) -> None:
 
     async def totalled() -> bool:
         quota = await bare.get(f"{HNC}/namespaces/new-top/hierarchicalresourcequotas/budget")
-        return quota.get("status", {}).get("used") == {"pods": "2"}
+        return bool(quota.get("status", {}).get("used") == {"pods": "2"})
 
     await bare.create_all([namespace("new-top")])
     await _limit(bare, "new-top", {"pods": 9})

@@ -3,32 +3,19 @@
 import asyncio
 import base64
 import os
-import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import NamedTuple
+from functools import partial
 
+from bench import quotas
 from bench.bare import Json
-from bench.meters import count_writes, cpu_seconds, peak_megabytes, settle
+from bench.growth import Cost, Meter, measure_growth
+from bench.meters import count_writes, peak_megabytes, settle
 from bench.objects import HNC, SOURCES, config_maps, is_named, namespace
 from bench.site import Site, installed
 from bench.targets import Figure
 from bench.trees import grow, propagate
 from cli.dev.binaries import Binaries
 
-# Room for noise. Cost that grew with the square of the size would show as 4.
-_MOST_GROWTH = 1.5
-_NOISE_MEGABYTES = 4
 _GROUP = "bench.test"
-
-Meter = Callable[[], AbstractAsyncContextManager[None]]
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu: float
-    writes: int
-    megabytes: float  # Added to the peak of an empty cluster.
 
 
 async def _chain(site: Site, size: int, meter: Meter) -> None:
@@ -87,40 +74,25 @@ _SHAPES = {
     "secrets": ("Two Secrets of 1 MiB reach {} namespaces", 100, _large_secrets),
     "kinds": ("{} kinds reach 100 namespaces", 30, _kinds),
 }
-NAMES = (*_SHAPES, "bystanders")
+_QUOTA_REPLICAS = {"quotas-1": 1, "quotas-3": 3}
+NAMES = (*_SHAPES, *_QUOTA_REPLICAS, "bystanders")
 
 
 async def measure(binaries: Binaries, name: str) -> list[Figure]:
-    if name not in _SHAPES:
-        return await _measure_bystanders(binaries)
-    label, size, _ = _SHAPES[name]
-    small, full = await _cost(binaries, name, size // 4), await _cost(binaries, name, size)
-    # Each shape needs writes in proportion to its size, and needless ones must not excuse the time that they take.
-    more = min(full.writes / small.writes, size / (size // 4))
-    allowed = max(small.megabytes, _NOISE_MEGABYTES) * more
-    return [
-        Figure(label.format(size) + ": seconds", full.seconds, None, f"{full.writes} writes, {full.cpu:.1f} s of CPU"),
-        Figure("  Time per write, against a quarter of the size", full.seconds / small.seconds / more, _MOST_GROWTH),
-        Figure("  Memory added, in MB", full.megabytes, round(allowed), f"{small.megabytes:.1f} at a quarter"),
-    ]
+    if name in _SHAPES:
+        label, size, _ = _SHAPES[name]
+        return await measure_growth(label, size, partial(_cost, binaries, name))
+    if name in _QUOTA_REPLICAS:
+        cost_at = partial(quotas.cost_of_pods, binaries, _QUOTA_REPLICAS[name])
+        return await measure_growth("{} Pods under three nested quotas", 2400, cost_at)
+    return await _measure_bystanders(binaries)
 
 
 async def _cost(binaries: Binaries, name: str, size: int) -> Cost:
     async with installed(binaries) as site:
-        process = (await site.start()).process
-        empty, costs = peak_megabytes(process.pid), []
-
-        @asynccontextmanager
-        async def meter() -> AsyncIterator[None]:
-            await settle()
-            written, cpu, started = await count_writes(site.bare), cpu_seconds(process), time.perf_counter()
-            yield
-            seconds, cpu = time.perf_counter() - started, cpu_seconds(process) - cpu
-            writes = (await count_writes(site.bare) - written).total()
-            costs.append(Cost(seconds, cpu, writes, peak_megabytes(process.pid) - empty))
-
+        meter = Meter(site.bare, (await site.start()).process)
         await _SHAPES[name][2](site, size, meter)
-        return costs[0]
+        return meter.cost
 
 
 async def _measure_bystanders(binaries: Binaries, count: int = 5000) -> list[Figure]:
@@ -151,7 +123,8 @@ async def _spread(site: Site, root: str, size: int) -> None:
 
 
 def _has_ancestor(item: Json, name: str) -> bool:
-    return item["metadata"].get("labels", {}).get(f"{name}.tree.hnc.x-k8s.io/depth", "0") != "0"
+    labels: dict[str, str] = item["metadata"].get("labels", {})
+    return labels.get(f"{name}.tree.hnc.x-k8s.io/depth", "0") != "0"
 
 
 def _secret(name: str, place: str, size: int) -> tuple[str, Json]:
