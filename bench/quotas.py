@@ -19,7 +19,8 @@ from cli.dev.control_plane import ControlPlane
 from tests.support.process import Hedgerow
 
 _PODS = 600
-_PODS_EACH = 30
+# Even the small run has more namespaces than clients. With fewer, the API server merges charges and seems faster.
+_PODS_EACH = 15
 _CHURN_LIMIT = 20
 _CHURN_SECONDS = 20
 _FROZEN_SECONDS = 20
@@ -120,8 +121,7 @@ async def cost_of_pods(binaries: Binaries, replicas: int, count: int) -> Cost:
 
 
 async def _creation_ratio(bare: Bare, prefix: str) -> tuple[float, float]:
-    size = _PODS // _PODS_EACH
-    plain, nested = await _plain(bare, f"{prefix}-plain", size, 999), await _nested(bare, prefix, size, 9999)
+    plain, nested = await _plain(bare, f"{prefix}-plain", 20, 999), await _nested(bare, prefix, 20, 9999)
     seconds: dict[str, list[float]] = {"plain": [], "nested": []}
     for _, (side, names) in itertools.product(range(3), (("plain", plain), ("nested", nested))):
         seconds[side].append(await timed(_create_pods(bare, names, _PODS)))

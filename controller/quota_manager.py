@@ -63,10 +63,13 @@ class QuotaController(QuotaListener):
             self._check(name)
 
     def quota_changed(self, namespace: str, name: str, *, limits_changed: bool) -> None:
-        self._status.queue.add((namespace, name))
         if limits_changed:
+            self._status.queue.add((namespace, name))
             self._ledgers.queue.add(namespace)
             self._check_subtree(namespace)
+        else:
+            # Mostly our own write of the status. While usage changes, answering at once would write without pause.
+            self._status.check_soon(namespace, name)
 
     def generated_changed(self, namespace: str) -> None:
         self._check(namespace)

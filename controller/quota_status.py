@@ -33,9 +33,12 @@ class QuotaStatusReconciler:
         self._exported: dict[Key, set[str]] = {}
 
     def check_above(self, namespace: str) -> None:
-        """Have every quota that counts this namespace summed again, once for all the changes of the next moment."""
         for quota in self._quotas.model.binding(namespace):
-            self.queue.add_after((quota.namespace, quota.name), _GATHER_SECONDS)
+            self.check_soon(quota.namespace, quota.name)
+
+    def check_soon(self, namespace: str, name: str) -> None:
+        """Have a quota summed again, once for all the changes of the next moment."""
+        self.queue.add_after((namespace, name), _GATHER_SECONDS)
 
     async def _reconcile(self, key: Key) -> None:
         await self._feed.structure.current.wait()

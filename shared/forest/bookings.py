@@ -5,6 +5,7 @@ through admission. A ledger keeps, for each such ResourceQuota, a figure that it
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from shared.api.quantity import ONE, Amounts
@@ -70,7 +71,7 @@ class Books:
     def excess(self, charge: Charge, *, stored_only: bool = False) -> Excess | None:
         """Give the highest quota that a charge would break, if pending charges are stored too or, on request, not."""
         increase = charge.increase
-        usage = self._stored if stored_only else self._ceiling
+        usage = cache(self._stored if stored_only else self._ceiling)  # Nested quotas count the same places.
         for quota in self._quotas.binding(charge.namespace, charge.name):
             if resources := increase.keys() & quota.hard.keys():
                 # Of all updates on one base only one is stored, so the charge's own namespace needs no ceiling.
@@ -121,8 +122,8 @@ class Books:
         return self._live[place] if place in self._live else self._quotas.used_in(*place)
 
     def _ceiling(self, place: Place) -> Amounts:
-        row = self.rows.get(place)
-        return _larger(row.ceiling, self._stored(place)) if row else self._stored(place)
+        row, stored = self.rows.get(place), self._stored(place)
+        return _larger(row.ceiling, stored) if row and row.ceiling != stored else stored
 
 
 def may_fit_apart(charge: Charge, excess: Excess) -> bool:

@@ -131,7 +131,8 @@ class Quotas:
         """Give the namespaces that a quota in this one limits."""
         found = [namespace]
         for member in found:
-            found.extend(child for child in self.forest.last_known_children(member) if child != namespace)
+            if children := self.forest.last_known_children(member):
+                found += [child for child in children if child != namespace]
         return found
 
     def used_in(self, namespace: str, generated_name: str) -> Amounts:

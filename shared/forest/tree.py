@@ -211,9 +211,10 @@ class Forest:
         return self.namespaces[name].labelled_parent if self.lacks_hierarchy(name) else self.parent(name)
 
     def last_known_children(self, name: str) -> list[str]:
-        if not self.exists(name):
+        children, labelled = self._children[name], self._labelled_children[name]
+        if not (children or labelled) or not self.exists(name):
             return []
-        return [*self._children[name], *filter(self.lacks_hierarchy, self._labelled_children[name])]
+        return [*children, *filter(self.lacks_hierarchy, labelled)]
 
     def lineage(self, name: str) -> Lineage:
         depths = {name: 0}

@@ -1,6 +1,8 @@
 """Hierarchical quotas with one Hedgerow process."""
 
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.api import refused
 from tests.support.kinds import (
@@ -13,6 +15,7 @@ from tests.support.kinds import (
     LIMIT_RANGE,
     RESOURCE_QUOTA,
     ROLE_BINDING,
+    SECRET,
     SERVICE,
 )
 from tests.support.quotas import POD, SINGLETON, create_pod, generated, hard_in, limit, outcome, scope, used
@@ -283,3 +286,23 @@ def test_a_quota_in_an_unmanaged_namespace_limits_that_namespace(cluster):
         cluster.create(LIMIT_RANGE, name, "kube-public")
     cluster.delete(HRQ, name, "kube-public")
     eventually(lambda: hard_in(cluster, "kube-public"), equals=None)
+
+
+def test_a_status_is_written_at_most_five_times_a_second_while_usage_changes(cluster, hedgerow):
+    p = cluster.namespace("p")
+    children = [cluster.subnamespace(f"c{number}", p) for number in range(16)]
+    limit(cluster, p, {"count/secrets": 999}, *children)
+
+    def writes():
+        return cluster.get(HRQ, "budget", p)["metadata"]["generation"]  # It has no status subresource.
+
+    def fill(child):
+        for number in range(20):
+            outcome(lambda number=number: cluster.create(SECRET, f"s{number}", child))
+
+    started, before = time.monotonic(), writes()
+    with ThreadPoolExecutor(len(children)) as pool:
+        list(pool.map(fill, children))
+    eventually(lambda: int(used(cluster, p)["count/secrets"]) > 100)
+    # A slower machine only raises the allowance.
+    assert 0 < writes() - before <= 5 * (time.monotonic() - started) + 3
