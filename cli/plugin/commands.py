@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import click
 
-from cli.plugin.feature_list import COMMANDS, TREE_FLAGS
+from cli.plugin.feature_list import COMMANDS, CREATE_FLAGS, TREE_FLAGS
 from cli.plugin.render.terminal import say
 from cli.plugin.runtime.command import NAME, Group, complete_namespace, connected, namespace_argument
 from cli.plugin.runtime.output import output_option, report
@@ -28,6 +28,12 @@ def _dry_run_options(command: _F) -> _F:
 def _tree_flags(command: _F) -> _F:
     for flag in reversed(TREE_FLAGS):
         command = click.option(f"--{flag.name}", is_flag=True, help=flag.help)(command)
+    return command
+
+
+def _create_flags(command: _F) -> _F:
+    for flag in reversed(CREATE_FLAGS):
+        command = click.option(f"--{flag.name}", metavar=flag.metavar, multiple=flag.multiple, help=flag.help)(command)
     return command
 
 
@@ -59,30 +65,49 @@ def hns() -> None:
 @click.argument("child", type=NAME)
 @click.option("--wait", is_flag=True, help="Wait until the subnamespace has everything it inherits.")
 @click.option("--timeout", type=Duration(), help="How long --wait waits: 30s, or 0 for no limit.")
+@click.option("--label", multiple=True, metavar="KEY=VALUE", help="Give it a managed label. Repeatable.")
+@click.option("--annotation", multiple=True, metavar="KEY=VALUE", help="Give it a managed annotation. Repeatable.")
+@click.option("--if-not-exists", is_flag=True, help="Succeed, and change nothing, if its anchor is already there.")
+@_create_flags
 @_dry_run_options
-def create(child: str, wait: bool, timeout: float | None, dry_run: bool, output: str) -> None:
+def create(
+    child: str,
+    wait: bool,
+    timeout: float | None,
+    label: tuple[str, ...],
+    annotation: tuple[str, ...],
+    if_not_exists: bool,
+    dry_run: bool,
+    output: str,
+    **flags: object,
+) -> None:
     """Create a subnamespace.
 
     CHILD is created under the namespace given by -n, or else under the context's.
     """
     if timeout is not None and not wait:
         raise click.UsageError("--timeout says how long --wait waits; add --wait, or leave it out.")
+    from cli.plugin.hierarchy.content import anchor_content
+
+    content = anchor_content(label, annotation, flags)
     if _is_dry(dry_run, output):
         from cli.plugin.dry_run import commands
 
-        connected(commands.create, child, output)
+        connected(commands.create, child, content, output, if_absent=if_not_exists)
         return
     from cli.plugin.hierarchy import anchors
 
-    connected(anchors.create, child, wait=wait, timeout=30 if timeout is None else timeout)
+    seconds = 30 if timeout is None else timeout
+    connected(anchors.create, child, content, wait=wait, timeout=seconds, if_absent=if_not_exists)
 
 
 @hns.command()
 @click.argument("child", type=NAME, shell_complete=complete_namespace)
 @click.option("-a", "--allowCascadingDeletion", "cascade", is_flag=True, help="Delete CHILD's subnamespaces too.")
 @click.option("--timeout", type=Duration(), default="2m", help="How long -a waits per level: 2m, or 0 for no limit.")
+@click.option("--ignore-not-found", is_flag=True, help="Succeed if there is no such anchor.")
 @_dry_run_options
-def delete(child: str, cascade: bool, timeout: float, dry_run: bool, output: str) -> None:
+def delete(child: str, cascade: bool, timeout: float, ignore_not_found: bool, dry_run: bool, output: str) -> None:
     """Delete a subnamespace and everything in it.
 
     CHILD is a subnamespace of the namespace given by -n, or else of the context's. If you may not allow cascading
@@ -91,16 +116,17 @@ def delete(child: str, cascade: bool, timeout: float, dry_run: bool, output: str
     if _is_dry(dry_run, output):
         from cli.plugin.dry_run import commands
 
-        connected(commands.delete, child, output, cascade=cascade)
-        return
-    if cascade:
-        from cli.plugin.hierarchy import deletion
-
-        connected(deletion.delete_subtree, child, timeout=timeout)
+        connected(commands.delete, child, output, cascade=cascade, if_present=ignore_not_found)
         return
     from cli.plugin.hierarchy import anchors
 
-    connected(anchors.delete, child)
+    with anchors.ignoring_absence(ignore_not_found):
+        if cascade:
+            from cli.plugin.hierarchy import deletion
+
+            connected(deletion.delete_subtree, child, timeout=timeout)
+        else:
+            connected(anchors.delete, child)
 
 
 def _reorganise(verb: str, name: str, parent: str, timeout: float, dry_run: bool, output: str) -> None:

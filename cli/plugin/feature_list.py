@@ -2,10 +2,11 @@
 
 import click
 
+from cli.plugin.features.lifecycle.commands import TTL_FLAG
 from cli.plugin.features.mesh.commands import mesh
 from cli.plugin.features.quotas.commands import QUOTA_FLAG, hrq
 from cli.plugin.features.tokens.commands import tokens
-from cli.plugin.runtime.command import TreeFlag
+from cli.plugin.runtime.command import CreateFlag, TreeFlag
 
 COMMANDS: tuple[click.Command, ...] = (
     hrq,  # quotas
@@ -13,6 +14,9 @@ COMMANDS: tuple[click.Command, ...] = (
     mesh,  # mesh
 )
 
+CREATE_FLAGS: tuple[CreateFlag, ...] = (
+    TTL_FLAG,  # lifecycle
+)
 TREE_FLAGS: tuple[TreeFlag, ...] = (
     QUOTA_FLAG,  # quotas
 )

@@ -24,12 +24,21 @@ POD_SECURITY_WAIVED = f"{GROUP}/pod-security-waived"
 REMAINING_USAGE = f"{GROUP}/remaining-usage"
 FORMER_PARENT = f"{GROUP}/former-parent"
 STANDALONE = f"{GROUP}/standalone"  # An operator's word that it is meant to be outside its former tree.
+LIFETIME = f"{GROUP}/lifetime"
+# As an annotation, on a subnamespace whose deletion can still be undone. As a label, on all that would go with it.
+SET_ASIDE = f"{GROUP}/set-aside"
 
 # On anchors. The last two hold the UID of the namespace that they ask about.
 DELETION_POLICY = f"{GROUP}/deletion-policy"
 ADOPT = f"{GROUP}/adopt"
 RELEASE = f"{GROUP}/release"
 
+# On anchors: how long the subnamespace lives, a later end that was asked for, and that its deletion is not to wait.
+TTL = f"{GROUP}/ttl"
+EXTEND_UNTIL = f"{GROUP}/extend-until"
+DELETE_NOW = f"{GROUP}/delete-now"
+# On an anchor, just before the controller deletes it at the end of its lifetime.
+EXPIRED = f"{GROUP}/expired"
 # On an anchor whose namespace was taken from it. It never creates another.
 DETACHED = f"{GROUP}/detached"
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from cli.plugin.dry_run.report import Proposal, report_changes, reporting_refusal
 from cli.plugin.hierarchy import deletion, reorganise
-from cli.plugin.hierarchy.anchors import deleting, new_anchor
+from cli.plugin.hierarchy.anchors import deleting, existing, new_anchor
 from cli.plugin.hierarchy.config import read_catalogue, set_mode
 from cli.plugin.hierarchy.move_plan import Action, Situation, Step, requesting
 from cli.plugin.hierarchy.settings import apply_settings, update
@@ -20,17 +20,27 @@ from shared.preview.planning import patched
 from shared.preview.snapshot import Snapshot
 
 
-async def create(session: Session, child: str, output: str) -> None:
+async def create(session: Session, child: str, content: Json, output: str, *, if_absent: bool) -> None:
     client, parent = session
-    anchor = new_anchor(child, parent)
+    anchor = new_anchor(child, parent, content)
+    with attempting(f"read the anchor {quote(child)}"):
+        is_there = if_absent and await existing(client, child, parent)
+    if is_there:
+        await report_changes(client, Proposal(lambda snapshot: snapshot, child, parent), output)
+        return
     with reporting_refusal(output), attempting(f"create subnamespace {quote(child)} in {quote(parent)}"):
         await client.create(ANCHORS, anchor, dry_run=True)
     proposal = Proposal(lambda snapshot: snapshot.with_object(ANCHORS, anchor), child, parent, vacant=True)
     await report_changes(client, proposal, output)
 
 
-async def delete(session: Session, child: str, output: str, *, cascade: bool) -> None:
+async def delete(session: Session, child: str, output: str, *, cascade: bool, if_present: bool) -> None:
     client, parent = session
+    with attempting(deleting(child, parent)):
+        is_absent = if_present and not await client.find(ANCHORS, child, parent)
+    if is_absent:
+        await report_changes(client, Proposal(lambda snapshot: snapshot, parent, parent), output)
+        return
     with reporting_refusal(output):
         if cascade:
             way = await deletion.choose_way(client, child, parent)

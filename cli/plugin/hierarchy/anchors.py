@@ -2,14 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from typing import NamedTuple
 
 import click
 
 from cli.plugin.render.terminal import say, warn
-from cli.plugin.runtime.session import Session, attempting, find_if_allowed
+from cli.plugin.runtime.session import NOT_INSTALLED, Session, attempting, find_if_allowed
 from shared.api.keys import CAUSE_NAME_TERMINATING
 from shared.api.names import quote
 from shared.api.resource import ANCHORS, NAMESPACES, Json
@@ -36,31 +36,55 @@ def readiness(anchor: Json | None) -> Readiness:
     return Readiness(False, "Pending", "no controller has reported on its anchor; check that Hedgerow is running")
 
 
-def new_anchor(child: str, parent: str) -> Json:
-    return ANCHORS.type_meta | {"metadata": {"name": child, "namespace": parent}, "spec": {}}
+def new_anchor(child: str, parent: str, content: Json | None = None) -> Json:
+    """`content` may hold a `spec`, and more `metadata`."""
+    content = content or {}
+    metadata = content.get("metadata", {}) | {"name": child, "namespace": parent}
+    return ANCHORS.type_meta | {"metadata": metadata, "spec": content.get("spec", {})}
 
 
-async def create(session: Session, child: str, *, wait: bool, timeout: float) -> None:
+async def create(
+    session: Session, child: str, content: Json, *, wait: bool, timeout: float, if_absent: bool = False
+) -> None:
     client, parent = session
     deadline = asyncio.get_running_loop().time() + timeout if timeout else math.inf
+    body = new_anchor(child, parent, content)
     with attempting(f"create subnamespace {quote(child)} in {quote(parent)}"):
-        if wait:
-            anchor = await _create_once_free(client, child, parent, timeout, deadline)
-        else:
-            anchor = await client.create(ANCHORS, new_anchor(child, parent))
-    say(f"Created the anchor for subnamespace {quote(child)} in {quote(parent)}")
+        try:
+            anchor = await (
+                _create_once_free(client, body, timeout, deadline) if wait else client.create(ANCHORS, body)
+            )
+            say(f"Created the anchor for subnamespace {quote(child)} in {quote(parent)}")
+        except ApiError:
+            # Admission comes first, so an anchor that exists may be refused for any reason.
+            if not (if_absent and (stored := await existing(client, child, parent))):
+                raise
+            anchor = stored
+            say(already_exists(child, parent))
     if wait:
         with attempting(f"wait for subnamespace {quote(child)}"):
-            await _wait(client, anchor, timeout, deadline)
+            await wait_until_ready(client, anchor, timeout, deadline)
         say(f"Subnamespace {quote(child)} is ready")
 
 
-async def _create_once_free(client: Client, child: str, parent: str, timeout: float, deadline: float) -> Json:
+async def existing(client: Client, child: str, parent: str) -> Json | None:
+    """Give the anchor, unless it is being deleted or has no claim to its name."""
+    stored = await find_if_allowed(client, ANCHORS, child, parent)
+    is_vain = not stored or "deletionTimestamp" in stored["metadata"] or readiness(stored).reason in _HOPELESS
+    return None if is_vain else stored
+
+
+def already_exists(child: str, parent: str) -> str:
+    return f"Subnamespace {quote(child)} already exists in {quote(parent)}, and was left as it is"
+
+
+async def _create_once_free(client: Client, body: Json, timeout: float, deadline: float) -> Json:
     """Create the anchor. If the name is taken, wait only while its holder is being deleted."""
+    child, parent = body["metadata"]["name"], body["metadata"]["namespace"]
     told, going = False, True
     while True:
         try:
-            return await client.create(ANCHORS, new_anchor(child, parent))
+            return await client.create(ANCHORS, body)
         except ApiError as error:
             if error.code != 409:
                 raise
@@ -102,8 +126,10 @@ async def _is_going(client: Client, name: str, parent: str, refusal: ApiError, *
     return seen_going and not seen
 
 
-async def _wait(client: Client, anchor: Json, timeout: float, deadline: float) -> None:
+async def wait_until_ready(client: Client, anchor: Json, timeout: float, deadline: float) -> None:
     name, state, waited = anchor["metadata"]["name"], readiness(anchor), ""
+    if state.ready:
+        return
     try:
         async with asyncio.timeout_at(deadline if timeout else None), aclosing(_versions(client, anchor)) as versions:
             async for version in versions:
@@ -146,6 +172,17 @@ async def delete(session: Session, child: str, *, uid: str = "") -> None:
     with attempting(deleting(child, parent)):
         await client.delete(ANCHORS, child, parent, uid=uid)
     say_deleted(child, parent)
+
+
+@contextmanager
+def ignoring_absence(wanted: bool) -> Iterator[None]:
+    """As with kubectl's --ignore-not-found, say nothing if the anchor is not there."""
+    try:
+        yield
+    except click.ClickException as error:
+        cause = error.__cause__
+        if not (wanted and isinstance(cause, ApiError) and cause.code == 404 and NOT_INSTALLED not in error.message):
+            raise
 
 
 def say_deleted(child: str, parent: str) -> None:

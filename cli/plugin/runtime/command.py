@@ -22,6 +22,16 @@ class TreeFlag(NamedTuple):
     load: Callable[[], "ReadOverlay"]
 
 
+class CreateFlag(NamedTuple):
+    """A flag with which `create` annotates the anchor."""
+
+    name: str
+    metavar: str
+    help: str
+    annotations: Callable[[Any], dict[str, str]]  # Given the flag's value. A ValueError says what is wrong with it.
+    multiple: bool = False
+
+
 class _ConnectionFlag(click.Option):
     """Reaches a command through its session rather than as a parameter, and is listed apart in help."""
 

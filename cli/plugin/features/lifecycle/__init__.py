@@ -1,0 +1,1 @@
+"""Lifetimes, and undoing a deletion."""
