@@ -39,7 +39,7 @@ def effects(now: Snapshot, then: Snapshot, scope: Scope, *, quotas: bool) -> Eff
     doomed = {each.name for each in deaths}
     asked = [each for each in _asked(now, then) if each.namespace not in doomed]
     if doomed:  # Their full children are orphaned only once they have gone.
-        then = _without_namespaces(then, doomed)
+        then = without_namespaces(then, doomed)
         planned, after = outcome(then, scope, quotas=quotas)
     names = sorted(name for name in after.namespaces if then.scope is None or name in then.scope)
     metadata = {name: patch for name in names if (patch := _metadata_patch(before, after, name))}
@@ -55,7 +55,7 @@ def effects(now: Snapshot, then: Snapshot, scope: Scope, *, quotas: bool) -> Eff
         if (halt := after.lineage(name).halt) and name in before.namespaces and not before.lineage(name).halt
         if then.knows(NAMESPACES, [after.parent(after.root(name))])
     }
-    access = _access(now, then, following, doomed)
+    access = _access(now, then, following)
     return Effects([*asked, *following], metadata, access, halted, before, after)
 
 
@@ -63,7 +63,7 @@ def _is_news(change: Change) -> bool:
     return not change.bookkeeping and change.resource not in (NAMESPACES, HIERARCHIES)
 
 
-def _without_namespaces(snapshot: Snapshot, gone: Collection[str]) -> Snapshot:
+def without_namespaces(snapshot: Snapshot, gone: Collection[str]) -> Snapshot:
     def stays(kind: str, place: Place) -> bool:
         return place[0] not in gone and not (kind in (NAMESPACES.name, ANCHORS.name) and place[1] in gone)
 
@@ -101,10 +101,12 @@ def _namespace_change(before: Forest, name: str, patch: Json) -> Change:
     return Change(Verb.UPDATE if name in before.namespaces else Verb.CREATE, NAMESPACES, "", name, ", ".join(parts))
 
 
-def _access(now: Snapshot, then: Snapshot, changes: list[Change], doomed: set[str]) -> list[Access]:
+def _access(now: Snapshot, then: Snapshot, changes: list[Change]) -> list[Access]:
     """Compare whole namespaces, since a role that passes from one binding to another is neither gained nor lost."""
-    old = {place: Grant.read(item) for place, item in now.objects.get(ROLE_BINDINGS.name, {}).items()}
-    new = {place: grant for place, grant in old.items() if place[0] not in doomed}
+    old, new = (
+        {place: Grant.read(item) for place, item in side.objects.get(ROLE_BINDINGS.name, {}).items()}
+        for side in (now, then)
+    )
     for change in changes:
         if change.resource.name == ROLE_BINDINGS.name:
             source = then.get(ROLE_BINDINGS, change.name, change.origin)

@@ -137,8 +137,9 @@ class _Planner:
         return self.forest.exists(name) and not self.forest.namespaces[name].terminating
 
     def _creations(self, known: list[Anchor]) -> Iterator[Change]:
-        for anchor in known:
-            if self._is_live(anchor.parent) and anchors.is_vacant(self.forest, anchor):
+        # Level by level, since a proposed anchor may lie in a namespace that is only proposed itself.
+        while level := [each for each in known if self._is_live(each.parent) and anchors.is_vacant(self.forest, each)]:
+            for anchor in (each for each in level if anchors.is_vacant(self.forest, each)):
                 self.forest.put_namespace(anchor.name, anchors.new_namespace(self.forest, anchor))
                 yield Change(Verb.CREATE, NAMESPACES, "", anchor.name, f"a subnamespace of {quote(anchor.parent)}")
 

@@ -21,11 +21,11 @@ from shared.api.resource import (
 from shared.feed.structure import live_definition
 from shared.forest.feature_list import CLAIMANTS
 from shared.forest.records import Hierarchy, Namespace
-from shared.kube.client import Client, Query
+from shared.kube.client import JSON, METADATA_LIST, Client, Query, path_of
 from shared.kube.discovery import Discovery
 from shared.kube.errors import ApiError
 from shared.preview.feature_list import FEATURES
-from shared.preview.snapshot import Place, Snapshot, place_of
+from shared.preview.snapshot import Snapshot, place_of
 
 _AT_ONCE = 16
 
@@ -71,20 +71,45 @@ async def read_trees(
     return replace(await reader.finish(sorted(seen), also), scope=frozenset(scope))
 
 
+async def read_contents(client: Client, known: Snapshot, places: list[str], also: Collection[Resource]) -> Snapshot:
+    """Add to a hierarchy that has been read what a plan needs of these namespaces, in one request for each kind.
+
+    An empty name stands for the whole cluster.
+    """
+    reader = _Reader(client, known=known)
+    return await reader.finish(places, also)
+
+
+async def list_at_once(client: Client, resource: Resource, query: Query) -> list[Json]:
+    """List in one request, which the API server can answer from its cache. A kind that is not served has nothing."""
+    path, accept = path_of(resource, query.namespace), METADATA_LIST if query.metadata_only else JSON
+    try:
+        return (await client.request("GET", path, params=query.params(), accept=accept)).get("items") or []
+    except ApiError as error:
+        if error.code != 404:
+            raise
+        return []
+
+
 class _Reader:
-    def __init__(self, client: Client, only: Collection[Resource] | None = None, named: str = "") -> None:
+    def __init__(
+        self, client: Client, only: Collection[Resource] | None = None, named: str = "", known: Snapshot | None = None
+    ) -> None:
+        self._in_pages = not known
         self._only = only
         self._named = named
         self._client = client
-        self._objects: dict[str, dict[Place, Json]] = {}
-        self._unread: dict[tuple[str, str], str] = {}
+        self._objects = {kind: dict(held) for kind, held in known.objects.items()} if known else {}
+        self._unread = dict(known.unread) if known else {}
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def list_in(self, resource: Resource, namespace: str) -> None:
         if self._named and resource in (self._only or ()):
             await self._keep(resource, namespace, self._one(resource, self._named, namespace))
-        else:
+        elif self._in_pages:
             await self._keep(resource, namespace, self._client.find_all(resource, Query(namespace)))
+        else:
+            await self._keep(resource, namespace, list_at_once(self._client, resource, Query(namespace)))
 
     async def read_namespace(self, name: str) -> None:
         await asyncio.gather(

@@ -26,6 +26,7 @@ from shared.forest.scope import Scope
 from shared.forest.tree import Forest
 
 Place = tuple[str, str]  # A namespace, which is empty for a cluster-wide object, and a name.
+PROPOSED = "proposed"  # The UID of an object that does not exist yet.
 
 
 def place_of(item: Json) -> Place:

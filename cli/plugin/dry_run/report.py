@@ -35,6 +35,7 @@ class Proposal(NamedTuple):
     kinds: Sequence[Resource] = ()  # Those that it affects across the cluster.
     vacant: bool = False  # Admission has found that the subject's name is free.
     if_halting: Sequence[str] = ()  # What is not known, if it leaves a namespace halted.
+    writes_objects: bool = False  # It changes quotas or sources too, so the checks must see them as they would be.
 
 
 @contextmanager
@@ -50,41 +51,53 @@ def reporting_refusal(output: str) -> Iterator[None]:
         raise
 
 
+class Forecast(NamedTuple):
+    effects: Effects
+    lines: list[str]  # The sections that follow the changes.
+    document: Json
+
+
 async def report_changes(client: Client, proposal: Proposal, output: str) -> None:
     with attempting("read what this would affect"):
         told = await ask_settings(client, (proposal.parent, proposal.subject or "default"))
-        read, scope = informed(await _read(client, proposal, told), told)
-        now = with_contents(with_ancestors(read, scope), scope)
-        quotas = not told or told.quotas
-        found = effects(now, proposal.apply(now), scope, quotas=quotas)
-        checks = [await check(client, now, found, quotas) for check in CHECKS]
+        found = await forecast(client, await _read(client, proposal, told), told, proposal)
+    changes = section("Changes", list(change_lines(found.effects.changes)))
+    heading = "Dry run: this would be admitted. Nothing was changed."
+    report(output, found.document, [heading, *(changes or ["Nothing that you may read would change."]), *found.lines])
+
+
+async def forecast(client: Client, snapshot: Snapshot, told: Disclosure | None, proposal: Proposal) -> Forecast:
+    read, scope = informed(snapshot, told)
+    now = with_contents(with_ancestors(read, scope), scope)
+    quotas, then = not told or told.quotas, proposal.apply(now)
+    found = effects(now, then, scope, quotas=quotas)
+    checks = [await check(client, then if proposal.writes_objects else now, found, quotas) for check in CHECKS]
     gaps = [*([] if told else [NO_FLAGS]), *unseen([*read.unread, *(key for each in checks for key in each.unread)])]
     gaps += [gap for each in checks for gap in each.gaps]
     gaps += [_GUESSED] if now.unread != read.unread else []
     gaps += proposal.if_halting if found.halted else ()
     halted = grouped((reason, name) for name, reason in found.halted.items())
     lines = [
-        "Dry run: this would be admitted. Nothing was changed.",
-        *(section("Changes", list(change_lines(found.changes))) or ["Nothing that you may read would change."]),
         *section("Access", list(access_lines(found.access))),
         *(line for each in checks for line in each.lines),
         *section("Halted", [f"{quote_all(names)} ({reason})" for reason, names in halted.items()]),
         *section("Not seen", gaps),
     ]
     fields = {key: value for each in checks for key, value in each.fields.items()}
-    report(output, _document(found) | fields | {"unseen": gaps}, lines)
+    return Forecast(found, lines, _document(found) | fields | {"unseen": gaps})
+
+
+async def configured_kinds(client: Client, told: Disclosure | None) -> list[Resource]:
+    """Give the kinds that the webhook says it follows, for a caller who may not read the HNCConfiguration."""
+    catalogue = await Discovery(client).read()
+    modes = [each for each in told.modes if each["mode"] != "Ignore"] if told else []
+    return [served.resource for each in modes if (served := catalogue.find_configured(each["group"], each["resource"]))]
 
 
 async def _read(client: Client, proposal: Proposal, told: Disclosure | None) -> Snapshot:
     if not proposal.subject:
         return await read_cluster(client, only=proposal.kinds)
-    catalogue = await Discovery(client).read()
-    listed = (
-        (catalogue.find_configured(each["group"], each["resource"]) for each in told.modes if each["mode"] != "Ignore")
-        if told
-        else ()
-    )
-    kinds = [served.resource for served in listed if served]
+    kinds = await configured_kinds(client, told)
     snapshot = await read_trees(client, [proposal.subject], above=[proposal.parent], also=kinds)
     if proposal.vacant and not snapshot.get(NAMESPACES, proposal.subject):
         # A tenant is refused whatever it asks of a namespace that does not exist.

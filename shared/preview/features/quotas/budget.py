@@ -11,7 +11,7 @@ from shared.forest.features.quotas.model import Generated, Quota
 from shared.preview.changes import Verb
 from shared.preview.effects import Effects
 from shared.preview.features.quotas.plan import quotas_of
-from shared.preview.snapshot import Snapshot
+from shared.preview.snapshot import PROPOSED, Snapshot
 
 # What a namespace holds of a group and plural, for each that Kubernetes has not counted.
 Holdings = Mapping[tuple[str, str, str], list[Json]]
@@ -34,8 +34,9 @@ class Budget:
         # Each quota that has been counted, with the namespaces that would come under it.
         self.joining: list[tuple[Quota, list[str]]] = []
         for quota in map(Quota.read, snapshot.items(QUOTAS) if hierarchical else ()):
-            if quota.status and effects.after.exists(quota.namespace):
-                new = set(self._after.members(quota.namespace)) - set(self._before.members(quota.namespace))
+            if (quota.status or quota.uid == PROPOSED) and effects.after.exists(quota.namespace):
+                counted = self._before.members(quota.namespace) if quota.status else ()
+                new = set(self._after.members(quota.namespace)).difference(counted)
                 self.joining.append((quota, sorted(filter(effects.before.exists, new))))
 
     def uncounted(self) -> set[tuple[str, str, str]]:
@@ -72,9 +73,10 @@ class Budget:
 
 
 def _over(kind: Resource, quota: Quota, more: Amounts) -> Iterator[Excess]:
-    used = amounts((quota.status or {}).get("used"))
+    used, in_force = (amounts((quota.status or {}).get(field)) for field in ("used", "hard"))
     for resource, hard in sorted(quota.hard.items()):
-        if (extra := more.get(resource, 0)) > 0 and (total := used.get(resource, 0) + extra) > hard:
+        extra, is_lowered = more.get(resource, 0), hard < in_force.get(resource, 0)
+        if (extra > 0 or is_lowered) and (total := used.get(resource, 0) + extra) > hard:
             yield Excess(kind, quota.namespace, quota.name, resource, hard, total)
 
 
