@@ -11,7 +11,7 @@ import click
 
 from cli.plugin.commands import PROGRAM, hns
 from cli.plugin.render.terminal import warn
-from cli.plugin.runtime.pflag import normalise
+from cli.plugin.runtime.pflag import command_named, normalise
 
 
 def main() -> NoReturn:
@@ -26,9 +26,9 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command. Every failure exits 1, usage errors included, as HNC's scripts expect."""
+    """Run one command. Failures exit 1, usage errors included, as HNC's scripts expect, unless it says otherwise."""
     try:
-        hns.main(normalise(hns, arguments), PROGRAM, standalone_mode=False)
+        code = hns.main(normalise(hns, arguments), PROGRAM, standalone_mode=False)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else PROGRAM
         warn(f"Error: {error.format_message()}", f"Run '{command} --help' for usage.")
@@ -39,5 +39,5 @@ def run(arguments: Sequence[str]) -> int:
     except click.Abort:
         return 130
     else:
-        return 0
-    return 1
+        return int(code or 0)
+    return int(getattr(command_named(hns, arguments), "failure_code", 1))

@@ -110,6 +110,8 @@ def connected(
 
 
 class Command(click.Command):
+    failure_code = 1
+
     def __init__(self, name: str | None, **settings: Any) -> None:
         super().__init__(name, add_help_option=False, **settings)
         click.help_option("-h", "--help")(self)

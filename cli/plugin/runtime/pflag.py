@@ -42,7 +42,7 @@ def normalise(root: click.Group, arguments: Sequence[str]) -> list[str]:
     for position, argument in enumerate(arguments, 1):
         if re.search(r"[\ud800-\udfff]", argument):
             raise click.UsageError(f"Argument {position} is not valid UTF-8.")
-    flags, words = _split(arguments, set(_flags_with_values(root)))
+    flags, words = _split(arguments, _taking_values(root, arguments))
     command: click.Command = root
     path = []
     while words and isinstance(command, click.Group) and words[0] in command.commands:
@@ -53,17 +53,31 @@ def normalise(root: click.Group, arguments: Sequence[str]) -> list[str]:
     return [*path, *_respell(command, flags), *(["--", *words] if words else [])]
 
 
+def command_named(root: click.Group, arguments: Sequence[str]) -> click.Command:
+    """Give the subcommand that a line names, whatever else is wrong with it."""
+    words = _split(arguments, _taking_values(root, arguments))[1]
+    return root.commands.get(words[0], root) if words else root
+
+
 def _options(command: click.Command) -> list[click.Option]:
     return [param for param in command.params if isinstance(param, click.Option)]
 
 
-def _flags_with_values(command: click.Command) -> Iterator[str]:
-    """A flag may come before the subcommand is known, so one spelling must never be both a switch and a value."""
+def _spellings(command: click.Command, *, switches: bool) -> Iterator[str]:
     for option in _options(command):
-        yield from () if option.is_flag else option.opts
+        yield from option.opts if option.is_flag == switches else ()
     if isinstance(command, click.Group):
         for subcommand in command.commands.values():
-            yield from _flags_with_values(subcommand)
+            yield from _spellings(subcommand, switches=switches)
+
+
+def _taking_values(root: click.Group, arguments: Sequence[str]) -> set[str]:
+    """A flag may come before the subcommand is known, and `-f` is a switch of `set` but names the file of `apply`."""
+    anywhere = set(_spellings(root, switches=False))
+    for assumed in (anywhere.difference(_spellings(root, switches=True)), anywhere):
+        if (words := _split(arguments, assumed)[1]) and words[0] in root.commands:
+            return anywhere.difference(_spellings(root.commands[words[0]], switches=True))
+    return anywhere
 
 
 def _split(arguments: Sequence[str], with_values: set[str]) -> tuple[list[_Flag], list[str]]:

@@ -40,6 +40,7 @@ def every_command(command=hns, path=()):
         ("set c -ap q", "set --parent=q --allowCascadingDeletion -- c"),
         ("set c -apq", "set --parent=q --allowCascadingDeletion -- c"),
         ("set c --root=true", "set --root -- c"),
+        ("-f set c", "set --forbidCascadingDeletion -- c"),
         ("set c --root=false", "set -- c"),
         ("set c -r=0 -a=T", "set --allowCascadingDeletion -- c"),
         ("set c --root -r=false", "set -- c"),
@@ -53,8 +54,14 @@ def test_pflag_spellings(typed, expected):
     assert normalise(hns, typed.split()) == expected.split()
 
 
-def test_no_spelling_is_a_switch_in_one_command_and_takes_a_value_in_another():
-    options = [param for _, command in every_command() for param in command.params if isinstance(param, click.Option)]
+@pytest.mark.parametrize("top", hns.commands)
+def test_no_spelling_is_both_a_switch_and_takes_a_value_within_one_command(top):
+    options = [
+        param
+        for _, command in every_command(hns.commands[top])
+        for param in command.params
+        if isinstance(param, click.Option)
+    ]
     switches, others = ({s for o in options if o.is_flag == kind for s in o.opts} for kind in (True, False))
     assert switches & others == set()
 
