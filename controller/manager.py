@@ -9,6 +9,7 @@ from controller.copies.propagation import PropagationReconciler
 from controller.copies.sources import SourceReconciler
 from controller.features.baselines.reconciler import BaselineReconciler
 from controller.features.mesh.reconciler import MeshReconciler
+from controller.features.organisation import AnchorMoveReconciler
 from controller.features.quotas.ledgers import LedgerReconciler
 from controller.features.quotas.limits import LimitReconciler
 from controller.features.quotas.remains import RemainsReconciler
@@ -45,4 +46,5 @@ RECONCILERS: tuple[type[Reconciler[Any]], ...] = (
     QuotaStatusReconciler,  # quotas
     RemainsReconciler,  # quotas
     LimitReconciler,  # quotas
+    AnchorMoveReconciler,  # organisation
 )

@@ -8,6 +8,7 @@ from shared.kube.client import Client
 from webhook.copies import bindings, clashes, configuration, objects, removals
 from webhook.features.baselines import BASELINE_ROUTES, check_binding_name
 from webhook.features.mesh import check_mesh
+from webhook.features.organisation import MOVE_ROUTE, check_move_request
 from webhook.features.quotas.charges import CHARGE_ROUTE
 from webhook.features.quotas.definitions import QUOTA_ROUTES
 from webhook.features.quotas.generated import check_generated_quota
@@ -39,10 +40,14 @@ ROUTES = (
     *BASELINE_ROUTES,  # baselines
     TRUST_ROUTE,  # trust
     TOKEN_ROUTE,  # tokens
+    MOVE_ROUTE,  # organisation
 )
 
 CHECKS = Checks(
     new_name=[tree_limits.check_new_name, names.check_reserved, names.check_namesake],
+    anchor=[
+        check_move_request,  # organisation
+    ],
     # Consent comes first, since the other denials name namespaces that the caller may not be allowed to see.
     parent=[moves.check_consents, membership.check_leaving, moves.check_founding],
     move=[

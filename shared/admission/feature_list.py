@@ -2,6 +2,7 @@
 
 from shared.admission import core_specs
 from shared.admission.features.baselines import baseline_bindings, baseline_role_bindings
+from shared.admission.features.organisation import anchor_moves
 from shared.admission.features.quotas import generated_quotas, quota_charges, quota_definitions, quota_quantities
 from shared.admission.features.tokens import token_secrets
 from shared.admission.features.trust import cert_injections
@@ -12,6 +13,7 @@ SPECS = (
     core_specs.ruled_kinds,
     core_specs.bind_checks,
     quota_quantities,  # quotas
+    anchor_moves,  # organisation
     core_specs.hierarchies,
     core_specs.anchors,
     core_specs.configs,

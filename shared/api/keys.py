@@ -33,6 +33,10 @@ DELETION_POLICY = f"{GROUP}/deletion-policy"
 ADOPT = f"{GROUP}/adopt"
 RELEASE = f"{GROUP}/release"
 
+# On anchors. The first lets a new one take its subnamespace over from another parent. Admission then adds the second.
+MOVABLE = f"{GROUP}/movable"
+MOVE_REQUEST = f"{GROUP}/move-request"
+
 # On anchors: how long the subnamespace lives, a later end that was asked for, and that its deletion is not to wait.
 TTL = f"{GROUP}/ttl"
 EXTEND_UNTIL = f"{GROUP}/extend-until"

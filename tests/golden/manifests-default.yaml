@@ -3225,6 +3225,35 @@ webhooks:
     - hierarchicalresourcequotas
     scope: '*'
   namespaceSelector: {}
+- name: anchor-moves.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /mutate-anchor-move
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.may-move
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (has(object.metadata.annotations) && ('hnc.x-k8s.io/move-request' in object.metadata.annotations || (request.operation
+      == 'CREATE' && 'hnc.x-k8s.io/movable' in object.metadata.annotations)))
+  rules:
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - subnamespaceanchors
+    scope: '*'
+  namespaceSelector: {}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

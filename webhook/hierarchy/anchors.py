@@ -37,6 +37,8 @@ async def validate(context: Context, request: Request) -> None:
     if old:
         await _check_removed_marks(context, request, old, new)
     transfer = await check_requests(context, request, old, new)
+    for check in context.checks.anchor:
+        await check(context, request, old, new)
     if old and old.terminating and old.declared == new.declared:
         return
     if not is_dns_label(new.name):

@@ -13,6 +13,7 @@ from shared.feed import Feed
 from shared.forest.copies.kinds import Kind
 from shared.forest.hierarchy.moves import Consent
 from shared.forest.policy.restrictions import Limit
+from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 from shared.kube.client import Client
 from shared.live.forest import LiveForest
@@ -125,6 +126,7 @@ class Checks(NamedTuple):
     """A check raises a Denial to refuse. A policy's check may also return warnings."""
 
     new_name: Sequence[Check[NewName]]
+    anchor: Sequence[Callable[[Context, Request, Anchor | None, Anchor], Awaitable[None]]]  # The old and the new.
     # For any write that states a namespace's parent, changed or not. `move` follows if it is a new parent.
     parent: Sequence[Check[Move]]
     move: Sequence[Check[Move]]

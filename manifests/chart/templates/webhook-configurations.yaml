@@ -277,6 +277,33 @@ webhooks:
     scope: '*'
   namespaceSelector: {}
 {{- end }}
+- name: anchor-moves.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /mutate-anchor-move
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.may-move
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (has(object.metadata.annotations) && ('hnc.x-k8s.io/move-request' in object.metadata.annotations || (request.operation == 'CREATE' && 'hnc.x-k8s.io/movable' in object.metadata.annotations)))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - subnamespaceanchors
+    scope: '*'
+  namespaceSelector: {}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

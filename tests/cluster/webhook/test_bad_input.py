@@ -53,6 +53,7 @@ PATHS = {
     "/validate-certinjections": CERT_INJECTION,
     "/mutate-rolebinding": ROLE_BINDING,
     "/mutate-token": SECRET,
+    "/mutate-anchor-move": ANCHOR,
     ONLY_WARNS: SECRET,
     "/probe": ANCHOR,
 }
