@@ -5,7 +5,7 @@ import fastapi
 from shared.admission import core_specs
 from shared.feed import Feed
 from shared.kube.client import Client
-from webhook.copies import bindings, clashes, configuration, objects, removals
+from webhook.copies import bindings, clashes, configuration, kept, objects, removals
 from webhook.features.baselines import BASELINE_ROUTES, check_binding_name
 from webhook.features.mesh import check_mesh
 from webhook.features.organisation import MOVE_ROUTE, check_move_request
@@ -35,6 +35,7 @@ ROUTES = (
     Route(core_specs.ruled_kinds, remits.mutate, shapes.POLICY),
     Route(core_specs.bind_checks, bindings.mutate, shapes.RoleBinding),
     Route(core_specs.source_deletions, removals.warn_of_source, only_warns=True),
+    Route(core_specs.kept_objects, kept.validate),
     Route(core_specs.probe, answer_probe),
     *QUOTA_ROUTES,  # quotas
     *BASELINE_ROUTES,  # baselines

@@ -1,5 +1,6 @@
 """Keeps in place what admission needs: webhook rules for the propagating kinds. It also hears the ledger's requests."""
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 from controller.hierarchy.placeholders import PlaceholderReconciler
@@ -31,6 +32,7 @@ class InstallationReconciler(Reconciler[str]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self.kept_kinds: list[Callable[[], Iterable[Resource]]] = []  # Each gives those that a feature keeps.
         self._needs = []
         self._placeholders = context.get(PlaceholderReconciler)
         self._ledger = context.ledger
@@ -63,7 +65,8 @@ class InstallationReconciler(Reconciler[str]):
             raise Stale("the kinds are being looked up")
         kinds = [kind for kind in self._feed.kinds.resolution.kinds.values() if kind.mode.propagates]
         guarded = {resource.name: resource for resource in (*self._announced(), *(kind.resource for kind in kinds))}
-        rules = object_rules(guarded.values(), [kind.resource for kind in kinds if kind.scalable])
+        kept = (resource for give in self.kept_kinds for resource in give())
+        rules = object_rules(guarded.values(), [kind.resource for kind in kinds if kind.scalable], kept)
         if (wanted := with_object_rules(stored.body, rules)) != stored.body:
             call = self._writes.put(VALIDATING_WEBHOOKS, wanted, {"webhooks": wanted["webhooks"]}, urgent=True)
             await self._configurations.write("", keys.VALIDATING_CONFIGURATION, call)

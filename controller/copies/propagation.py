@@ -78,8 +78,8 @@ class PropagationReconciler(Reconciler[str]):
         self._sources = context.get(SourceReconciler)
         self._confirmation = Confirmation(self._client, self._forest)
         self._reports = CopyReports(self._events, label_by_kind=not context.settings.suppress_object_tags)
-        claimants, displaced = feed.policies.claimants, self._reports.displaced
-        self._planner = CopyPlanner(self._forest, self._objects, self._is_strict, claimants, displaced)
+        claims, displaced = feed.policies.claims, self._reports.displaced
+        self._planner = CopyPlanner(self._forest, self._objects, self._is_strict, claims, displaced)
         self._retries = Retries()
         self._large_writes = asyncio.Semaphore(LARGE_WRITES_AT_ONCE)
         self._unchecked: dict[str, set[ObjectKey] | None] = {}  # None stands for everything.

@@ -18,9 +18,9 @@ from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.writes import Attempt, version_of
 
 # Recreating a claim could lose its data, and recreating a Job would run it again.
-_SAFE_TO_RECREATE = (CONFIG_MAPS.name, SECRETS.name, "services", RESOURCE_QUOTAS.name, ROLE_BINDINGS.name)
+SAFE_TO_RECREATE = (CONFIG_MAPS.name, SECRETS.name, "services", RESOURCE_QUOTAS.name, ROLE_BINDINGS.name)
 _IMMUTABILITY = ("immutable", "cannot change", "may not change")
-_HELD = "an outdated object of that name is being deleted, and its finalizers keep it there"
+HELD = "an outdated object of that name is being deleted, and its finalizers keep it there"
 
 
 class CopyWriter:
@@ -70,7 +70,7 @@ class CopyWriter:
                 raise Stale("the object has changed")
             await self._revoke(stored)
         else:
-            raise Obstacle(_HELD)
+            raise Obstacle(HELD)
         return True
 
     def _body(self, content: Content) -> Json:
@@ -104,7 +104,7 @@ class CopyWriter:
                     return False
             await self._store(self._client.replace(self._resource, body), content)
         except ApiError as error:
-            if not (_is_immutable(error) and self._resource.name in _SAFE_TO_RECREATE):
+            if not (is_immutable(error) and self._resource.name in SAFE_TO_RECREATE):
                 raise
             await self._recreate(content, stored)
         return True
@@ -118,7 +118,7 @@ class CopyWriter:
             wanted = self._resource.name == ROLE_BINDINGS.name or await self._try_creating(content)
             gone = await self._delete(metadata["uid"], metadata["resourceVersion"])
         if not (gone or await self._evict(stored)):
-            raise Obstacle(_HELD)
+            raise Obstacle(HELD)
         if wanted:
             await self._store(self._client.create(self._resource, self._body(content)), content)
 
@@ -138,7 +138,7 @@ class CopyWriter:
         except ApiError as error:
             if error.namespace_terminating and self._step.phase is not Phase.LIMITS:
                 return False
-            if error.reason != "AlreadyExists" and not _lacks_room_for_both(error) and not self._must_go(error):
+            if error.reason != "AlreadyExists" and not lacks_room_for_both(error) and not self._must_go(error):
                 raise
         return True
 
@@ -196,7 +196,7 @@ class CopyWriter:
         return altered
 
 
-def _is_immutable(error: ApiError) -> bool:
+def is_immutable(error: ApiError) -> bool:
     """Tell the API server's own verdict from that of a webhook or a policy, which may use the same code and words."""
     if error.code != 422 or error.message.startswith("admission "):
         return False
@@ -204,7 +204,7 @@ def _is_immutable(error: ApiError) -> bool:
     return any(word in complaint for complaint in complaints for word in _IMMUTABILITY)
 
 
-def _lacks_room_for_both(error: ApiError) -> bool:
+def lacks_room_for_both(error: ApiError) -> bool:
     """A full quota refuses the trial, but the old copy is about to make room."""
     used, _, limit = error.message.rpartition("used: ")[2].partition(", limited: ")
     return "exceeded quota" in error.message and used == limit and "=0," not in f"{used},"

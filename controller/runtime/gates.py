@@ -27,6 +27,7 @@ class Gates:
         self.opened = Signal[str]()  # Its first bindings, which were kept out, may now be written.
         self.kept_out: dict[str, Lack | None] = {}  # With the restricting copy that is awaited, if it is a copy.
         self._tracked = feed.kinds.tracked
+        self._feed = feed
         self._checks: dict[Gate, list[Callable[[str], Pending | None]]] = defaultdict(list)
 
     def add(self, gate: Gate, check: Callable[[str], Pending | None]) -> None:
@@ -43,7 +44,8 @@ class Gates:
         """Say whether a new binding has to wait. If so, `opened` is emitted once a later call finds otherwise."""
         name, bindings = destination.name, self._tracked.get(ROLE_BINDINGS.name)
         if bindings and not is_open(bindings.objects, destination):
-            lack = next(lacking_limits((k.objects for k in self._tracked.values() if k.loaded), destination), None)
+            lacks = lacking_limits((k.objects for k in self._tracked.values() if k.loaded), destination)
+            lack = next((each for each in lacks if not self._is_displaced(name, each)), None)
             if lack or self._has_unlisted_limits() or self.lacks(name, Gate.LIMITS):
                 self.kept_out[name] = lack
                 return True
@@ -51,6 +53,10 @@ class Gates:
             del self.kept_out[name]
             self.opened.emit(name)
         return False
+
+    def _is_displaced(self, namespace: str, lack: Lack) -> bool:
+        """A copy never arrives where a claimant has its name."""
+        return bool(self._feed.policies.claims.first(self._feed.forest, lack.resource, namespace, lack.name))
 
     def _has_unlisted_limits(self) -> bool:
         kinds = filter(None, map(self._tracked.get, LIMITING_KINDS))

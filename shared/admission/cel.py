@@ -218,8 +218,7 @@ def changes_metadata() -> str:
     return _any([_changes("labels"), _changes("annotations")])
 
 
-def subresource_request_matters() -> str:
-    """True if a subresource is a way to change a copy, or Hedgerow's keys. A real status write never needs Hedgerow."""
+def _changes_more_than_status() -> str:
     # Kubernetes' own controllers write some annotations and finalizers along with the status.
     generated = _any(
         f"({_is_kind(kind)} && {listed(prefixes)}.exists(p, k.startsWith(p)))"
@@ -230,7 +229,7 @@ def subresource_request_matters() -> str:
         "!has(oldObject.metadata.finalizers) || !(f in oldObject.metadata.finalizers)) "
         "&& !request.userInfo.username.matches('^system:(serviceaccount:kube-system:|[a-z]+-controller-manager$)'))"
     )
-    on_copy = _any(
+    return _any(
         [
             "request.subResource != 'status'",
             _changes("labels"),
@@ -238,6 +237,15 @@ def subresource_request_matters() -> str:
             gains_finalizer,
         ]
     )
+
+
+def kept_request_matters() -> str:
+    return f"!has(request.subResource) || request.subResource == '' || {_changes_more_than_status()}"
+
+
+def subresource_request_matters() -> str:
+    """True if a subresource is a way to change a copy, or Hedgerow's keys. A real status write never needs Hedgerow."""
+    on_copy = _changes_more_than_status()
     on_source = _any(_changes_key(field, f"k.contains('{keys.GROUP}/')") for field in ("labels", "annotations"))
     is_copy = has("oldObject", "labels", keys.INHERITED_FROM)
     return (

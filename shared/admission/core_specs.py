@@ -16,6 +16,7 @@ SOURCES = f"sources.{COPIES}"
 LEAF_SOURCES = f"leaf-sources.{COPIES}"
 LOCAL_SOURCES = f"local-sources.{COPIES}"
 SOURCE_DELETIONS = f"source-deletions.{COPIES}"
+KEPT = f"kept.{COPIES}"
 
 # Denies everything, and is registered only for the length of a probe. HNC lacks it, so a denial shows who answers.
 probe = WebhookSpec("/probe", is_mutating=False, webhooks=lambda _: ())
@@ -61,6 +62,13 @@ def objects(options: Options) -> Webhooks:
     yield Webhook(SOURCES, (), {"changes-metadata": f"{matters} && !{local}"}, parents, sources)
     yield Webhook(LOCAL_SOURCES, (), {"changes-metadata": f"{matters} && {local}"}, parents, sources, fails_open=True)
     yield Webhook(LEAF_SOURCES, (), {"changes-metadata": matters}, leaves, sources, fails_open=True)
+
+
+@spec.validating("/validate-kept-objects")
+def kept_objects(options: Options) -> Webhooks:
+    """The controller sets its rules to the kinds that claimants keep."""
+    conditions = cel.NOT_TEARDOWN | {"changes-more-than-status": cel.kept_request_matters()}
+    yield Webhook(KEPT, (), conditions, spec.not_excluded(options.scope), [label(keys.KEPT_BY, "Exists")])
 
 
 @spec.validating("/warn-source-deletion")

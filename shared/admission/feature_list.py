@@ -19,6 +19,7 @@ SPECS = (
     core_specs.configs,
     core_specs.namespaces,
     core_specs.objects,
+    core_specs.kept_objects,
     core_specs.source_deletions,
     baseline_bindings,  # baselines
     cert_injections,  # trust

@@ -7,6 +7,7 @@ from typing import Literal
 from shared.admission import cel
 from shared.admission.core_specs import (
     COPIES,
+    KEPT,
     LEAF_SOURCES,
     LOCAL_SOURCES,
     SCALE,
@@ -29,6 +30,7 @@ _OPEN_TIMEOUT = 2
 _CLOSED_TIMEOUT = 10
 # A rule for all subresources matches the object itself too, so each write of these kinds would run its CEL for nothing.
 _WITHOUT_SUBRESOURCES = (*ENFORCED, CONFIG_MAPS.name, SECRETS.name)
+_ALWAYS_KEPT = (*(kind.resource for kind in ENFORCED.values()), CONFIG_MAPS, SECRETS)
 
 
 def configurations(
@@ -77,12 +79,17 @@ def _entry(webhook: Webhook, own_users: Sequence[str], client_config: Json) -> J
     return entry | ({"reinvocationPolicy": "IfNeeded"} if webhook.reinvoke else {})
 
 
-def object_rules(kinds: Iterable[Resource], scalable: Iterable[Resource] = ()) -> dict[str, list[Json]]:
+def object_rules(
+    kinds: Iterable[Resource], scalable: Iterable[Resource] = (), kept: Iterable[Resource] = ()
+) -> dict[str, list[Json]]:
     """Give, by webhook, the rules that follow the propagating kinds. The controller keeps these up to date."""
-    kinds = list(kinds)
+    kinds, kept = list(kinds), list(kept)
     names = [(kind.group, kind.plural) for kind in kinds]
     subresources = [(kind.group, f"{kind.plural}/*") for kind in kinds if kind.name not in _WITHOUT_SUBRESOURCES]
+    guarded = {(kind.group, kind.plural) for kind in (*_ALWAYS_KEPT, *kept)}
+    below = {(kind.group, f"{kind.plural}/*") for kind in kept if kind.name not in _WITHOUT_SUBRESOURCES}
     return {
+        KEPT: _rules_by_group(guarded, WRITES_AND_DELETES) + _rules_by_group(below, ["UPDATE"]),
         COPIES: _rules_by_group(names, WRITES_AND_DELETES),
         SCALE: _rules_by_group([(kind.group, f"{kind.plural}/scale") for kind in scalable], ["UPDATE"]),
         SUBRESOURCES: _rules_by_group(subresources, ["UPDATE"]),

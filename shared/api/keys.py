@@ -61,6 +61,11 @@ INHERITED_FROM = f"{GROUP}/inherited-from"
 INHERITED_SECRETS = f"{GROUP}/inherited-secrets"  # On a ServiceAccount: the entries that came from its source.
 APP_MANAGED_BY = "app.kubernetes.io/managed-by"
 
+# On the objects that Hedgerow keeps for a profile or a share.
+KEPT_BY = f"{GROUP}/kept-by"
+KEEPER = f"{GROUP}/keeper"
+KEPT_DIGEST = f"{GROUP}/kept-digest"
+
 # On sources.
 SELECT = f"propagate.{GROUP}/select"
 TREE_SELECT = f"propagate.{GROUP}/treeSelect"

@@ -8,8 +8,9 @@ from shared.forest.hierarchy.reserved import Referrer
 from shared.kube.client import EVERYTHING, Client, Query
 from shared.kube.runtime.watches import Watches
 
-# A copy's subjects are its source's, and those of a claimant's binding are in the claimant.
-OWN_BINDINGS = Query(labels=",".join(f"!{key}" for key in (keys.INHERITED_FROM, *(each.label for each in CLAIMANTS))))
+# A copy's subjects are its source's, and a baseline states its own. Those of a kept binding can vary by namespace.
+_STATED_ELSEWHERE = (keys.INHERITED_FROM, *(each.label for each in CLAIMANTS if each.label != keys.KEPT_BY))
+OWN_BINDINGS = Query(labels=",".join(f"!{key}" for key in _STATED_ELSEWHERE))
 
 
 def deleted_names_in(home: str) -> Query:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from shared.api import keys
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES
-from shared.forest.ownership import Claimant
+from shared.forest.ownership import Claimant, Claims
 from shared.forest.policy.policies import Policy
 from shared.forest.tree import Forest
 from shared.kube.client import EVERYTHING, Client, Query, named
@@ -22,6 +22,7 @@ class PolicyFeed(Watches):
         self.policy_changed = Signal[str, bool]()  # Its origin, and whether a section or a cluster setting changed.
         self.claimant_changed = Signal[Claimant | None, Claimant | None]()  # As it was, and as it is.
         self.by_origin: dict[str, Policy] = {}
+        self.claims = Claims()
         self._forest = forest
         self.of_namespaces, self.of_cluster = (
             self.watch(kind, Query(fields=named(name)), Policy.read, self._on_policy, optional=True)
@@ -35,7 +36,7 @@ class PolicyFeed(Watches):
         return self._claimants[kind]
 
     def claimants(self) -> list[Claimant]:
-        return [each for cache in self._claimants.values() for each in cache.values()]
+        return list(self.claims)
 
     def _on_policy(self, origin: str, _: str, old: Policy | None, new: Policy | None) -> None:
         if new:
@@ -47,4 +48,5 @@ class PolicyFeed(Watches):
         self.policy_changed.emit(origin, not same)
 
     def _on_claimant(self, _: str, __: str, old: Claimant | None, new: Claimant | None) -> None:
+        self.claims.put(old, new)
         self.claimant_changed.emit(old, new)

@@ -1,11 +1,44 @@
-"""Who claims an object's kind, namespace and name. A claimed name is closed to tenants and to propagation alike."""
+"""Who claims an object's kind, namespace and name, and who gets it when several want it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import ClassVar, Self
+from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum, auto
+from typing import Any, ClassVar, Self, TypeVar
 
+from shared.api import keys
+from shared.api.names import quote
 from shared.api.resource import Json, Resource
 from shared.forest.tree import Forest, Lineage
+
+ANY_NAME = ""
+
+
+class Rank(IntEnum):
+    """The order in which a name is given. A namespace's own object is replaced only where somebody asks for that.
+
+    A tenant can make copies and accept shares, so neither may displace what an operator has put there.
+    """
+
+    OWN = auto()
+    BASELINE = auto()
+    PROFILE = auto()
+    COPY = auto()
+    SHARE = auto()
+
+    @property
+    def word(self) -> str:
+        """The value of the label `KEPT_BY`."""
+        return self.name.lower()
+
+
+def kind_key(resource: Resource) -> str:
+    """Name a kind as a manifest does, in a way that holds across versions."""
+    return f"{resource.kind}.{resource.group}" if resource.group else resource.kind
+
+
+def asks_to_propagate(metadata: Json) -> bool:
+    annotations = metadata.get("annotations") or {}
+    return any(annotations.get(key) for key in (keys.ALL, keys.SELECT, keys.TREE_SELECT, keys.ENFORCE))
 
 
 class Claimant(ABC):
@@ -15,9 +48,10 @@ class Claimant(ABC):
     """
 
     kind: ClassVar[Resource]
-    generates: ClassVar[Resource]  # The kind of the objects that it keeps.
-    label: ClassVar[str]  # On everything that it keeps.
+    rank: ClassVar[Rank]
     reason: ClassVar[str]  # The word by which `explain` says that it has displaced a copy.
+    label: ClassVar[str] = keys.KEPT_BY  # On everything that it keeps.
+    generates: ClassVar[tuple[Resource, ...]] = ()  # The kinds that it keeps, unless those can be any.
 
     name: str
     uid: str
@@ -29,25 +63,95 @@ class Claimant(ABC):
     @abstractmethod
     def read(cls, item: Json) -> Self: ...
 
-    @classmethod
     @abstractmethod
-    def keeps(cls, resource: Resource, metadata: Json) -> bool:
-        """Say, from an object's metadata alone, whether a claimant of this kind keeps it."""
+    def names(self) -> Iterable[tuple[str, str]]:
+        """Give each `kind_key` and name that it may claim somewhere. A name that varies is `ANY_NAME`."""
 
     @abstractmethod
     def claims(self, forest: Forest, resource: Resource, namespace: str, name: str) -> bool:
         """Say whether this object is its own, or is due to be."""
 
-    @abstractmethod
-    def restricts(self, forest: Forest, lineage: Lineage) -> bool:
-        """Say whether a namespace is held to it, so that leaving its scope takes the right to update it."""
+    @classmethod
+    def keeps(cls, resource: Resource, metadata: Json) -> bool:
+        """Say, from an object's metadata alone, whether a claimant of this kind keeps it from being a source."""
+        return (metadata.get("labels") or {}).get(keys.KEPT_BY) == cls.rank.word and not asks_to_propagate(metadata)
 
-    @abstractmethod
+    @classmethod
+    def keeper_of(cls, metadata: Json) -> str:
+        """Give the `key` of the claimant that keeps an object."""
+        return str((metadata.get("annotations") or {}).get(keys.KEEPER, ""))
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def precedence(self) -> str:
+        """Among claimants of one rank, the lowest comes first."""
+        return self.key
+
+    def restricts(self, forest: Forest, lineage: Lineage) -> bool:
+        """Say whether, under Strict isolation, a namespace may leave its scope only with the right to update it."""
+        return False
+
     def reserves(self, namespace: str) -> str:
         """Say how it refers to a namespace by name, which a tenant then may not take, or give nothing."""
+        return ""
+
+    def __str__(self) -> str:
+        return f"{self.kind.kind} {quote(self.key)}"
 
 
-def claimant_of(
-    claimants: Iterable[Claimant], forest: Forest, resource: Resource, namespace: str, name: str
-) -> Claimant | None:
-    return next((each for each in claimants if each.claims(forest, resource, namespace, name)), None)
+C = TypeVar("C", bound=Claimant)
+
+
+class Claims:
+    """All claimants, indexed by the names that they may claim."""
+
+    def __init__(self, claimants: Iterable[Claimant] = ()) -> None:
+        self._by_kind: dict[type[Claimant], dict[str, Any]] = {}
+        self._by_name: dict[tuple[str, str], dict[tuple[Rank, str], Claimant]] = {}
+        for each in claimants:
+            self.put(None, each)
+
+    def __iter__(self) -> Iterator[Claimant]:
+        return (each for held in self._by_kind.values() for each in held.values())
+
+    def of(self, kind: type[C]) -> Mapping[str, C]:
+        return self._by_kind.get(kind, {})
+
+    def put(self, old: Claimant | None, new: Claimant | None) -> None:
+        if old:
+            del self._by_kind[type(old)][old.key]
+            for name in set(old.names()):
+                del self._by_name[name][old.rank, old.key]
+                if not self._by_name[name]:
+                    del self._by_name[name]
+        if new:
+            self._by_kind.setdefault(type(new), {})[new.key] = new
+            for name in new.names():
+                self._by_name.setdefault(name, {})[new.rank, new.key] = new
+
+    def first(
+        self, forest: Forest, resource: Resource, namespace: str, name: str, before: tuple[Rank, str] = (Rank.COPY, "")
+    ) -> Claimant | None:
+        """Give the claimant that gets a name ahead of this rank and precedence, or by default ahead of a copy."""
+        if not self._by_name:
+            return None
+        kind = kind_key(resource)
+        found = [each for key in (name, ANY_NAME) for each in self._by_name.get((kind, key), {}).values()]
+        ahead = sorted((each for each in found if _place(each) < before), key=_place)
+        return next((each for each in ahead if each.claims(forest, resource, namespace, name)), None)
+
+    def rival(
+        self, claimant: Claimant, forest: Forest, resource: Resource, namespace: str, name: str, copy_origin: str = ""
+    ) -> str:
+        """Name whoever gets a name ahead of a claimant. `copy_origin` is the ancestor whose copy is due there."""
+        first = self.first(forest, resource, namespace, name, _place(claimant))
+        if copy_origin and (first or claimant).rank > Rank.COPY:
+            return f"the copy from {quote(copy_origin)}"
+        return str(first or "")
+
+
+def _place(claimant: Claimant) -> tuple[Rank, str]:
+    return claimant.rank, claimant.precedence

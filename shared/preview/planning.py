@@ -72,7 +72,7 @@ def copy_planner(snapshot: Snapshot, forest: Forest, kinds: Mapping[str, Kind]) 
         is_unknown = name not in kinds or (name == SECRETS.name and name not in snapshot.objects)
         return None if is_unknown else objects_of(snapshot, kinds[name], forest.scope)
 
-    return CopyPlanner(forest, objects, lambda: strict, lambda: snapshot.claimants)
+    return CopyPlanner(forest, objects, lambda: strict, snapshot.claims)
 
 
 def rests_on_unread(snapshot: Snapshot, step: Step, lineage: list[str]) -> bool:

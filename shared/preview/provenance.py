@@ -15,7 +15,7 @@ from shared.forest.copies.plans import Action, Copy, plan_copy
 from shared.forest.copies.selectors import Requirement
 from shared.forest.copies.sources import Destination, Source, Stop, mark_against
 from shared.forest.feature_list import kept_by
-from shared.forest.ownership import Claimant, claimant_of
+from shared.forest.ownership import Claimant
 from shared.forest.policy.policies import describe_origin
 from shared.forest.policy.remits import is_unheeded
 from shared.forest.policy.tree_rules import PROPAGATION, Ruling, is_enforced, ruling
@@ -143,11 +143,13 @@ class Provenance:
     def _claim(self, namespace: str) -> tuple[type[Claimant], str] | None:
         """Give the kind and name of the claimant. Where that cannot be read, the object that it keeps tells."""
         snapshot, resource, name = self._snapshot, self._resource, self._name
-        if claimant := claimant_of(snapshot.claimants, self.forest, resource, namespace, name):
-            return type(claimant), claimant.name
+        if claimant := snapshot.claims.first(self.forest, resource, namespace, name):
+            return type(claimant), claimant.key
         held = snapshot.get(resource, name, namespace)
-        kind = kept_by(resource, held["metadata"]) if held else None
-        return (kind, name) if kind and not snapshot.get(kind.kind, name) else None
+        if not held or not (kind := kept_by(resource, held["metadata"])):
+            return None
+        keeper = kind.keeper_of(held["metadata"])
+        return None if keeper in snapshot.claims.of(kind) else (kind, keeper)
 
     def _describe(self, stop: Stop, origin: str, source: Source, destination: Destination) -> str:
         resource, mode, reach = self._resource, self.sources.mode, source.reach

@@ -19,7 +19,7 @@ from shared.api.resource import (
 )
 from shared.forest.copies.kinds import Resolution, resolve
 from shared.forest.feature_list import CLAIMANTS
-from shared.forest.ownership import Claimant
+from shared.forest.ownership import Claimant, Claims
 from shared.forest.policy.tree_rules import CLUSTER, INHERIT, read_rules
 from shared.forest.records import Anchor, Config, Hierarchy, Namespace
 from shared.forest.scope import Scope
@@ -90,6 +90,10 @@ class Snapshot:
     @cached_property
     def claimants(self) -> list[Claimant]:
         return [each.read(item) for each in CLAIMANTS for item in self.items(each.kind)]
+
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims(self.claimants)
 
     def forest(self, scope: Scope) -> Forest:
         """Build a new forest, which the caller may change."""

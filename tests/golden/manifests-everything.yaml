@@ -4695,6 +4695,56 @@ webhooks:
     matchExpressions:
     - key: hnc.x-k8s.io/inherited-from
       operator: DoesNotExist
+- name: kept.objects.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-kept-objects
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.not-teardown.changes-more-than-status
+    expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (request.operation != ''DELETE'' || !(request.userInfo.username == ''system:serviceaccount:kube-system:namespace-controller''
+      || (request.userInfo.username == ''system:kube-controller-manager'' && (!has(request.name) || request.name == ''''))
+      || (request.resource.resource == ''namespaces'' && request.resource.group == '''' && has(oldObject.metadata.deletionTimestamp))))
+      && (!has(request.subResource) || request.subResource == '''' || (request.subResource != ''status'' || (has(object.metadata.labels)
+      ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || ((has(object.metadata.annotations)
+      ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations
+      : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations)
+      ? object.metadata.annotations : {})[k]) && !((request.resource.resource == ''persistentvolumeclaims'' && request.resource.group
+      == '''' && ["pv.kubernetes.io/","volume.beta.kubernetes.io/storage-provisioner","volume.kubernetes.io/"].exists(p, k.startsWith(p)))
+      || (request.resource.resource == ''deployments'' && request.resource.group == ''apps'' && ["deployment.kubernetes.io/revision"].exists(p,
+      k.startsWith(p))) || (request.resource.resource == ''daemonsets'' && request.resource.group == ''apps'' && ["deprecated.daemonset.template.generation"].exists(p,
+      k.startsWith(p))) || (request.resource.resource == ''serviceaccounts'' && request.resource.group == '''' && ["openshift.io/internal-registry-pull-secret-ref"].exists(p,
+      k.startsWith(p))) || (request.resource.resource == ''services'' && request.resource.group == '''' && ["cloud.google.com/neg-status","field.cattle.io/publicEndpoints","metallb.io/ip-allocated-from-pool","metallb.universe.tf/ip-allocated-from-pool","service.alpha.openshift.io/serving-cert-generation-error","service.alpha.openshift.io/serving-cert-signed-by","service.beta.openshift.io/serving-cert-generation-error","service.beta.openshift.io/serving-cert-signed-by"].exists(p,
+      k.startsWith(p))))) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in
+      (has(object.metadata.annotations) ? object.metadata.annotations : {})) && !((request.resource.resource == ''persistentvolumeclaims''
+      && request.resource.group == '''' && ["pv.kubernetes.io/","volume.beta.kubernetes.io/storage-provisioner","volume.kubernetes.io/"].exists(p,
+      k.startsWith(p))) || (request.resource.resource == ''deployments'' && request.resource.group == ''apps'' && ["deployment.kubernetes.io/revision"].exists(p,
+      k.startsWith(p))) || (request.resource.resource == ''daemonsets'' && request.resource.group == ''apps'' && ["deprecated.daemonset.template.generation"].exists(p,
+      k.startsWith(p))) || (request.resource.resource == ''serviceaccounts'' && request.resource.group == '''' && ["openshift.io/internal-registry-pull-secret-ref"].exists(p,
+      k.startsWith(p))) || (request.resource.resource == ''services'' && request.resource.group == '''' && ["cloud.google.com/neg-status","field.cattle.io/publicEndpoints","metallb.io/ip-allocated-from-pool","metallb.universe.tf/ip-allocated-from-pool","service.alpha.openshift.io/serving-cert-generation-error","service.alpha.openshift.io/serving-cert-signed-by","service.beta.openshift.io/serving-cert-generation-error","service.beta.openshift.io/serving-cert-signed-by"].exists(p,
+      k.startsWith(p)))))) || (has(object.metadata.finalizers) && object.metadata.finalizers.exists(f, !has(oldObject.metadata.finalizers)
+      || !(f in oldObject.metadata.finalizers)) && !request.userInfo.username.matches(''^system:(serviceaccount:kube-system:|[a-z]+-controller-manager$)''))))'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/kept-by
+      operator: Exists
 - name: source-deletions.objects.hnc.x-k8s.io
   admissionReviewVersions:
   - v1

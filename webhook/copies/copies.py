@@ -1,6 +1,7 @@
 """Checks on changing, scaling and deleting copies."""
 
 import asyncio
+from typing import NamedTuple
 
 from shared.admission import cel
 from shared.api import keys, ownership_marks
@@ -13,34 +14,54 @@ from webhook.copies.sources import unless_unreadable
 from webhook.runtime import Context, Denial, Request
 
 
+class Guard(NamedTuple):
+    """Why an object may not be changed, and what to do instead."""
+
+    why: str
+    advice: str
+
+    def denial(self, action: str, advice: str) -> Denial:
+        return Denial.forbidden(f"cannot {action}: {self.why}; {advice}")
+
+
+def _from(origin: str) -> Guard:
+    return Guard(f"it is inherited from namespace {quote(origin)}", "change it there")
+
+
 def origin_of(item: Json | None) -> str | None:
     return (item["metadata"].get("labels") or {}).get(keys.INHERITED_FROM) if item else None
 
 
 def own_objects_advice(resource: Resource, namespace: str) -> str:
     """A DeleteCollection stops at the first denial, and its reviews look like those of single deletions."""
-    marks = [keys.INHERITED_FROM, *(each.label for each in CLAIMANTS if each.generates.name == resource.name)]
+    own_labels = (each.label for each in CLAIMANTS if resource.name in (kind.name for kind in each.generates))
+    marks = dict.fromkeys([keys.INHERITED_FROM, *own_labels, keys.KEPT_BY])
     selector = ",".join(f"!{mark}" for mark in marks)
     return f"To delete only the namespace's own, use `kubectl delete {resource.name} -n {namespace} -l '{selector}'`"
 
 
 async def check_update(context: Context, request: Request, resource: Resource, old: Json, new: Json) -> None:
-    subject, origin = f"{resource.kind} {quote(request.name)}", origin_of(old) or ""
+    await check_change(context, request, resource, old, new, _from(origin_of(old) or ""))
+
+
+async def check_change(
+    context: Context, request: Request, resource: Resource, old: Json, new: Json, guard: Guard
+) -> None:
+    subject = f"{resource.kind} {quote(request.name)}"
     if not same_copy(resource, old, new):
         # Velero counts a refusal of its labels as a failed restore. The controller takes them off again.
         is_stamp = same_copy(resource, _unstamped(old), _unstamped(new))
         if not is_stamp or not await _may_everywhere(context, request, "update", "patch"):
-            raise _inherited(f"change {subject}", origin, "change it there")
+            raise guard.denial(f"change {subject}", guard.advice)
     ask = f"ask someone who may update {resource.name} in all namespaces"
     is_too_large = added_bytes(new) > max(added_bytes(old), MOST_ADDED_BYTES)
     if is_too_large and not await _may_everywhere(context, request, "update", "patch"):
-        advice = f"the finalizers and owners of a copy may take at most 8 KiB. Remove some, or {ask}"
-        raise _inherited(f"add to {subject}", origin, advice)
+        advice = f"the finalizers and owners of such an object may take at most 8 KiB. Remove some, or {ask}"
+        raise guard.denial(f"add to {subject}", advice)
     added = request.added_finalizers
     if added and not can_be_emptied(resource, old) and not await _may_everywhere(context, request, "update", "patch"):
-        raise _inherited(
+        raise guard.denial(
             f"add the finalizer {quote_all(added, 3)} to {subject}",
-            origin,
             "a finalizer would keep it in force after it is withdrawn, as it cannot be emptied. Put the finalizer on "
             f"an object of your own, or {ask}",
         )
@@ -101,4 +122,4 @@ async def _may_everywhere(context: Context, request: Request, *verbs: str) -> bo
 
 
 def _inherited(action: str, origin: str, advice: str) -> Denial:
-    return Denial.forbidden(f"cannot {action}: it is inherited from namespace {quote(origin)}; {advice}")
+    return _from(origin).denial(action, advice)

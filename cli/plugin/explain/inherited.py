@@ -68,7 +68,7 @@ def object_lines(copies: list[Json], lineage: list[str]) -> Iterator[str]:
 def _grantor(binding: Json) -> str:
     """Name the ancestor that a RoleBinding is copied from, or the cluster-wide object that keeps it, as KIND/NAME."""
     keeper = kept_by(ROLE_BINDINGS, binding["metadata"])
-    return f"{keeper.kind.kind}/{binding['metadata']['name']}" if keeper else _origin(binding)
+    return f"{keeper.kind.kind}/{keeper.keeper_of(binding['metadata'])}" if keeper else _origin(binding)
 
 
 def access(subject: Subject) -> Part:

@@ -38,7 +38,7 @@ _STATES = {
     "Absent": "does not exist",
     "Copy": "is a copy of the one in {origin}",
     "Source": "is the namespace's own",
-    **{each.reason: f"is kept by the {each.kind.kind} of that name, and is not copied" for each in CLAIMANTS},
+    **{each.reason: f"is kept by the {each.kind.kind} {{origin}}, and is not copied" for each in CLAIMANTS},
     "Generated": "is generated from the hierarchical quotas that bind the namespace; see `kubectl hns hrq --inherited`",
 }
 
@@ -137,7 +137,7 @@ def _state(resource: Resource, item: Json | None) -> tuple[str, str]:
     if keys.INHERITED_FROM in labels:
         return "Copy", labels[keys.INHERITED_FROM]
     if keeper := kept_by(resource, item["metadata"]):
-        return keeper.reason, ""
+        return keeper.reason, keeper.keeper_of(item["metadata"])
     return "Generated" if keys.GENERATED_QUOTA in labels else "Source", ""
 
 

@@ -8,7 +8,7 @@ from shared.forest.copies.account_plans import AccountPlanner
 from shared.forest.copies.binding_plans import BindingPlanner
 from shared.forest.copies.plans import Objects, Step, plan_copy
 from shared.forest.copies.sources import Destination
-from shared.forest.ownership import Claimant, claimant_of
+from shared.forest.ownership import Claimant, Claims
 from shared.forest.tree import Forest
 
 ObjectKey = tuple[str, str]  # The kind and the name.
@@ -18,7 +18,7 @@ class CopyPlanner(NamedTuple):
     forest: Forest
     objects: Callable[[str], Objects | None]  # Of one kind, or None while those are not known in full.
     is_strict: Callable[[], bool]
-    claimants: Callable[[], Iterable[Claimant]]
+    claims: Claims
     on_displaced: Callable[[str, Step, Claimant], None] = lambda *_: None  # Told of a step that a claim rules out.
 
     def plan(self, destination: Destination, keys: Collection[ObjectKey]) -> list[Step]:
@@ -48,7 +48,7 @@ class CopyPlanner(NamedTuple):
             step = BindingPlanner(self.forest, objects, roles, self.is_strict).plan(destination, name)
         else:
             return None
-        if step and (claimant := claimant_of(self.claimants(), self.forest, step.resource, destination.name, name)):
+        if step and (claimant := self.claims.first(self.forest, step.resource, destination.name, name)):
             self.on_displaced(destination.name, step, claimant)
             return None
         return step

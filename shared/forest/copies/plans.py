@@ -51,12 +51,12 @@ class Copy:
             grants=terminating and bool(revocation(resource, item)),
             role=sys.intern(bound_role(item)) if is_binding else "",
             seal=sys.intern(seal(item)) if is_binding else "",
-            in_force=resource.name != RESOURCE_QUOTAS.name or _is_counted(item),
+            in_force=resource.name != RESOURCE_QUOTAS.name or is_counted(item),
             links=inherited_links(item) if resource.name == SERVICE_ACCOUNTS.name else (),
         )
 
 
-def _is_counted(quota: Json) -> bool:
+def is_counted(quota: Json) -> bool:
     wanted, counted = ((quota.get(part) or {}).get("hard") or {} for part in ("spec", "status"))
     return bool(wanted == counted)
 

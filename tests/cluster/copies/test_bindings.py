@@ -68,7 +68,7 @@ def test_no_binding_enters_a_new_subnamespace_until_its_restrictions_stand(clust
     d = cluster.subnamespace("d", p)
     assert cluster.get(RESOURCE_QUOTA, "inherited", d)["status"]["hard"] == {"pods": "1"}
     assert cluster.names(ROLE_BINDING, d) == both
-    with refused(403, "BaselineBinding", f"-l '!{HNC}/inherited-from,!policy.hedgerow.dev/baseline'"):
+    with refused(403, "BaselineBinding", f"-l '!{HNC}/inherited-from,!policy.hedgerow.dev/baseline,!{HNC}/kept-by'"):
         tenant.delete(ROLE_BINDING, "", d)
 
 

@@ -43,6 +43,7 @@ PATHS = {
     "/validate-hnc-x-k8s-io-v1alpha2-subnamespaceanchors": ANCHOR,
     "/validate-hnc-x-k8s-io-v1alpha2-hncconfigurations": CONFIG,
     OBJECTS: SECRET,
+    "/validate-kept-objects": SECRET,
     "/validate-hnc-x-k8s-io-v1alpha2-hrq": HRQ,
     "/screen-hrq": HRQ,
     "/validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus": RESOURCE_QUOTA,

@@ -12,12 +12,13 @@ from shared.api.policies import Fault, parse
 from shared.api.resource import CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS, Json, Resource
 from shared.forest.copies.bindings import Grant, Holder, account_home
 from shared.forest.copies.holds import Hold, is_certain
-from shared.forest.ownership import Claimant
+from shared.forest.ownership import Claimant, Rank, kind_key
 from shared.forest.tree import Forest, Lineage
 
 LABELS = {BASELINE_LABEL: "true", keys.APP_MANAGED_BY: keys.GENERATOR}
 ANNOTATIONS = {keys.NONE: "true"}
 
+_OUTRANKED = (keys.INHERITED_FROM, keys.KEPT_BY)
 _CROWDS = ("system:anonymous", "system:authenticated", "system:serviceaccounts", "system:unauthenticated")
 
 
@@ -30,7 +31,8 @@ def _shared(grant: Grant) -> Grant:
 @dataclass(frozen=True)
 class Baseline(Claimant):
     kind = BASELINES
-    generates = ROLE_BINDINGS
+    rank = Rank.BASELINE
+    generates = (ROLE_BINDINGS,)
     label = BASELINE_LABEL
     reason = "Baseline"
 
@@ -65,6 +67,13 @@ class Baseline(Claimant):
         """It takes the label, which only Hedgerow may set, and the owner, without which a binding is anybody's."""
         labelled = resource.name == ROLE_BINDINGS.name and BASELINE_LABEL in (metadata.get("labels") or ())
         return labelled and bool(own_reference(metadata))
+
+    @classmethod
+    def keeper_of(cls, metadata: Json) -> str:
+        return str(metadata["name"])
+
+    def names(self) -> list[tuple[str, str]]:
+        return [(kind_key(ROLE_BINDINGS), self.name)]
 
     def claims(self, forest: Forest, resource: Resource, namespace: str, name: str) -> bool:
         if name != self.name or resource.name != ROLE_BINDINGS.name or not self.spec or self.terminating:
@@ -109,14 +118,14 @@ class Binding:
     other_owners: tuple[Json, ...] = ()
     labelled: bool = False
     intact: bool = False  # It has every marker.
-    is_copy: bool = False
+    is_copy: bool = False  # Or it is kept for a claimant, which a baseline outranks too.
     terminating: bool = False
 
     @classmethod
     def read(cls, item: Json) -> Self:
         metadata = item["metadata"]
         labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
-        ours, is_copy = own_reference(metadata), keys.INHERITED_FROM in labels
+        ours, is_copy = own_reference(metadata), keys.INHERITED_FROM in labels or keys.KEPT_BY in labels
         marked = LABELS.items() <= labels.items() and ANNOTATIONS.items() <= annotations.items()
         return cls(
             metadata.get("uid", ""),
@@ -232,7 +241,7 @@ def _removal(found: Binding | None) -> Action | None:
 
 def new_binding(baseline: Baseline, spec: BaselineSpec, namespace: str, replaced: Json) -> Json:
     """Make the RoleBinding, with the labels and annotations that others had put in the `replaced` metadata."""
-    labels = {key: value for key, value in (replaced.get("labels") or {}).items() if key != keys.INHERITED_FROM}
+    labels = {key: value for key, value in (replaced.get("labels") or {}).items() if key not in _OUTRANKED}
     return {
         **ROLE_BINDINGS.type_meta,
         "metadata": {
@@ -253,7 +262,7 @@ def binding_patch(baseline: Baseline, spec: BaselineSpec, found: Binding) -> Jso
     others = [{key: value for key, value in other.items() if key != "controller"} for other in found.other_owners]
     metadata = {
         "resourceVersion": found.version,
-        "labels": LABELS | {keys.INHERITED_FROM: None},
+        "labels": LABELS | dict.fromkeys(_OUTRANKED),
         "annotations": ANNOTATIONS,
         "ownerReferences": [*others, baseline.reference],
     }

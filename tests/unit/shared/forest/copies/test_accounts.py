@@ -16,6 +16,7 @@ from shared.forest.copies.content import content_of, new_copy, overlay, same_cop
 from shared.forest.copies.planner import CopyPlanner
 from shared.forest.copies.plans import Action, Copy, Objects
 from shared.forest.copies.sources import Destination, Source, Sources, clashes
+from shared.forest.ownership import Claims
 from tests.support.copies import NONE, TREE_SELECT
 from tests.support.forests import SCOPE, grow
 
@@ -39,7 +40,7 @@ class World:
         self.forest, self.stored = grow("r > p > m > c"), None
         kinds = (SECRETS, SERVICE_ACCOUNTS)
         self.kinds = {kind.name: Objects(Sources(kind, Mode.PROPAGATE), defaultdict(dict)) for kind in kinds}
-        self.planner = CopyPlanner(self.forest, self.kinds.get, lambda: False, list)
+        self.planner = CopyPlanner(self.forest, self.kinds.get, lambda: False, Claims())
         self.destination = Destination.of(self.forest, self.forest.lineage("c"))
 
     def source(self, kind, name, namespace="p", annotations=None, **body):

@@ -1,0 +1,1 @@
+"""What the features share to keep generated objects in tenants' namespaces."""
