@@ -1059,6 +1059,17 @@ spec:
                       type: string
                     maxItems: 256
                     type: array
+                  requireParent:
+                    properties:
+                      roots:
+                        description: The names that may be created as roots. A * stands for any characters.
+                        items:
+                          maxLength: 63
+                          type: string
+                        maxItems: 256
+                        type: array
+                    type: object
+                    description: Refuses new namespaces outside any tree, except the roots that it lists.
                 type: object
                 description: How far tenants are trusted.
             type: object

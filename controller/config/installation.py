@@ -8,6 +8,7 @@ from controller.runtime.reconciler import Context, Reconciler
 from shared.admission.registration import guards_everything, object_rules, with_object_rules
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, VALIDATING_WEBHOOKS, Json, Resource
+from shared.forest.policy.policies import CLUSTER, isolation_of
 from shared.kube.client import Query, named
 from shared.kube.runtime.queue import Stale
 from shared.live.ledger import announcement_in, way_asked_in
@@ -41,6 +42,7 @@ class InstallationReconciler(Reconciler[str]):
         only_ledger = Query(self._ledger.namespace, fields=named(keys.MOVES_LEDGER), metadata_only=True)
         self._ledgers = self._watches.watch(CONFIG_MAPS, only_ledger, _Stored.read, self._on_ledger)
         self._subscribe(self._feed.kinds.events.config_changed, self.check)
+        self._subscribe(self._feed.policies.policy_changed, self._on_policy)
 
     def check(self, *_: object) -> None:
         self.queue.add(_RULES)
@@ -48,6 +50,10 @@ class InstallationReconciler(Reconciler[str]):
     async def run(self) -> None:
         self.check()
         await super().run()
+
+    def _on_policy(self, origin: str, settings_changed: bool) -> None:
+        if origin == CLUSTER and settings_changed:
+            self.check()
 
     def _on_ledger(self, _namespace: str, _name: str, old: _Stored | None, new: _Stored | None) -> None:
         self.check()
@@ -66,7 +72,9 @@ class InstallationReconciler(Reconciler[str]):
         kinds = [kind for kind in self._feed.kinds.resolution.kinds.values() if kind.mode.propagates]
         guarded = {resource.name: resource for resource in (*self._announced(), *(kind.resource for kind in kinds))}
         kept = (resource for give in self.kept_kinds for resource in give())
-        rules = object_rules(guarded.values(), [kind.resource for kind in kinds if kind.scalable], kept)
+        scalable = [kind.resource for kind in kinds if kind.scalable]
+        required = isolation_of(self._feed.policies.by_origin.get(CLUSTER)).require_parent is not None
+        rules = object_rules(guarded.values(), scalable, kept, requires_parent=required)
         if (wanted := with_object_rules(stored.body, rules)) != stored.body:
             call = self._writes.put(VALIDATING_WEBHOOKS, wanted, {"webhooks": wanted["webhooks"]}, urgent=True)
             await self._configurations.write("", keys.VALIDATING_CONFIGURATION, call)

@@ -22,6 +22,7 @@ _NEW_NAME = "has(object.metadata.name) ? object.metadata.name : ''"
 NAME = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {_NEW_NAME})"
 _STRUCTURAL = f"(k.contains('{keys.TREE_SUFFIX}') || k in ['{keys.INCLUDED}', '{keys.HAS_CHILDREN}'])"
 _PLACING = [keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER, keys.INHERITED_METADATA, keys.HAS_RULES, keys.ANCESTRY]
+_PLACING += [keys.PARENT, keys.PENDING_PARENT]
 _ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
 
 # Without --use-service-account-credentials, the namespace controller and the garbage collector have the same user name.

@@ -17,6 +17,7 @@ LEAF_SOURCES = f"leaf-sources.{COPIES}"
 LOCAL_SOURCES = f"local-sources.{COPIES}"
 SOURCE_DELETIONS = f"source-deletions.{COPIES}"
 KEPT = f"kept.{COPIES}"
+NEW_ROOTS = f"new-roots.{keys.GROUP}"
 
 # Denies everything, and is registered only for the length of a probe. HNC lacks it, so a denial shows who answers.
 probe = WebhookSpec("/probe", is_mutating=False, webhooks=lambda _: ())
@@ -46,6 +47,9 @@ def namespaces(options: Options) -> Webhooks:
     in_tree, elsewhere = matters | {"touches-a-tree": touches_tree}, matters | {"touches-no-tree": f"!{touches_tree}"}
     yield Webhook(f"namespaces.{keys.GROUP}", rules, in_tree, spec.not_excluded(options.scope))
     yield Webhook(f"other-namespaces.{keys.GROUP}", rules, elsewhere, namespaces=[], fails_open=True)
+    # The controller gives this one its rule only while the ClusterPolicy requires a parent.
+    placed = " || ".join(cel.has("object", "annotations", key) for key in (keys.PARENT, keys.SUBNAMESPACE_OF))
+    yield Webhook(NEW_ROOTS, (), {"managed": cel.namespace_is_managed(options.scope), "has-no-parent": f"!({placed})"})
 
 
 @spec.validating("/validate-objects")

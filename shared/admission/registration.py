@@ -10,6 +10,7 @@ from shared.admission.core_specs import (
     KEPT,
     LEAF_SOURCES,
     LOCAL_SOURCES,
+    NEW_ROOTS,
     SCALE,
     SOURCE_DELETIONS,
     SOURCES,
@@ -80,9 +81,13 @@ def _entry(webhook: Webhook, own_users: Sequence[str], client_config: Json) -> J
 
 
 def object_rules(
-    kinds: Iterable[Resource], scalable: Iterable[Resource] = (), kept: Iterable[Resource] = ()
+    kinds: Iterable[Resource],
+    scalable: Iterable[Resource] = (),
+    kept: Iterable[Resource] = (),
+    *,
+    requires_parent: bool = False,
 ) -> dict[str, list[Json]]:
-    """Give, by webhook, the rules that follow the propagating kinds. The controller keeps these up to date."""
+    """Give, by webhook, the rules that follow the cluster's settings. The controller keeps these up to date."""
     kinds, kept = list(kinds), list(kept)
     names = [(kind.group, kind.plural) for kind in kinds]
     subresources = [(kind.group, f"{kind.plural}/*") for kind in kinds if kind.name not in _WITHOUT_SUBRESOURCES]
@@ -95,6 +100,7 @@ def object_rules(
         SUBRESOURCES: _rules_by_group(subresources, ["UPDATE"]),
         **{webhook: _rules_by_group(names, WRITES) for webhook in (SOURCES, LEAF_SOURCES, LOCAL_SOURCES)},
         SOURCE_DELETIONS: _rules_by_group(names, ["DELETE"]),
+        NEW_ROOTS: [rule("", ["namespaces"], ["CREATE"])] if requires_parent else [],
     }
 
 

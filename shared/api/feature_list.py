@@ -6,6 +6,7 @@ from shared.api.features.mesh.models import SIDECAR_LABEL, Istio, Mesh
 from shared.api.features.tokens import Tokens
 from shared.api.features.trust.models import CERT_INJECTIONS, RegistryTrust
 from shared.api.isolation import Isolation
+from shared.api.known_keys import CORE_KEYS, KnownKey
 from shared.api.models import Model
 from shared.api.policies import ClusterSetting, PolicyStatus, Section
 from shared.api.tree_rules import Inherit, Inheritable, Limits, Propagation
@@ -30,6 +31,9 @@ UNPROPAGATED_KINDS: dict[str, str] = {
 UNPROPAGATED_LABELS: tuple[str, ...] = (
     SIDECAR_LABEL,  # mesh
 )
+
+# Each label and annotation that users set, or that is defined outside keys.py. Others of ours get a warning.
+KEYS: tuple[KnownKey, ...] = (*CORE_KEYS,)
 
 
 class PolicySpec(Model):

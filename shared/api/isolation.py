@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from shared.api.models import Model
 from shared.api.names import is_dns_label, is_qualified_name, quote
 from shared.api.policies import ClusterSetting
 
@@ -52,6 +53,12 @@ def _key_pattern(text: str) -> str:
     return pattern
 
 
+class RequireParent(Model):
+    roots: list[Annotated[str, Field(max_length=63), AfterValidator(_name_pattern)]] = Field(
+        [], max_length=256, description="The names that may be created as roots. A * stands for any characters."
+    )
+
+
 class Isolation(ClusterSetting):
     key = "isolation"
 
@@ -69,6 +76,9 @@ class Isolation(ClusterSetting):
         max_length=256,
         description="Names that tenants may not give a subnamespace. A * stands for any characters. "
         "By default, those of Kubernetes, the large platforms and common add-ons.",
+    )
+    require_parent: RequireParent | None = Field(
+        None, description="Refuses new namespaces outside any tree, except the roots that it lists."
     )
 
     @property

@@ -121,7 +121,7 @@ class StructureFeed(Watches):
     def _on_namespace(self, _: str, name: str, old: Namespace | None, new: Namespace | None) -> None:
         forest = self._forest
         # Labels that appear before our eyes, or that an external manager leaves behind, are no sign of a loss.
-        stray = old and new and old.uid == new.uid and not old.owner and not forest.lacks_hierarchy(name)
+        stray = old and new and old.uid == new.uid and not old.initial_parent and not forest.lacks_hierarchy(name)
         with self._changing(name):
             forest.put_namespace(name, new)
             if not (old and new and old.uid == new.uid) and self._predates(name, forest.hierarchies.get(name)):

@@ -72,6 +72,16 @@ class Namespace:
         return "" if self.manager else self.annotations.get(keys.SUBNAMESPACE_OF, "")
 
     @property
+    def pending_parent(self) -> str:
+        """The parent with which a full namespace was created, until its HierarchyConfiguration has been."""
+        return "" if self.manager or self.owner else self.annotations.get(keys.PENDING_PARENT, "")
+
+    @property
+    def initial_parent(self) -> str:
+        """The parent of a namespace that is about to be created."""
+        return self.owner or self.pending_parent
+
+    @property
     def ancestry(self) -> Ancestry | None:
         """What its membership record says, or None if that is damaged."""
         return read_ancestry(self.name, self.annotations.get(keys.ANCESTRY, ""))

@@ -217,7 +217,7 @@ class Forest:
             return hierarchy.parent
         # Its HierarchyConfiguration goes long before it does, and it is a member to the end.
         recorded = self._ancestries.get(namespace.name) if namespace.terminating else None
-        return recorded[-1].name if recorded else ""
+        return recorded[-1].name if recorded else namespace.pending_parent
 
     def _moor(self, name: str) -> None:
         recorded, parent = self._ancestries.get(name), self.parent(name)
@@ -278,7 +278,7 @@ class Forest:
 
     def shows_hierarchy(self, namespace: Namespace) -> bool:
         """Say whether a namespace carries metadata that only a HierarchyConfiguration can have caused."""
-        if namespace.manager or (namespace.owner and not namespace.terminating):
+        if namespace.manager or (namespace.initial_parent and not namespace.terminating):
             return False
         if namespace.labelled_ancestors:
             return True

@@ -181,6 +181,7 @@ class Client:
         fence: Callable[[], None] | None = None,
     ) -> None:
         """`fence` is called just before each write is sent, and stops it by raising."""
+        self.connection = connection
         self._timeout = timeout
         self._retries = retries
         self._qps = qps

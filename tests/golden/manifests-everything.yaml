@@ -1080,6 +1080,17 @@ spec:
                       type: string
                     maxItems: 256
                     type: array
+                  requireParent:
+                    properties:
+                      roots:
+                        description: The names that may be created as roots. A * stands for any characters.
+                        items:
+                          maxLength: 63
+                          type: string
+                        maxItems: 256
+                        type: array
+                    type: object
+                    description: Refuses new namespaces outside any tree, except the roots that it lists.
                 type: object
                 description: How far tenants are trusted.
             type: object
@@ -4276,7 +4287,7 @@ webhooks:
       || k in [''hnc.x-k8s.io/included-namespace'', ''hnc.x-k8s.io/has-children'']) || ((false) && k != ''kubernetes.io/metadata.name''
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + ''.tree.hnc.x-k8s.io/depth'' && object.metadata.labels[k]
       == ''0'') || (k == ''hnc.x-k8s.io/included-namespace'' && object.metadata.labels[k] == ''true''))) || (has(object.metadata.annotations)
-      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry"]
+      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))
       : request.operation == ''UPDATE'' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
       ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels
@@ -4295,10 +4306,10 @@ webhooks:
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !(k in [object.metadata.name + ''.tree.hnc.x-k8s.io/depth'', ''hnc.x-k8s.io/included-namespace'']))
       || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations)
       ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k]
-      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry"]
+      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))
       || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations)
-      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry"]
+      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))))
       : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of"
       in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations)
@@ -4358,7 +4369,7 @@ webhooks:
       || k in [''hnc.x-k8s.io/included-namespace'', ''hnc.x-k8s.io/has-children'']) || ((false) && k != ''kubernetes.io/metadata.name''
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + ''.tree.hnc.x-k8s.io/depth'' && object.metadata.labels[k]
       == ''0'') || (k == ''hnc.x-k8s.io/included-namespace'' && object.metadata.labels[k] == ''true''))) || (has(object.metadata.annotations)
-      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry"]
+      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))
       : request.operation == ''UPDATE'' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
       ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels
@@ -4377,10 +4388,10 @@ webhooks:
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !(k in [object.metadata.name + ''.tree.hnc.x-k8s.io/depth'', ''hnc.x-k8s.io/included-namespace'']))
       || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations)
       ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k]
-      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry"]
+      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))
       || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations)
-      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry"]
+      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))))
       : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of"
       in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations)
@@ -4405,6 +4416,26 @@ webhooks:
     - namespaces/finalize
     - namespaces/status
     scope: '*'
+  namespaceSelector: {}
+- name: new-roots.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-v1-namespace
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.managed.has-no-parent
+    expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && ((!((request.operation == ''DELETE'' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name
+      : '''') in ["hnc-system","kube-node-lease","kube-public","kube-system"]) && true)) && (!(("hnc.x-k8s.io/parent" in (has(object.metadata.annotations)
+      ? object.metadata.annotations : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(object.metadata.annotations) ? object.metadata.annotations
+      : {}))))'
   namespaceSelector: {}
 - name: objects.hnc.x-k8s.io
   admissionReviewVersions:

@@ -137,6 +137,8 @@ async def _check_release(context: Context, request: Request) -> None:
     forest = live.forest
     if not forest.exists(name) or forest.namespaces[name].terminating:
         return
+    if forest.namespaces[name].pending_parent:  # It would return to that parent, unchecked.
+        raise Denial.overloaded(f"cannot delete the {HIERARCHIES.kind} of {quote(name)} while it is being set up")
     # Subnamespaces are checked too, since a racing request may remove the annotation that keeps one in place.
     refused = f"cannot delete the {HIERARCHIES.kind} of {quote(name)}"
     await check_move(context, request, Move(live, name, "", f"{refused}, which is what keeps it in its tree"))

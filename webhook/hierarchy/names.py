@@ -74,7 +74,7 @@ async def check_namesake(context: Context, request: Request, new: NewName) -> No
     if not new.awaited:
         return
     live, namespace = new.live, new.namespace
-    name, parent, forest = namespace.name, namespace.owner, live.forest
+    name, parent, forest = namespace.name, namespace.initial_parent, live.forest
     await live.read(name, parent)
     # Only an anchor can wait for a namespace that is being deleted.
     present = forest.namespaces.get(name)

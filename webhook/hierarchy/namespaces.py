@@ -17,6 +17,7 @@ from webhook.hierarchy import deletion
 from webhook.hierarchy.membership import check_record
 from webhook.hierarchy.moves import approve_move, check_move, check_outcome, reserve_move
 from webhook.hierarchy.names import check_name_is_free, may_be_awaited
+from webhook.hierarchy.placing import check_placing
 from webhook.metadata.inherited import check_inherited, touches_inheritance
 from webhook.policy.tree_limits import settle_places
 from webhook.runtime import Approval, Context, Denial, Move, Request
@@ -52,6 +53,7 @@ async def validate(context: Context, request: Request) -> Approval | None:
         why = 'it is always "true" on a managed namespace' if managed else "this namespace is not managed"
         refused = f"cannot set label {quote(keys.INCLUDED)} on {quote(new.name)}"
         raise Denial.forbidden(f"{refused}: {why}; leave it as it is")
+    await check_placing(context, request, old, new)
     if not managed:
         _refuse_tree_labels(new.name, (key for key, value in labels.items() if value is not None))
     elif old:
@@ -62,14 +64,14 @@ async def validate(context: Context, request: Request) -> Approval | None:
 
 
 async def _validate_creation(context: Context, request: Request, new: Namespace) -> None:
-    live = context.live_forest()
-    if new.owner:
+    live, parent = context.live_forest(), new.initial_parent
+    if parent:
         await live.read(new.name)
         if new.name in live.forest.namespaces:
             raise Denial(HTTPStatus.CONFLICT, f"namespace {quote(new.name)} already exists", reason="AlreadyExists")
-        context.require_managed(new.owner, f"cannot make {quote(new.name)} a subnamespace of {quote(new.owner)}")
+        context.require_managed(parent, f"cannot make {quote(new.name)} a subnamespace of {quote(parent)}")
         # The parent may be later in a backup. Only somebody with rights across the cluster administers it until then.
-        await check_move(context, request, Move(live, new.name, new.owner, may_wait=is_dns_label(new.owner)))
+        await check_move(context, request, Move(live, new.name, parent, may_wait=is_dns_label(new.owner)))
         await live.read_anchor(new.owner, new.name)
     await check_name_is_free(context, request, live, new, awaited=await may_be_awaited(context, new.name))
     if new.manager and (new.labelled_ancestors or _managed_keys(context, new.labels, new.annotations)):
@@ -83,8 +85,8 @@ async def _validate_creation(context: Context, request: Request, new: Namespace)
     if new.annotations.get(keys.ANCESTRY) not in (None, wanted.annotations.get(keys.ANCESTRY)):
         await check_record(context, request, new.name)
     check_inherited(live.forest, None, new)
-    if new.owner:
-        await reserve_move(context, request, Move(live, new.name, new.owner), NAMESPACES)
+    if parent:
+        await reserve_move(context, request, Move(live, new.name, parent), NAMESPACES)
 
 
 async def _validate_update(context: Context, request: Request, old: Namespace, new: Namespace) -> Approval | None:

@@ -23,6 +23,7 @@ from webhook.http.metrics import RouteMetrics
 from webhook.runtime.context import Context, Route
 from webhook.runtime.review import Approval, Denial, Request, Review, reply
 from webhook.runtime.shapes import check_shape
+from webhook.runtime.spelling import warn_of_keys
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +110,8 @@ def _salvage_uid(body: bytearray, denial: Denial) -> str:
 async def _decide(route: Route, context: Context, request: Request, seat: Seat) -> Approval | Denial:
     try:
         check_shape(route.shape, request)
+        if not route.spec.is_mutating:
+            warn_of_keys(request)
         async with asyncio.timeout(_DEADLINE_SECONDS):
             await context.feed.loaded.wait()
             with seat.within(request.namespace and context.feed.forest.root(request.namespace)):

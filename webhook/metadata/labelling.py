@@ -10,6 +10,7 @@ from dataclasses import replace
 from shared.api import keys
 from shared.api.names import is_dns_label, quote_all
 from shared.api.resource import Json
+from shared.forest.hierarchy.placing import with_pending_parent
 from shared.forest.metadata.omissions import is_bookkeeping, omitted
 from shared.forest.metadata.wanted import RECORDS, Metadata, changes, initial_metadata, is_backup, is_structural
 from shared.forest.records import Namespace
@@ -30,7 +31,7 @@ async def mutate(context: Context, request: Request) -> Approval | None:
     if request.old:
         return await _put_back(context, request, Namespace.read(request.old), namespace)
 
-    wanted = await _wanted(context, request, namespace)
+    wanted = await _wanted(context, request, with_pending_parent(namespace))
     replaced = sorted(
         key
         for given, computed in ((namespace.labels, wanted.labels), (namespace.annotations, wanted.annotations))
@@ -64,14 +65,16 @@ async def _put_back(context: Context, request: Request, old: Namespace, new: Nam
 
 async def _wanted(context: Context, request: Request, namespace: Namespace) -> Metadata:
     live = context.live_forest()
-    if namespace.owner:
-        await asyncio.gather(live.read(namespace.owner), live.read_rules())
+    if namespace.initial_parent:
+        await asyncio.gather(live.read(namespace.initial_parent), live.read_rules())
     await live.read_anchor(namespace.owner, namespace.name)
     trusted = replace(namespace, version="")
     if namespace.manager and not await context.is_external_manager(request, namespace.manager):
         trusted = replace(trusted, labels={k: v for k, v in namespace.labels.items() if not keys.is_tree_label(k)})
     labels, annotations = initial_metadata(live.forest, trusted)
     labels.pop(keys.tree_label(""), None)  # The controller adds its own label once it has a generated name.
+    if not namespace.name:
+        annotations.pop(keys.ANCESTRY, None)  # Its checksum covers the name.
     owner, recorded_parent = namespace.owner, namespace.ancestry[-1].name if namespace.ancestry else ""
     absent = owner and context.scope.manages(owner) and not live.forest.exists(owner)
     # A restored backup is recomputed. Any other wrong value is left for validation to refuse.

@@ -10,6 +10,7 @@ from controller.policy.reconciler import PolicyReconciler
 from controller.policy.status import write_status
 from controller.runtime.gates import Gate
 from controller.runtime.reconciler import Context
+from shared.api import keys
 from shared.api.resource import CLUSTER_ROLES, ROLE_BINDINGS
 from shared.feed.structure import Placement
 from shared.forest.copies.sources import Destination
@@ -166,9 +167,9 @@ class BaselineReconciler(PolicyReconciler[Key]):
 
     def _is_kept_out(self, namespace: str) -> bool:
         forest = self._forest
-        return bool(forest.owner(namespace)) and self._gates.keeps_out(
-            Destination.of(forest, forest.lineage(namespace))
-        )
+        placed = forest.parent(namespace) and keys.PARENT in forest.namespaces[namespace].annotations
+        born_in_tree = bool(forest.owner(namespace) or placed)
+        return born_in_tree and self._gates.keeps_out(Destination.of(forest, forest.lineage(namespace)))
 
     async def _write(
         self, tracked: _Tracked, key: Key, action: Action, baseline: Baseline | None, found: Binding | None

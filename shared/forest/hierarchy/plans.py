@@ -67,6 +67,8 @@ def _annotation_patch(forest: Forest, namespace: Namespace, wanted: dict[str, st
         former = former_parent(forest, namespace, loses_ancestry=patch.get(keys.ANCESTRY, "") is None)
         if former != namespace.annotations.get(keys.FORMER_PARENT):
             patch[keys.FORMER_PARENT] = former
+        if keys.PENDING_PARENT in namespace.annotations and namespace.name in forest.hierarchies:
+            patch[keys.PENDING_PARENT] = None
         return patch
     renewed = keys.ANCESTRY in namespace.annotations and patch.get(keys.ANCESTRY)
     return {keys.ANCESTRY: renewed} if renewed else {}
@@ -139,6 +141,8 @@ def hierarchy_patch(forest: Forest, name: str, problems: Sequence[Problem], now:
 def _spec_patch(forest: Forest, namespace: Namespace, stored: Hierarchy) -> Json:
     """A subnamespace's spec follows its anchor."""
     spec: Json = {}
+    if namespace.pending_parent and forest.exists(namespace.name) and namespace.name not in forest.hierarchies:
+        spec["parent"] = namespace.pending_parent
     if owner := forest.owner(namespace.name):
         if stored.parent != owner:
             spec["parent"] = owner

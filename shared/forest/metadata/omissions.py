@@ -24,7 +24,8 @@ _SWITCHES = frozenset(
     )
 )
 _ANCESTRY = "annotations", keys.ANCESTRY
-_NOTES = frozenset(("annotations", key) for key in (keys.ANCESTRY, keys.REMAINING_USAGE, *RECORDS)) - _SWITCHES
+_NOTED = (keys.ANCESTRY, keys.PENDING_PARENT, keys.REMAINING_USAGE, *RECORDS)
+_NOTES = frozenset(("annotations", key) for key in _NOTED) - _SWITCHES
 
 
 def omitted(scope: Scope, old: Namespace, new: Namespace, *, by_manager: bool = False) -> set[Key]:

@@ -159,7 +159,7 @@ def initial_metadata(forest: Forest, namespace: Namespace) -> Metadata:
         return wanted_metadata(forest, namespace, lineage)
     namespace = replace(namespace, annotations=_without(namespace.annotations, RECORDS.__contains__))
     wanted = wanted_metadata(forest, namespace, lineage)
-    parent = forest.namespaces[namespace.owner].labels if lineage.names[1:] else {}
+    parent = forest.namespaces[namespace.initial_parent].labels if lineage.names[1:] else {}
     if not (start := _without(starting_labels(parent, namespace.labels), forest.scope.manages_label)):
         return wanted
     ruled = read_record(wanted.annotations.get(keys.INHERITED_METADATA, ""))
@@ -175,7 +175,7 @@ def is_backup(proposed: Namespace) -> bool:
 
 
 def initial_lineage(forest: Forest, namespace: Namespace) -> Lineage:
-    above = forest.lineage(namespace.owner) if forest.exists(namespace.owner) else Lineage([])
+    above = forest.lineage(namespace.initial_parent) if forest.exists(namespace.initial_parent) else Lineage([])
     return Lineage([namespace.name, *above.names], above.halt, above.beyond)
 
 
