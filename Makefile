@@ -1,12 +1,13 @@
 # Every target installs what it needs. Pass options with ARGS, as in `make test ARGS="tests/unit -x"`.
 
 PYTHON ?= python3
-# Each job has a control plane of its own. Tests often wait, so three fit on two cores.
-JOBS ?= 3
+# Each job has a control plane of its own. Tests often wait, so four fit on two cores.
+JOBS ?= 4
 ROUNDS ?= 5
 MINUTES ?= 60
 BIN := .venv/bin
-PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
+# pytest keeps the tests that it has compiled only where Python may write bytecode.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 NODE_TESTS := tests/system/test_real_node.py
 
 .DEFAULT_GOAL := help

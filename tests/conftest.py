@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -12,3 +13,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Several control planes share the cores, so they need not collect garbage often or spread over threads.
 os.environ.setdefault("GOGC", "300")
 os.environ.setdefault("GOMAXPROCS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is collected lives to the end of the run, so no garbage collection need walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()

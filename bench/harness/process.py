@@ -36,10 +36,10 @@ def alive(process: psutil.Process) -> bool:
 class Hedgerow:
     """Every start uses the `usual_flags`, plus those that it is given."""
 
-    def __init__(self, kubeconfig: Path, usual_flags: Sequence[str] = ()) -> None:
+    def __init__(self, kubeconfig: Path, usual_flags: Sequence[str] = (), children: type[Children] = Children) -> None:
         self._kubeconfig = kubeconfig
         self._usual_flags = usual_flags
-        self._children = Children()
+        self._children = children()
         self._log = self._children.folder / "hedgerow.log"
         self._log.touch()
         self._child: subprocess.Popen[bytes] | None = None

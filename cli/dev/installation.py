@@ -1,6 +1,6 @@
 """Install what Hedgerow needs before it can start: the CRDs, the roles and its account."""
 
-from functools import partial
+from functools import cache, partial
 
 from cli.install.apply.objects import apply
 from cli.install.apply.rollout import has_condition
@@ -21,6 +21,7 @@ from shared.api.resource import (
 )
 from shared.kube.client import Client
 
+_crds = cache(crds)  # Making their schemas takes a tenth of a second.
 _KINDS = {
     kind.kind: kind for kind in (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, ROLE_BINDINGS, ROLES, SERVICE_ACCOUNTS)
 }
@@ -31,7 +32,7 @@ async def install(admin: Client, namespace: str) -> None:
     values = Values(namespace=namespace, rbac=Rights(all_kinds=True))
     # A namespace that is there already may hold other things, which our Pod Security label would stop.
     await apply(admin, NAMESPACES, home(values), keep=lambda stored, _: stored)
-    await install_account(admin, [*crds(), *user_roles(), *controller_identity(values)], namespace, ACCOUNT)
+    await install_account(admin, [*_crds(), *user_roles(), *controller_identity(values)], namespace, ACCOUNT)
     await _await_crds(admin, leaving_counts=True)
 
 
@@ -48,7 +49,7 @@ async def replace_deleted_crds(admin: Client) -> None:
 
 
 async def _await_crds(admin: Client, *, leaving_counts: bool) -> None:
-    for definition in crds():
+    for definition in _crds():
         complaint = f"the CRD {definition['metadata']['name']} was not accepted, or is still being deleted"
         await wait_until(partial(_is_established, admin, definition, leaving_counts), complaint)
 

@@ -115,6 +115,11 @@ class Api:
     def names(self, kind, namespace="", *, labels=""):
         return sorted(item["metadata"]["name"] for item in self.list(kind, namespace, labels=labels))
 
+    def metadata(self, kind):
+        """List only the objects' metadata, which costs far less for CRDs and roles."""
+        headers = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+        return [item["metadata"] for item in self.request("GET", _path(kind), headers=headers)["items"] or []]
+
     def create(self, kind, name, namespace="", /, *, dry_run=False, **fields):
         body = {"apiVersion": kind.api_version, "kind": kind.kind} | _body(fields)
         body["metadata"]["name"] = name

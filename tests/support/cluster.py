@@ -7,7 +7,6 @@ wait until Hedgerow has acted on it, unless given `wait=False`.
 import os
 import secrets
 import ssl
-import subprocess
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -42,6 +41,7 @@ from tests.support.kinds import (
 from tests.support.policies import BASELINE, NAMESPACE_POLICY
 from tests.support.purge import Etcd
 from tests.support.waiting import eventually
+from tests.support.warm.processes import run
 
 _CLUSTER_WIDE = (
     BASELINE,
@@ -260,9 +260,9 @@ class Cluster(Api):
         """Run kubectl as the admin, and give the CompletedProcess. Pass `--as` for anyone else."""
         return self._run([self.plane.binaries.kubectl, *arguments], check, stdin)
 
-    def hns(self, *arguments, check=True):
+    def hns(self, *arguments, check=True, stdin=None):
         """Run the plugin likewise."""
-        return self._run([SCRIPTS / "kubectl-hns", *arguments], check, None)
+        return self._run([SCRIPTS / "kubectl-hns", *arguments], check, stdin)
 
     def _run(self, command, check, stdin):
         __tracebackhide__ = True
@@ -271,9 +271,7 @@ class Cluster(Api):
             "KUBECACHEDIR": str(self.plane.folder / "kubectl-cache"),
             "PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}",
         }
-        result = subprocess.run(
-            command, env=environment, input=stdin or "", capture_output=True, text=True, timeout=120
-        )
+        result = run(command, env=environment, stdin=stdin or "", timeout=120)
         assert "Traceback" not in result.stderr
         assert not (check and result.returncode), result.stdout + result.stderr
         return result
@@ -281,7 +279,7 @@ class Cluster(Api):
     def _served(self, kind):
         """Like `names`, but a product without some feature does not serve that feature's kinds."""
         try:
-            return self.names(kind)
+            return [item["name"] for item in self.metadata(kind)]
         except Refused as error:
             if error.code != 404:
                 raise
@@ -289,7 +287,7 @@ class Cluster(Api):
 
     def remove_own_objects(self):
         """Delete the namespaces and cluster-wide objects that bear this test's prefix."""
-        namespaces = [item["metadata"] for item in self.list(NAMESPACE) if self.prefix in item["metadata"]["name"]]
+        namespaces = [item for item in self.metadata(NAMESPACE) if self.prefix in item["name"]]
         # Parents go first, or their anchors would bring the children back.
         namespaces.sort(key=lambda item: (SUBNAMESPACE_OF in item.get("annotations", {}), len(item["labels"])))
         doomed = [(NAMESPACE, item["name"]) for item in namespaces]
@@ -300,5 +298,6 @@ class Cluster(Api):
             with suppress(Refused):
                 self.unchecked.delete(*address)
         if namespaces:
+            going = {item["name"] for item in self.metadata(NAMESPACE) if "deletionTimestamp" in item}
             with Etcd(self.plane) as etcd:
-                etcd.purge({name for name in self.names(NAMESPACE) if self.prefix in name and self.is_going(name)})
+                etcd.purge({name for name in going if self.prefix in name})

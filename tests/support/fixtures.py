@@ -25,6 +25,7 @@ from tests.support.cluster import Cluster
 from tests.support.kinds import CONFIG, WEBHOOK_CONFIGURATIONS
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
+from tests.support.warm.processes import WarmChildren
 
 FLAGS = (
     r"--managed-namespace-label=managed\.test/.*",
@@ -39,7 +40,10 @@ _MODES = dict.fromkeys(("configmaps", "secrets", "roles", "rolebindings"), "Prop
 
 @contextmanager
 def _site():
-    with ControlPlane(find_binaries(), audit=True) as plane, Hedgerow(plane.kubeconfig, FLAGS) as hedgerow:
+    with (
+        ControlPlane(find_binaries(), audit=True) as plane,
+        Hedgerow(plane.kubeconfig, FLAGS, WarmChildren) as hedgerow,
+    ):
         yield plane, hedgerow
 
 

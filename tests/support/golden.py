@@ -5,27 +5,27 @@ import io
 import os
 import pkgutil
 import re
-import subprocess
-import sys
 from importlib import import_module
 from pathlib import Path
 
 from prometheus_client import REGISTRY
 from prometheus_client.metrics import MetricWrapperBase
 
+from bench.harness.process import SCRIPTS
 from cli.plugin.commands import hns
 from cli.plugin.main import run as run_plugin
 from cli.serve.metrics import ProcessMetrics
 from tests.support import ROOT
+from tests.support.warm.processes import run
 
 FOLDER = ROOT / "tests" / "golden"
 _OPTIONAL = ("resourceList", "mesh.receiver", "certManager", "networkPolicy", "serviceMonitor", "prometheusRule")
 
 
 def _hedgerow(*arguments):
-    command = [sys.executable, "-m", "cli", *arguments]
-    environment = os.environ | {"COLUMNS": "120"}
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+    done = run([SCRIPTS / "hedgerow", *arguments], env=os.environ | {"COLUMNS": "120"}, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def _hedgerow_help():

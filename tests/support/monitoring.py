@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from bench.harness.process import SCRIPTS
 from bench.harness.programs import from_debian
+from tests.support.warm.processes import run
 
 ALERTS = files("manifests") / "monitoring" / "alerts.yaml"
 DASHBOARD = files("manifests") / "monitoring" / "dashboard.json"
@@ -27,7 +28,7 @@ def total(text, name, **labels):
 def ask_doctor(cluster):
     """Give all its findings and warnings."""
     line = [SCRIPTS / "hedgerow", "doctor", "--kubeconfig", cluster.plane.kubeconfig, "--timeout=30s", "-o", "json"]
-    done = subprocess.run(line, capture_output=True, text=True, timeout=120)
+    done = run(line, timeout=120)
     assert not done.stderr
     checks = json.loads(done.stdout)["checks"]
     return [each for check in checks for each in (*check["findings"], *check.get("warnings", ()))]

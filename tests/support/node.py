@@ -13,7 +13,6 @@ A Service's cluster IP is a loopback address here, so the API server reaches the
 import asyncio
 import re
 import signal
-import subprocess
 import threading
 from base64 import b64decode, b64encode
 from contextlib import suppress
@@ -24,13 +23,13 @@ from bench.harness.process import SCRIPTS
 from cli.dev.cluster.kubeconfig import write_kubeconfig
 from cli.dev.cluster.ports import LOOPBACK, free_port
 from cli.dev.processes.balancer import Balancer
-from cli.dev.processes.children import Children
 from cli.install.apply.rollout import is_rolled_out
 from shared.settings import Address
 from tests.support.api import Refused
 from tests.support.kinds import DEPLOYMENT, SECRET, SERVICE
 from tests.support.policies import POD
 from tests.support.waiting import eventually, passes
+from tests.support.warm.processes import WarmChildren, run
 
 _PROGRAMS = {"hedgerow": [SCRIPTS / "hedgerow"], "/manager": [SCRIPTS / "hedgerow", "run"]}
 # A flag that takes a bare port, and the flag that keeps its listener on loopback.
@@ -49,7 +48,7 @@ class Node:
 
     def __init__(self, cluster, namespace="hnc-system", runs=lambda pod: True):
         self._cluster, self._namespace, self._runs = cluster, namespace, runs
-        self._children = Children()
+        self._children = WarmChildren()
         self._pods, self._routes = {}, {}
         self._stop = threading.Event()
         self._failure = None
@@ -105,7 +104,7 @@ class Node:
         """Run a command of `hedgerow` as the admin."""
         __tracebackhide__ = True
         line = [SCRIPTS / "hedgerow", command, "--kubeconfig", self._cluster.plane.kubeconfig, *arguments]
-        result = subprocess.run(line, capture_output=True, text=True, timeout=280)
+        result = run(line, timeout=280)
         assert "Traceback" not in result.stderr
         assert not (check and result.returncode), result.stdout + result.stderr
         return result
@@ -149,10 +148,10 @@ class Node:
             ports[port["containerPort"]] = ports[port.get("name")] = free_port()
         program, *arguments = *container["command"], *container.get("args", [])
         local = [part for argument in arguments for part in _localise(argument.replace("$$", "$"), ports, mounts)]
-        environment = [f"{entry['name']}={entry['value']}" for entry in container.get("env", []) if "value" in entry]
-        environment += [f"KUBECONFIG={self._credentials(item, folder)}", f"TMPDIR={folder}/tmp"]
-        command = ["env", *environment, *_PROGRAMS[program], *local]
-        return _Pod(item, self._children.start(command, self._children.folder / f"{name}.log"), ports)
+        variables = {entry["name"]: str(entry["value"]) for entry in container.get("env", []) if "value" in entry}
+        variables |= {"KUBECONFIG": str(self._credentials(item, folder)), "TMPDIR": f"{folder}/tmp"}
+        log = self._children.folder / f"{name}.log"
+        return _Pod(item, self._children.start([*_PROGRAMS[program], *local], log, **variables), ports)
 
     def _mount(self, item, folder):
         (folder / "tmp").mkdir(exist_ok=True)

@@ -9,9 +9,9 @@ import yaml
 from bench.harness.process import SCRIPTS
 from cli.dev.cluster.kubeconfig import write_kubeconfig
 from cli.dev.cluster.ports import LOOPBACK, free_port
-from cli.dev.processes.children import Children
 from tests.support.kinds import VALIDATING, WEBHOOK_CONFIGURATIONS
 from tests.support.waiting import eventually
+from tests.support.warm.processes import WarmChildren
 
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Or httpx would load the system's CAs for each plain request.
 _SHIPPED = [f"--excluded-namespace={name}" for name in ("kube-system", "kube-public", "hnc-system", "kube-node-lease")]
@@ -63,7 +63,7 @@ class Replicas:
 
     def __init__(self, cluster):
         cluster.hedgerow.kill()
-        self._children = Children()
+        self._children = WarmChildren()
         self._started = []
         request = "/api/v1/namespaces/hnc-system/serviceaccounts/hedgerow/token"
         self._user = {"token": cluster.request("POST", request, {"spec": {}})["status"]["token"]}

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import subprocess
 
 import pytest
 
@@ -32,6 +31,7 @@ from tests.support.kinds import (
 from tests.support.policies import CLUSTER_POLICY, NAMESPACE_POLICY, POLICY
 from tests.support.quotas import limit
 from tests.support.waiting import eventually, passes
+from tests.support.warm import processes
 
 API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices")
 
@@ -44,7 +44,7 @@ class Doctor:
 
     def run(self, *arguments, kubeconfig=None):
         line = [SCRIPTS / "hedgerow", "doctor", "--kubeconfig", kubeconfig or self._cluster.plane.kubeconfig]
-        result = subprocess.run([*line, "--timeout=20s", *arguments], capture_output=True, text=True, timeout=120)
+        result = processes.run([*line, "--timeout=20s", *arguments], timeout=120)
         assert result.stderr == ""
         return result
 
