@@ -2,6 +2,7 @@
 
 import click
 
+from cli.plugin.features.access.commands import access, who_can
 from cli.plugin.features.lifecycle.commands import TTL_FLAG
 from cli.plugin.features.mesh.commands import mesh
 from cli.plugin.features.quotas.commands import QUOTA_FLAG, hrq
@@ -12,6 +13,8 @@ COMMANDS: tuple[click.Command, ...] = (
     hrq,  # quotas
     tokens,  # tokens
     mesh,  # mesh
+    who_can,  # access
+    access,  # access
 )
 
 CREATE_FLAGS: tuple[CreateFlag, ...] = (

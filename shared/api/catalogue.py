@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from shared.api.resource import Resource
+from shared.api.subtree import entry_name
 
 
 class Served(NamedTuple):
@@ -11,6 +12,7 @@ class Served(NamedTuple):
     verbs: frozenset[str]
     scalable: bool
     short_names: tuple[str, ...] = ()
+    subresources: tuple[str, ...] = ()
 
 
 class Catalogue(NamedTuple):
@@ -23,6 +25,18 @@ class Catalogue(NamedTuple):
         for entry in self.served:
             if resource in (entry.resource.plural, entry.singular) and group in ("", entry.resource.group):
                 return entry
+        return None
+
+    def find_typed(self, typed: str) -> Served | None:
+        """Take kubectl's spellings, `deployments.apps`, `deployment` and `deploy`, and the list API's."""
+        wanted = typed.lower()
+        for by_short_name in (False, True):
+            for entry in self.served:
+                resource = entry.resource
+                names = entry.short_names if by_short_name else (resource.plural, entry.singular, resource.kind.lower())
+                suffixes = ("", f".{resource.group}", f".{resource.version}.{resource.group}")
+                if wanted in (entry_name(resource), *(name + suffix for name in names for suffix in suffixes)):
+                    return entry
         return None
 
     def find_configured(self, group: str, resource: str) -> Served | None:

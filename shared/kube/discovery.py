@@ -54,8 +54,9 @@ def _parse(groups: list[Json]) -> Catalogue:
                     namespaced = entry["scope"] == "Namespaced"
                     resource = Resource(name, version["version"], entry["resource"], kind, namespaced)
                     singular = entry.get("singularResource") or kind.lower()
-                    scalable = any(sub["subresource"] == "scale" for sub in entry.get("subresources") or [])
+                    parts = tuple(sub["subresource"] for sub in entry.get("subresources") or [])
                     verbs = frozenset(entry.get("verbs") or [])
                     short_names = tuple(entry.get("shortNames") or ())
-                    served.setdefault(resource.name, Served(resource, singular, verbs, scalable, short_names))
+                    found = Served(resource, singular, verbs, "scale" in parts, short_names, parts)
+                    served.setdefault(resource.name, found)
     return Catalogue(tuple(served.values()), frozenset(stale))

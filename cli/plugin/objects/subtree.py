@@ -11,7 +11,7 @@ from shared.api import keys
 from shared.api.catalogue import Catalogue
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import HIERARCHIES, NAMESPACES, Json, Resource
-from shared.api.subtree import entry_name, view_of
+from shared.api.subtree import view_of
 from shared.kube.client import TABLE, Client, Query, path_of
 from shared.kube.errors import ApiError
 
@@ -24,22 +24,16 @@ class Source(NamedTuple):
 
 
 def resolve(catalogue: Catalogue, typed: str) -> Resource:
-    """Take the list API's spelling, `apps.deployments`, and kubectl's: `deployments.apps`, `deployment`, `deploy`."""
-    wanted = typed.lower()
-    for by_short_name in (False, True):
-        for entry in catalogue.served:
-            resource = entry.resource
-            names = entry.short_names if by_short_name else (resource.plural, entry.singular, resource.kind.lower())
-            suffixes = ("", f".{resource.group}", f".{resource.version}.{resource.group}")
-            if wanted not in (entry_name(resource), *(name + suffix for name in names for suffix in suffixes)):
-                continue
-            if not resource.namespaced:
-                hint = "kubectl hns tree" if resource == NAMESPACES else "kubectl get"
-                raise click.ClickException(f"{resource.name} are not in namespaces; use {hint}")
-            if "list" not in entry.verbs:
-                raise click.ClickException(f"{resource.name} cannot be listed")
-            return resource
-    raise click.ClickException(f"the cluster has no resource {quote(typed)}; kubectl api-resources names them all")
+    """Find a kind that can be listed in a namespace."""
+    if not (entry := catalogue.find_typed(typed)):
+        raise click.ClickException(f"the cluster has no resource {quote(typed)}; kubectl api-resources names them all")
+    resource = entry.resource
+    if not resource.namespaced:
+        hint = "kubectl hns tree" if resource == NAMESPACES else "kubectl get"
+        raise click.ClickException(f"{resource.name} are not in namespaces; use {hint}")
+    if "list" not in entry.verbs:
+        raise click.ClickException(f"{resource.name} cannot be listed")
+    return resource
 
 
 async def list_from(client: Client, source: Source, *, wide: bool) -> list[Json]:

@@ -1,0 +1,1 @@
+"""Who can do what: Kubernetes' RBAC, evaluated as the API server evaluates it."""
