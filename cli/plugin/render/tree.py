@@ -1,7 +1,8 @@
 """Draws trees. Nothing here does I/O or recurses, and status is not trusted to be free of loops."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from cli.plugin.render import drawing
 from cli.plugin.render.layout import condition_line
@@ -24,6 +25,7 @@ class Node(NamedTuple):
     wards: tuple[str, ...] = ()  # Orphans whose nearest living ancestor this is.
     undrawn: int = 0  # How many of its children are below the depth that was asked for.
     failures: tuple[Json, ...] = ()  # The copies that cannot be written or removed there.
+    metadata: Mapping[str, Any] = MappingProxyType({})  # The Namespace's.
 
 
 class Overlay(NamedTuple):
@@ -44,6 +46,7 @@ def node_of(namespace: Json, hierarchy: Json | None) -> Node:
         in_cycle=any(condition["reason"] == "InCycle" for condition in conditions),
         conditions=tuple(map(condition_line, conditions)),
         reported=tuple(conditions),
+        metadata=namespace["metadata"],
     )
 
 
