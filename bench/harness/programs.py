@@ -37,8 +37,11 @@ def from_debian(package: str, program: str) -> Path:
     return once(package, unpack) / "usr" / "bin" / program
 
 
-def debian_root(name: str, *packages: str) -> Path:
-    """Give a root filesystem of these packages and all that they depend on. Their install scripts are not run."""
+def debian_root(name: str, *packages: str, whole: bool = True) -> Path:
+    """Give a root filesystem of these packages and all that they depend on. Their install scripts are not run.
+
+    Unless it is to be `whole`, it has only what this machine lacks.
+    """
 
     def unpack(folder: Path) -> None:
         for merged in ("bin", "lib", "lib64", "sbin"):
@@ -46,7 +49,8 @@ def debian_root(name: str, *packages: str) -> Path:
             (folder / "root" / merged).symlink_to(f"usr/{merged}")
         with _apt(folder) as (apt, downloads):
             (nothing_installed := downloads / "status").touch()
-            options = "-o", f"Dir::State::Status={nothing_installed}", "--no-install-recommends", "--download-only"
+            state = f"--option=Dir::State::Status={nothing_installed}" if whole else "--reinstall"
+            options = state, "--option=Debug::NoLocking=true", "--no-install-recommends", "--download-only"
             _run(*apt, *options, "--yes", "install", *packages)
             for package in downloads.glob("archives/*.deb"):
                 script = 'dpkg-deb --fsys-tarfile "$0" | tar --extract --keep-directory-symlink'

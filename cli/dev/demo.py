@@ -37,8 +37,12 @@ LABEL = "acme.example/cost-center"
 _TEAMS = {TEAM: ("payments-prod", "payments-staging"), "search": ("search-prod",)}
 
 
+async def _build_nothing(_admin: Client) -> None:
+    """For a part that only looks at what the others have built."""
+
+
 class Part(NamedTuple):
-    build: Callable[[Client], Awaitable[None]]
+    build: Callable[[Client], Awaitable[None]] = _build_nothing
     commands: str = ""  # To paste into a terminal.
     tree_flags: tuple[str, ...] = ()  # For the `kubectl hns tree` that is shown at the start.
     is_enabled: Callable[[Settings], bool] = lambda _: True

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Protocol
 
 from cli.dev import demo, tour
+from cli.dev.features.access import ACCESS_DEMO
 from cli.dev.features.baselines import BASELINE_DEMO
 from cli.dev.features.mesh import Receiver
 from cli.dev.features.quotas import QUOTA_DEMO
+from cli.dev.features.report import REPORT_DEMO
 from cli.dev.features.tokens import TOKEN_DEMO
 from cli.dev.features.trust import node_agent_namespace
 from cli.dev.options import Options
@@ -23,6 +25,8 @@ DEMO = (
     demo.POLICY_DEMO,
     TOKEN_DEMO,  # tokens
     BASELINE_DEMO,  # baselines
+    ACCESS_DEMO,  # access
+    REPORT_DEMO,  # report
 )
 
 # Created before Hedgerow starts.

@@ -6,6 +6,7 @@ from cli.plugin.features.access.commands import access, who_can
 from cli.plugin.features.lifecycle.commands import TTL_FLAG
 from cli.plugin.features.mesh.commands import mesh
 from cli.plugin.features.quotas.commands import QUOTA_FLAG, hrq
+from cli.plugin.features.report.commands import report
 from cli.plugin.features.tokens.commands import tokens
 from cli.plugin.runtime.command import CreateFlag, TreeFlag
 
@@ -15,6 +16,7 @@ COMMANDS: tuple[click.Command, ...] = (
     mesh,  # mesh
     who_can,  # access
     access,  # access
+    report,  # report
 )
 
 CREATE_FLAGS: tuple[CreateFlag, ...] = (

@@ -26,6 +26,7 @@ def paste(output, home):
         subprocess.run(
             f"{export}\n{command}",
             shell=True,
+            cwd=home,
             env={"PATH": "/usr/bin:/bin", "HOME": str(home)},
             capture_output=True,
             text=True,

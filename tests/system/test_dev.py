@@ -31,7 +31,7 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert TREE in output.read_text()
 
         created, inherited, labelled, edit, limits, pod, explained, *rest = paste(output.read_text(), tmp_path)
-        misnamed, tokens, own, pods, origin, plan, moved, _, deletion = rest
+        misnamed, tokens, readers, report, own, pods, origin, plan, moved, _, deletion = rest
 
         assert created.returncode == 0, created.stderr
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
@@ -50,6 +50,8 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert 'is a copy of the one in "acme"' in origin.stdout
         assert 'User "payments-lead" loses ClusterRole "admin" in "payments-prod"' in plan.stdout, plan.stderr
         assert 'the protected "checkout"' in deletion.stderr
+        assert re.search(r"^User/payments-lead .* ancestor payments$", readers.stdout, re.MULTILINE)
+        assert '"name":"payments-prod"' in (tmp_path / "report.html").read_text(), report.stderr
         assert own.stdout.startswith("payments\n├── [s] checkout\n")
         assert "search" not in own.stdout
         assert [line.split()[0] for line in pods.stdout.splitlines()[1:]] == ["payments-prod", "payments-staging"]

@@ -46,5 +46,5 @@ def test_an_installation_has_both_programs_and_runs_the_demo(package, tmp_path, 
     assert list(environment.glob("lib/*/site-packages/kubernetes"))  # Only the image leaves it out.
     with dev(scripts=scripts) as (_, output):
         codes = [result.returncode for result in paste(output.read_text(), tmp_path)]
-        assert codes == [0, 0, 0, 1, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0, 1]
+        assert codes == [0, 0, 0, 1, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1]
     shutil.rmtree(environment)

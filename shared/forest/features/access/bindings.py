@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from shared.api import keys
 from shared.api.resource import CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, ROLES, SERVICE_ACCOUNTS, Json
 from shared.forest.copies.bindings import Grant, Holder
-from shared.forest.feature_list import kept_by
+from shared.forest.feature_list import CLAIMANTS
 from shared.forest.features.access.rules import EVERYTHING, Right, Role, Rules, allows, names_allowed
 
 USER, GROUP, ACCOUNT = "User", "Group", SERVICE_ACCOUNTS.kind
@@ -57,9 +57,10 @@ def _origin(metadata: Json) -> Origin:
     labels = metadata.get("labels") or {}
     if ancestor := labels.get(keys.INHERITED_FROM):
         return Origin("ancestor", ancestor)
-    if claimant := kept_by(ROLE_BINDINGS, metadata):
-        owners = [each["name"] for each in metadata.get("ownerReferences") or () if each["kind"] == claimant.kind.kind]
-        return Origin(claimant.reason.lower(), owners[0] if owners else labels.get(claimant.label, ""))
+    for claimant in CLAIMANTS:
+        # One that asks to propagate is not kept from being a source, but still is the policy's.
+        if claimant.keeps(ROLE_BINDINGS, metadata) or labels.get(keys.KEPT_BY) == claimant.rank.word:
+            return Origin(claimant.rank.word, claimant.keeper_of(metadata))
     return HERE
 
 

@@ -81,7 +81,7 @@ class _Writer:
             if self._may_write_some(claimant.kind):
                 bindable = (each for each in self._references() if self._gives(each) and self._may_bind(each))
                 if role := next(bindable, None):
-                    yield Origin(claimant.reason.lower()), f"writes {claimant.kind.kind}s, and may bind {_named(role)}"
+                    yield Origin(claimant.rank.word), f"writes {claimant.kind.kind}s, and may bind {_named(role)}"
 
     def _direct_way(self) -> str:
         bindings, roles, holds = f"{self._bindings.kind}s", f"{self._roles.kind}s", allows(self._rules, self._right)

@@ -1,0 +1,71 @@
+"""The facts of a report. Each reporter fills in its own fields, and all run at once."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cli.plugin.render.grouping import some
+from cli.plugin.render.tree import Node, members
+from cli.plugin.runtime.session import attempting, for_each, if_allowed
+from shared.api.resource import Json, Resource
+from shared.kube.client import EVERYTHING, JSON, METADATA_LIST, Client, Query, path_of
+from shared.kube.errors import ApiError
+
+
+@dataclass(slots=True)
+class Entry:
+    """One namespace. Times are RFC 3339 in UTC, so they compare as text. None in a list's place means unread."""
+
+    last_activity: str
+    owners: list[Json] | None = None
+    budgets: list[Json] | None = None
+    uses: Mapping[str, str] = field(default_factory=dict)
+    profiles: Sequence[str] = ()
+    expires_at: str | None = None
+    set_aside_until: str | None = None
+    problems: list[Json] = field(default_factory=list)
+    history: list[Json] | None = None  # The newest first.
+    has_unread_activity: bool = False
+
+    def saw_activity(self, time: str) -> None:
+        self.last_activity = max(self.last_activity, time)
+
+    def add_problem(self, kind: str, reason: str, message: str) -> None:
+        self.problems.append({"type": kind, "reason": reason, "message": message})
+
+
+class Survey:
+    def __init__(self, client: Client, nodes: Mapping[str, Node], tops: Sequence[str]) -> None:
+        self.client = client
+        self.nodes = nodes
+        self.tops = tops
+        # In the order in which `tree` draws them.
+        self.entries = {name: Entry(nodes[name].metadata.get("creationTimestamp", "")) for name in members(nodes, tops)}
+        self.unseen: list[str] = []
+
+    async def read(self, resource: Resource, query: Query = EVERYTHING) -> dict[str, list[Json]]:
+        """List a kind by namespace, in one request if the caller may. Where they may not list, it is left out."""
+        if (everywhere := await self.list_in("", resource, query)) is not None:
+            found: dict[str, list[Json]] = {name: [] for name in self.entries}
+            for item in everywhere:
+                found.get(item["metadata"]["namespace"], []).append(item)
+            return found
+        lists = await for_each(lambda name: self.list_in(name, resource, query), self.entries, at_once=4)
+        found = {name: items for name, items in zip(self.entries, lists, strict=True) if items is not None}
+        if hidden := [name for name in self.entries if name not in found]:
+            self.unseen.append(f"You may not list {resource.name} in {some(hidden)}")
+        return found
+
+    async def list_in(self, namespace: str, resource: Resource, query: Query = EVERYTHING) -> list[Json] | None:
+        """Make one request, without pages, which the API server can answer from its cache."""
+        path, accept = path_of(resource, namespace), METADATA_LIST if query.metadata_only else JSON
+        with attempting(f"list {resource.name}"):
+            try:
+                reply, _ = await if_allowed(self.client.request("GET", path, params=query.params(), accept=accept))
+            except ApiError as error:
+                if error.code != 404:
+                    raise
+                return []  # Its CRD is not installed.
+        return None if reply is None else reply.get("items") or []
+
+
+Reporter = Callable[[Survey], Awaitable[None]]

@@ -1,0 +1,1 @@
+"""`report`: the whole organisation, for people without kubectl."""

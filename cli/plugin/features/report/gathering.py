@@ -1,0 +1,75 @@
+"""Gathers a report's facts, in a fixed number of requests for whoever may list across the cluster, and prints it."""
+
+import asyncio
+
+import click
+
+from cli.plugin.audit.feature_list import REPORTERS
+from cli.plugin.audit.survey import Survey
+from cli.plugin.features.report import formats
+from cli.plugin.features.report.document import document
+from cli.plugin.hierarchy.copy_failures import failing_copies
+from cli.plugin.hierarchy.forest import read_nodes
+from cli.plugin.render.terminal import warn
+from cli.plugin.render.tree import roots
+from cli.plugin.runtime.output import report
+from cli.plugin.runtime.session import Session
+from shared.api.resource import PODS, Json, Resource
+from shared.kube.client import Query
+from shared.kube.clock import clock
+
+_WORKLOADS = (
+    PODS,
+    Resource("apps", "v1", "deployments", "Deployment"),
+    Resource("apps", "v1", "statefulsets", "StatefulSet"),
+)
+
+
+async def show(session: Session, root: str | None, output: str, *, title: str, idle_days: int) -> None:
+    nodes = await read_nodes(session.client, [root] if root else [])
+    survey = Survey(session.client, nodes, [root] if root else roots(nodes))
+    await asyncio.gather(*(each(survey) for each in (_report_problems, _report_activity, *REPORTERS)))
+    facts = document(survey, clock.moment(), title, idle_days)
+    if output in ("html", "csv"):
+        # As bytes, so that Windows changes no line ending, which would void the page's hashes.
+        click.echo(
+            (formats.page if output == "html" else formats.spreadsheet)(facts).encode(errors="replace"), nl=False
+        )
+    else:
+        report(output, facts, () if output else formats.summary(facts))
+    for gap in facts["unseen"]:
+        warn(f"Warning: {gap}")
+
+
+async def _report_problems(survey: Survey) -> None:
+    failures = await failing_copies(survey.client, [name for name in survey.entries if survey.nodes[name].parent])
+    for name, entry in survey.entries.items():
+        node = survey.nodes[name]
+        for condition in node.reported:
+            entry.add_problem(condition["type"], condition["reason"], condition["message"])
+        # The error is left out, since another webhook's refusal may quote the Secret that it refuses.
+        for copy in failures.get(name, ()):
+            message = (
+                f'The copy of {copy["kind"]} "{copy["name"]}" from "{copy["origin"]}" cannot be written or removed'
+            )
+            entry.add_problem("CopiesFailing", "CannotUpdateObject", message)
+        if since := node.metadata.get("deletionTimestamp"):
+            entry.add_problem("Terminating", "BeingDeleted", f"Its deletion began at {since}, and has not finished")
+        if hidden := [child for child in node.children if child not in survey.nodes]:
+            survey.unseen.append(f'You may not read {len(hidden)} of the children of "{name}"')
+
+
+async def _report_activity(survey: Survey) -> None:
+    lists = await asyncio.gather(*(survey.read(kind, Query(metadata_only=True)) for kind in _WORKLOADS))
+    for kind, found in zip(_WORKLOADS, lists, strict=True):
+        for name, entry in survey.entries.items():
+            entry.has_unread_activity |= name not in found
+            for item in found.get(name, ()):
+                entry.saw_activity(_last_change(kind, item["metadata"]))
+
+
+def _last_change(kind: Resource, metadata: Json) -> str:
+    """What controllers write to a status, or to a running Pod, is nobody's activity."""
+    writes = () if kind == PODS else metadata.get("managedFields") or ()
+    times = [each.get("time", "") for each in writes if each.get("subresource") != "status"]
+    return str(max([metadata["creationTimestamp"], *times]))

@@ -1,0 +1,98 @@
+"""`report` on the real control plane."""
+
+import csv
+import io
+import json
+import re
+from base64 import b64encode
+
+from tests.support.kinds import ANCHOR, DEPLOYMENT, HRQ, RESOURCE_QUOTA, ROLE_BINDING, SECRET, binding
+from tests.support.policies import BASELINE, CONTAINER
+from tests.support.quotas import create_pod, limit, used
+from tests.support.waiting import eventually
+
+PASSWORD = "a-password-that-must-not-show"
+
+
+def report(cluster, *arguments):
+    return json.loads(cluster.hns("report", *arguments, "-o", "json").stdout)
+
+
+def by_name(facts):
+    return {row["name"]: row for row in facts["namespaces"]}
+
+
+def kinds(row):
+    return [each["kind"] for each in row["attention"]]
+
+
+def test_every_format_gives_the_same_facts_and_no_secret(cluster):
+    root = cluster.namespace("root")
+    team = cluster.subnamespace("team", root)
+    prod, lead, platform = cluster.subnamespace("prod", team), cluster.name("lead"), cluster.name("platform")
+    cluster.tenant(lead, team)
+    cluster.tenant("viewer", prod, "view")
+    cluster.create(ROLE_BINDING, "top", root, **binding("=cmd|<b>"))
+    subjects = [{"kind": "Group", "name": platform}]
+    cluster.create(BASELINE, platform, spec={"clusterRole": "admin", "subjects": subjects, "subtrees": [root]})
+    encoded = b64encode(PASSWORD.encode()).decode()
+    cluster.create(SECRET, "db", root, data={"password": encoded}, annotations={"note": PASSWORD})
+    limit(cluster, team, {"pods": "2"}, prod)
+    for _ in range(2):
+        create_pod(cluster, prod)
+    cluster.patch(HRQ, "budget", team, spec={"hard": {"pods": "1"}})
+    cluster.create(RESOURCE_QUOTA, "own", prod, spec={"hard": {"services": "4"}})
+    lost = cluster.namespace("lost")
+    cluster.unchecked.set_hierarchy(lost, parent=cluster.name("gone"))
+    pods = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [CONTAINER]}}
+    spec = {"replicas": 0, "selector": {"matchLabels": {"app": "web"}}, "template": pods}
+    deployed = cluster.create(DEPLOYMENT, "web", prod, spec=spec, annotations={"note": PASSWORD})["metadata"]
+    eventually(lambda: used(cluster, team), equals={"pods": "2"})
+    eventually(lambda: cluster.conditions(lost) and cluster.find(ROLE_BINDING, platform, prod))
+    eventually(lambda: cluster.get(RESOURCE_QUOTA, "own", prod)["status"].get("used"))
+
+    rows = by_name(facts := report(cluster, root))
+    assert (list(rows), facts["unseen"]) == ([root, team, prod], [])
+    assert rows[root]["owners"] == [{"kind": "User", "name": "=cmd|<b>", "from": root}]
+    assert rows[team]["owners"] == rows[prod]["owners"] == [{"kind": "User", "name": lead, "from": team}]
+    assert rows[team]["attention"] == [{"kind": "overBudget", "detail": "pods: 2 of 1"}]
+    assert [(each["covers"], each["percent"]) for name in rows for each in rows[name]["budgets"]] == [
+        ("subtree", 200),
+        ("namespace", 0),
+    ]
+    assert rows[prod]["uses"] == {"pods": "2"}
+    assert rows[prod]["lastActivity"] >= deployed["creationTimestamp"]
+    assert kinds(by_name(report(cluster, "--idle-days", "0"))[lost]) == ["halted", "idle"]
+
+    page, sheet, text = (cluster.hns("report", root, *flags).stdout for flags in (["-ohtml"], ["-ocsv"], []))
+    embedded = by_name(json.loads(re.search(r'type="application/json">(.*)</script>', page)[1]))
+    cells = {row["name"]: row for row in csv.DictReader(io.StringIO(sheet))}
+    for field in ("owners", "budgets", "uses"):
+        assert [row[field] for row in embedded.values()] == [row[field] for row in rows.values()]
+    assert cells[team]["budgets"] == "pods: 2 of 1 (budget, subtree)"
+    assert cells[root]["owners"] == f"User/=cmd|<b> (from {root})"
+    assert f"Over budget:\n  {team}: pods: 2 of 1\n" in text
+    assert [each for each in (page, sheet, text, json.dumps(facts)) if PASSWORD in each or encoded in each] == []
+
+    own = by_name(report(cluster, prod, "--as", lead))[prod]
+    assert [own[field] for field in ("owners", "budgets")] == [rows[prod][field] for field in ("owners", "budgets")]
+    viewed = report(cluster, prod, "--as", cluster.name("viewer"))
+    assert by_name(viewed)[prod]["owners"] is None
+    assert f'You may not list rolebindings.rbac.authorization.k8s.io in "{prod}"' in viewed["unseen"]
+    assert '"absent" not found' in cluster.hns("report", "absent", check=False).stderr
+
+
+def test_the_number_of_requests_does_not_grow(cluster, proxy):
+    def requests():
+        proxy.requests.clear()
+        return len(report(cluster, root, "--kubeconfig", proxy.kubeconfig)["namespaces"]), proxy.count(".")
+
+    root = cluster.namespace("root")
+    for name in "ab":
+        cluster.subnamespace(name, root)
+    eventually(lambda: len(cluster.children(root)), equals=2)
+    _, few = requests()
+    for number in range(10):
+        cluster.create(ANCHOR, cluster.name(f"more-{number}"), root)
+    eventually(lambda: len(cluster.children(root)), equals=12)
+    assert requests() == (13, few)

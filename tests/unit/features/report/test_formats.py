@@ -1,0 +1,77 @@
+"""What needs attention, and how the spreadsheet keeps text as text."""
+
+import csv
+import io
+
+import pytest
+
+from cli.plugin.features.report.document import document
+from cli.plugin.features.report.formats import spreadsheet
+from tests.support.report import NOW, at, budget, organisation, survey_of
+
+
+def attention(survey):
+    rows = document(survey, NOW, "", 30)["namespaces"]
+    return {row["name"]: [each["kind"] for each in row["attention"]] for row in rows if row["attention"]}
+
+
+def test_what_needs_attention():
+    assert attention(organisation()) == {
+        "checkout-pr-482": ["expiring"],
+        "data": ["overBudget"],
+        "data-notebooks": ["idle"],
+        "legacy-billing": ["halted"],
+        "mobile": ["nearBudget"],
+        "mobile-pr-77": ["expiring"],
+        "search": ["overBudget"],
+        "search-hackweek": ["idle"],
+        "storefront-spring-sale": ["setAside"],
+    }
+
+
+def test_a_namespace_is_idle_only_if_all_below_it_are_known_to_be():
+    survey = survey_of({"a": "", "b": "a", "c": "b", "d": "a", "e": "", "f": "e", "g": ""})
+    survey.entries["c"].saw_activity(at(days=-29))
+    survey.entries["d"].saw_activity(at(days=-31))
+    survey.entries["f"].has_unread_activity = True
+    assert attention(survey) == {"d": ["idle"], "g": ["idle"]}
+
+
+def test_a_cycle_is_reported_once_with_a_depth_for_each_member():
+    rows = document(survey_of({"a": "b", "b": "a", "c": "b"}), NOW, "", 30)["namespaces"]
+    assert [(row["name"], row["depth"]) for row in rows] == [("a", 0), ("b", 1), ("c", 2)]
+
+
+def table(survey):
+    return list(csv.DictReader(io.StringIO(spreadsheet(document(survey, NOW, "", 30)), newline="")))
+
+
+def test_the_spreadsheet_has_every_field_and_tells_unread_from_empty():
+    survey = survey_of({"a": ""})
+    survey.entries["a"].budgets, survey.entries["a"].history = [budget("pods", 3, 4)], None
+    (row,) = table(survey)
+    assert list(row) == [*document(survey, NOW, "", 30)["namespaces"][0], "budgetPercent"]
+    assert [row[field] for field in ("budgets", "budgetPercent", "owners", "history")] == [
+        "pods: 3 of 4 (budget, subtree)",
+        "75",
+        "",
+        "<not seen>",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [
+        ("=1+1", "'=1+1"),
+        ("@SUM(A1)", "'@SUM(A1)"),
+        ("\t-1", "' -1"),
+        ("\x1b[0m+1", "'+1"),
+        ("a;=1+1", "a;'=1+1"),
+        ('a,"b"\r\n=1', 'a,"b"  =1'),
+        ("équipe-1", "équipe-1"),
+    ],
+)
+def test_no_cell_is_a_formula_or_breaks_its_row(text, stored):
+    survey = survey_of({"a": ""})
+    survey.entries["a"].profiles = [text]
+    assert [row["profiles"] for row in table(survey)] == [stored]
