@@ -24,3 +24,8 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """The tests of the whole product take minutes each. They go first, so that no job is left alone with one."""
+    items.sort(key=lambda item: item.path.parent.name != "system")

@@ -1,11 +1,10 @@
-"""The Dockerfile, the Compose file and the release workflow. Their commands run here, with no container engine.
+"""The Compose file and the release workflow. Their commands run here, with no container engine.
 
-test_real_node.py builds the image itself, but needs root.
+test_real_node.py builds the Dockerfile.
 """
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from cli.dev.cluster.ports import LOOPBACK, free_port
 from cli.dev.processes.children import Children
 from cli.install.values import VERSION
 from tests.support import ROOT
-from tests.support.helm import Helm, documents
+from tests.support.helm import Helm
 from tests.support.waiting import eventually, passes
 
 WORKFLOW = ROOT / ".github" / "workflows" / "release.yml"
@@ -37,32 +36,9 @@ def run(*command, cwd=ROOT, check=True, **environment):
 
 @pytest.fixture
 def source(tmp_path):
-    """What the image's build is given."""
+    """A copy of the source, without the tests and the manual."""
     ignored = [line.removeprefix("**/") for line in (ROOT / ".dockerignore").read_text().split()]
     return shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(*ignored))
-
-
-def test_the_images_commands_give_hedgerow_and_manager(source, tmp_path):
-    dockerfile, prefix = (ROOT / "Dockerfile").read_text(), tmp_path / "opt"
-
-    def here(text):
-        return text.replace("/opt/hedgerow", str(prefix)).replace("/source", str(source))
-
-    for command in re.findall(r"^RUN (.*)", dockerfile.replace("\\\n", ""), re.M):
-        path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
-        run("sh", "-c", here(command), cwd=tmp_path, PATH=path)
-    manager = shutil.copy(source / re.search(r"^COPY (\S+) /manager$", dockerfile, re.M)[1], tmp_path / "manager")
-    manager.write_text(here(manager.read_text()))
-    shutil.rmtree(source)
-
-    assert run(manager, "-help", cwd=tmp_path).stdout.startswith("usage: hedgerow run")
-    assert documents(run(prefix / "bin" / "hedgerow", "manifests", cwd=tmp_path).stdout)
-    python = (prefix / "bin" / "python", "-c")
-    run(*python, "import grpc, cli.serve.process, cli.dev.compose, webhook.app", cwd=tmp_path)
-    run(*python, "import shared.kube.auth.oidc, shared.kube.transport", cwd=tmp_path)
-    assert "No module named 'kubernetes'" in run(*python, "import kubernetes", cwd=tmp_path, check=False).stderr
-    assert re.search(r"^USER [1-9][0-9]*:", dockerfile, re.M)  # Only a number satisfies runAsNonRoot.
-    shutil.rmtree(prefix)
 
 
 def test_composes_commands_bring_up_the_demo(tmp_path):

@@ -3,7 +3,6 @@
 Each test works on a copy of the tracked files, so `git add` a new feature before you run them.
 """
 
-import compileall
 import os
 import re
 import shutil
@@ -11,6 +10,7 @@ import subprocess
 import sysconfig
 import tomllib
 import venv
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import pytest
@@ -31,10 +31,14 @@ CORE_TESTS = (
     "-m=not all_features",
     "--ignore=tests/unit/features",
     "--ignore=tests/unit/shared/forest/test_properties.py",  # It is slow.
+    # No list of features reaches what these test.
+    "--ignore=tests/unit/shared/kube",
+    "--ignore=tests/unit/test_warm.py",
 )
 
 IMPORT = """
-import importlib, sys
+import gc, importlib, sys
+gc.disable()
 for name in sys.argv[1:]:
     print(importlib.import_module(name).__file__)
 """
@@ -47,10 +51,12 @@ class Copy:
         self.root = folder / "source"
         self._venv = folder / "venv"
         tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
-        for name in tracked:
-            if (ROOT / name).is_file() and not any(belongs_to(feature, name) for feature in without):
+        kept = [name for name in tracked if not any(belongs_to(feature, name) for feature in without)]
+        # The copies keep their times, so the bytecode serves for all but the lists.
+        for name in (*kept, *map(cache_from_source, set(kept) & set(SOURCES))):
+            if (ROOT / name).is_file():
                 (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(ROOT / name, self.root / name)
+                shutil.copy2(ROOT / name, self.root / name)
         for path in (path for pattern in LISTS for path in self.root.glob(pattern)):
             lines = path.read_text().splitlines(keepends=True)
             path.write_text("".join(line for line in lines if not any(names(feature, line) for feature in without)))
@@ -69,7 +75,8 @@ class Copy:
             script.chmod(0o755)
 
     def run(self, program, *arguments, cwd=None, **variables):
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHONPATH", "PYTEST_"))}
+        dropped = "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTEST_"
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(dropped)}
         environment = inherited | {"PATH": f"{self._venv}/bin{os.pathsep}{os.environ['PATH']}"} | variables
         command = [self._venv / "bin" / program, *arguments]
         done = subprocess.run(command, cwd=cwd or self._venv, env=environment, capture_output=True, text=True)
@@ -115,9 +122,7 @@ def test_without_one_feature_every_module_imports_and_the_manifests_render(featu
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
     assert FEATURES
-    copy = Copy(tmp_path_factory.mktemp("core"), without=FEATURES)
-    compileall.compile_dir(copy.root, quiet=1)  # Many processes start from it, and may not be allowed to save bytecode.
-    return copy
+    return Copy(tmp_path_factory.mktemp("core"), without=FEATURES)
 
 
 @pytest.mark.parametrize("command", ["hedgerow", "kubectl-hns", "python -m cli"])

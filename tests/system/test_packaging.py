@@ -10,6 +10,8 @@ import pytest
 from tests.support import ROOT
 from tests.support.demo import dev, paste
 
+PACKAGES = ("certs", "cli", "controller", "manifests", "resourcelist", "shared", "webhook")
+
 
 def run(*command, cwd):
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
@@ -30,16 +32,26 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
+def files(folder):
+    """Give the contents of Hedgerow's packages, entry points and requirements, as installed there."""
+    found = [path for package in PACKAGES for path in (folder / package).rglob("*") if path.is_file()]
+    found += folder.glob("hedgerow-*.dist-info/entry_points.txt")
+    found += folder.glob("hedgerow-*.dist-info/METADATA")
+    return {path.relative_to(folder): path.read_bytes() for path in found}
+
+
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installation_has_both_programs_and_runs_the_demo(package, tmp_path, monkeypatch):
+def test_a_wheel_and_a_git_url_install_the_same_programs_which_run_the_demo(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Only what is used is compiled, and only once.
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
     environment = tmp_path / "environment"
     venv.create(environment, with_pip=True, symlinks=True)
     scripts = environment / "bin"
-    run(scripts / "pip", "install", "--no-compile", package(source), cwd=tmp_path)
+    install = scripts / "pip", "install", "--no-compile"
+    run(*install, "--no-deps", "--target=from-git", git_url(source), cwd=tmp_path)
+    run(*install, wheel(source), cwd=tmp_path)
     shutil.rmtree(source)
+    assert files(tmp_path / "from-git") == files(next(environment.glob("lib/*/site-packages")))
 
     assert run(scripts / "kubectl-hns", "version", cwd=tmp_path).startswith("kubectl-hns version ")
     assert list(environment.glob("lib/*/site-packages/manifests/crds.yaml"))

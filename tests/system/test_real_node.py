@@ -282,6 +282,16 @@ class TestInService:
     def test_hncs_own_command_line_runs_the_image(self, cluster, pods):
         assert execute(cluster, name_of(pods[0]), HOME, "/manager", "-help").stdout.startswith("usage: hedgerow run")
 
+    def test_the_image_has_the_libraries_that_its_commands_need_and_not_the_kubernetes_client(self, cluster, pods):
+        inside = cluster, name_of(pods[0]), HOME
+        modules = "grpc, cli.serve.process, cli.dev.compose, webhook.app, shared.kube.auth.oidc, shared.kube.transport"
+        execute(*inside, "python", "-c", f"import {modules}")
+        search = "import importlib.util; print(importlib.util.find_spec('kubernetes'))"
+        assert execute(*inside, "python", "-c", search).stdout == "None\n"
+        assert "kind: CustomResourceDefinition" in execute(*inside, "hedgerow", "manifests").stdout
+        # Only a number satisfies runAsNonRoot.
+        assert re.search(r"^USER [1-9][0-9]*:", (ROOT / "Dockerfile").read_text(), re.M)
+
     def test_a_deployment_grows_only_as_far_as_the_quota_above_it(self, cluster, tree):
         p, c = tree
         limit(cluster, p, {"requests.cpu": "30m"}, c)

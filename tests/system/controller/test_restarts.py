@@ -13,7 +13,7 @@ def test_kills_write_nothing_and_a_restarted_api_server_is_caught_up_with(privat
         cluster.create(ROLE, f"role-{number}", root)
     with ThreadPoolExecutor(8) as pool:
         teams = [cluster.namespace(f"team{number}", root) for number in range(9)]
-        list(pool.map(lambda n: cluster.subnamespace(f"leaf{n}", teams[n % 9], wait=False), range(190)))
+        list(pool.map(lambda n: cluster.subnamespace(f"leaf{n}", teams[n % 9], wait=False), range(60)))
 
     def versions():
         copies = [item["metadata"] for item in cluster.list(ROLE, labels=INHERITED_FROM)]
@@ -23,7 +23,8 @@ def test_kills_write_nothing_and_a_restarted_api_server_is_caught_up_with(privat
         entries = cluster.get(CONFIG, "config")["status"]["resources"]
         return next(entry["numPropagatedObjects"] for entry in entries if entry["resource"] == "roles")
 
-    eventually(counted, equals=1990, timeout=180)
+    # More copies than one page of a list holds.
+    eventually(counted, equals=690, timeout=180)
     cluster.kubectl("wait", "subns", "--all", "-A", "--for=condition=Ready", "--timeout=100s")
 
     def at_rest():
