@@ -105,10 +105,7 @@ class LiveForest:
         tops = {name}
         while tops:
             searched |= tops
-            labelled = await asyncio.gather(
-                *(self._labelled(keys.tree_label(top)) for top in filter(is_dns_label, tops))
-            )
-            known.update(*labelled, *map(self._cached.subtree, tops))
+            known.update(await self._labelled_below(tops), *map(self._cached.subtree, tops))
             tops = {intent.namespace for intent in intents if intent.parent in known} - searched
         await self.read(*known)
 
@@ -132,6 +129,13 @@ class LiveForest:
     async def _labelled(self, selector: str) -> list[str]:
         """Name the namespaces that a label selector matches."""
         return [namespace.name for namespace in await self._list_namespaces(selector)]
+
+    async def _labelled_below(self, tops: Collection[str]) -> list[str]:
+        """Each pending anchor is one of the `tops`, and a tenant can have hundreds."""
+        labels = {keys.tree_label(top) for top in tops if is_dns_label(top)}
+        if self._cheaper_to_list(labels):
+            return [each.name for each in await self._list_namespaces() if not labels.isdisjoint(each.labels)]
+        return [name for names in await asyncio.gather(*map(self._labelled, labels)) for name in names]
 
     async def read_sources(self, kind: Kind, namespaces: Collection[str] | None = None, name: str = "") -> Sources:
         """Read the sources of a kind: in some namespaces or all, and of one name or all."""
