@@ -8,6 +8,8 @@ from controller.config.installation import InstallationReconciler
 from controller.copies.propagation import PropagationReconciler
 from controller.copies.sources import SourceReconciler
 from controller.features.baselines.reconciler import BaselineReconciler
+from controller.features.lifecycle.expiry import ExpiryReconciler
+from controller.features.lifecycle.undo import UndoReconciler
 from controller.features.mesh.reconciler import MeshReconciler
 from controller.features.organisation import AnchorMoveReconciler
 from controller.features.quotas.ledgers import LedgerReconciler
@@ -39,6 +41,8 @@ RECONCILERS: tuple[type[Reconciler[Any]], ...] = (
     PolicyStatusReconciler,
     Census,
     BaselineReconciler,  # baselines
+    ExpiryReconciler,  # lifecycle
+    UndoReconciler,  # lifecycle
     TokenReconciler,  # tokens
     MeshReconciler,  # mesh
     TrustReconciler,  # trust

@@ -7,6 +7,9 @@ from shared.feed import Feed
 from shared.kube.client import Client
 from webhook.copies import bindings, clashes, configuration, kept, objects, removals
 from webhook.features.baselines import BASELINE_ROUTES, check_binding_name
+from webhook.features.lifecycle import undo
+from webhook.features.lifecycle.lifetimes import check_lifetime, check_lodging
+from webhook.features.lifecycle.rules import check_lifecycle
 from webhook.features.mesh import check_mesh
 from webhook.features.organisation import MOVE_ROUTE, check_move_request
 from webhook.features.quotas.charges import CHARGE_ROUTE
@@ -39,6 +42,7 @@ ROUTES = (
     Route(core_specs.probe, answer_probe),
     *QUOTA_ROUTES,  # quotas
     *BASELINE_ROUTES,  # baselines
+    undo.POD_ROUTE,  # lifecycle
     TRUST_ROUTE,  # trust
     TOKEN_ROUTE,  # tokens
     MOVE_ROUTE,  # organisation
@@ -47,16 +51,24 @@ ROUTES = (
 CHECKS = Checks(
     new_name=[tree_limits.check_new_name, names.check_reserved, names.check_namesake],
     anchor=[
+        undo.check_anchor,  # lifecycle
+        check_lifetime,  # lifecycle
         check_move_request,  # organisation
     ],
     # Consent comes first, since the other denials name namespaces that the caller may not be allowed to see.
-    parent=[moves.check_consents, membership.check_leaving, moves.check_founding],
+    parent=[
+        moves.check_consents,
+        membership.check_leaving,
+        moves.check_founding,
+        undo.check_move,  # lifecycle
+    ],
     move=[
         moves.check_destination,
         losses.check_lost_limits,
         losses.check_lost_ancestors,
         names.check_arriving_names,
         moves.check_loose_members,
+        check_lodging,  # lifecycle
     ],
     outcome=[
         tree_limits.check_names,
@@ -68,7 +80,14 @@ CHECKS = Checks(
     move_warnings=[
         warn_of_invalidation,  # tokens
     ],
-    deletion=[orphans.check_orphaning, restrictions.check_deletion],
+    deletion=[
+        orphans.check_orphaning,
+        restrictions.check_deletion,
+        undo.check_direct_deletion,  # lifecycle
+    ],
+    anchor_deletion=[
+        undo.check_anchor_deletion,  # lifecycle
+    ],
     object=[
         check_binding_name,  # baselines
         check_generated_quota,  # quotas
@@ -80,6 +99,7 @@ CHECKS = Checks(
         policies.check_locks,
         check_grants,  # trust
         tree_rules.check_rules,
+        check_lifecycle,  # lifecycle
         policies.check_terminating,
         restrictions.check_policy,
     ],

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from cli.doctor.estate import Estate
 from cli.doctor.facts import Finding
+from cli.doctor.features.lifecycle import overdue_deletions
 from cli.doctor.features.mesh import mesh_values
 from cli.doctor.features.quotas import held_quotas, needed_ledgers, quota_limits, remaining_usage
 from cli.doctor.features.trust import trust_values
@@ -43,6 +44,7 @@ NEEDED_LEDGERS: tuple[Callable[[Estate], Iterable[str]], ...] = (
 # Findings of the check `holds`.
 HOLDS: tuple[Callable[[Estate], Iterable[Finding]], ...] = (
     held_quotas,  # quotas
+    overdue_deletions,  # lifecycle
 )
 
 # The limits on a namespace, which a root's admin might drop, and a stuck namespace still counts against.

@@ -4,6 +4,7 @@ from cli.install.core import resource_list, traffic
 from cli.install.core.crds import hierarchy_crds, policy_crds
 from cli.install.feature import Feature
 from cli.install.features.baselines import baseline_crds
+from cli.install.features.lifecycle import LIFECYCLE_FEATURE
 from cli.install.features.mesh import MESH_FEATURE, mesh_crds
 from cli.install.features.quotas import QUOTA_FEATURE, quota_crds
 from cli.install.features.tokens import TOKEN_FEATURE
@@ -12,6 +13,7 @@ from cli.install.features.trust import TRUST_FEATURE, trust_crds
 FEATURES = (
     QUOTA_FEATURE,  # quotas
     TOKEN_FEATURE,  # tokens
+    LIFECYCLE_FEATURE,  # lifecycle
     TRUST_FEATURE,  # trust
     Feature("monitoring", traffic.monitoring),
     Feature("alerts", traffic.prometheus_rule),

@@ -106,27 +106,29 @@ def create(
 @click.option("-a", "--allowCascadingDeletion", "cascade", is_flag=True, help="Delete CHILD's subnamespaces too.")
 @click.option("--timeout", type=Duration(), default="2m", help="How long -a waits per level: 2m, or 0 for no limit.")
 @click.option("--ignore-not-found", is_flag=True, help="Succeed if there is no such anchor.")
+@click.option("--now", is_flag=True, help="Do not set it aside first. This takes the right to change the undoFor rule.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask on a terminal.")
 @_dry_run_options
-def delete(child: str, cascade: bool, timeout: float, ignore_not_found: bool, dry_run: bool, output: str) -> None:
+def delete(
+    child: str, cascade: bool, timeout: float, ignore_not_found: bool, now: bool, yes: bool, dry_run: bool, output: str
+) -> None:
     """Delete a subnamespace and everything in it.
 
     CHILD is a subnamespace of the namespace given by -n, or else of the context's. If you may not allow cascading
-    deletion there, -a deletes the anchors below it one level at a time, leaves first.
+    deletion there, -a deletes the anchors below it one level at a time, leaves first. On a terminal, this
+    asks before it deletes more than an empty namespace.
     """
     if _is_dry(dry_run, output):
         from cli.plugin.dry_run import commands
 
-        connected(commands.delete, child, output, cascade=cascade, if_present=ignore_not_found)
+        connected(commands.delete, child, output, cascade=cascade, now=now, if_present=ignore_not_found)
         return
-    from cli.plugin.hierarchy import anchors
+    from cli.plugin.hierarchy import anchors, confirmation, removal
 
     with anchors.ignoring_absence(ignore_not_found):
-        if cascade:
-            from cli.plugin.hierarchy import deletion
-
-            connected(deletion.delete_subtree, child, timeout=timeout)
-        else:
-            connected(anchors.delete, child)
+        if not yes and confirmation.is_attended():
+            confirmation.confirm(child, cascade=cascade, now=now)
+        connected(removal.remove, child, cascade=cascade, now=now, timeout=timeout)
 
 
 def _reorganise(verb: str, name: str, parent: str, timeout: float, dry_run: bool, output: str) -> None:

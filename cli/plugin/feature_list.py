@@ -3,7 +3,7 @@
 import click
 
 from cli.plugin.features.access.commands import access, who_can
-from cli.plugin.features.lifecycle.commands import TTL_FLAG
+from cli.plugin.features.lifecycle.commands import TTL_FLAG, extend, restore
 from cli.plugin.features.mesh.commands import mesh
 from cli.plugin.features.quotas.commands import QUOTA_FLAG, hrq
 from cli.plugin.features.report.commands import report
@@ -12,6 +12,8 @@ from cli.plugin.runtime.command import CreateFlag, TreeFlag
 
 COMMANDS: tuple[click.Command, ...] = (
     hrq,  # quotas
+    extend,  # lifecycle
+    restore,  # lifecycle
     tokens,  # tokens
     mesh,  # mesh
     who_can,  # access

@@ -1,7 +1,9 @@
 """Creates and deletes subnamespaces for their anchors, and says truthfully how far each has come."""
 
 import asyncio
+import math
 import time
+from functools import partial
 
 from controller.hierarchy.name_checks import NameChecks
 from controller.hierarchy.namespaces import HierarchyReconciler
@@ -34,6 +36,7 @@ from shared.forest.hierarchy.cascades import is_called_off, is_doomed, leaves_fi
 from shared.forest.hierarchy.moves import Intent, base_of, contradicts, unsettled
 from shared.forest.hierarchy.plans import is_guarded
 from shared.forest.hierarchy.transfers import Transfer, annotation_patch, due
+from shared.forest.hierarchy.undo import kept_until, setting_aside
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 from shared.kube.clock import clock
@@ -210,7 +213,30 @@ class AnchorReconciler(Reconciler[Key]):
         if decision is Fate.RELEASE or not await live_definition(self._client, ANCHORS):
             await self._write(anchor, None, release=True)
         elif decision is Fate.DELETE_NAMESPACE:
-            await self._delete_subtree(anchor, live)
+            if until := kept_until(live.forest, anchor, now := math.ceil(clock.now())):
+                await self._set_aside(anchor, live.forest, now, until)
+            else:
+                await self._delete_subtree(anchor, live)
+
+    async def _set_aside(self, anchor: Anchor, forest: Forest, now: int, until: int) -> None:
+        """The Namespace records the deletion before its anchor goes, so a crash in between loses nothing."""
+        name = anchor.name
+        self._require_hierarchy(name)
+        if not forest.namespaces[name].set_aside:
+            if self._backs_off(key := (anchor.parent, name)):
+                return
+            item = await self._client.get(ANCHORS, name, anchor.parent)
+            if item["metadata"]["resourceVersion"] != anchor.version:
+                raise Stale("it may have been released")
+            patch, prefix = setting_aside(forest, item, now, until), f"Namespace {quote(name)} could not be set aside: "
+            async with self._attempt(key, prefix, partial(self._report_deletion, anchor)):
+                await self._writes.patch(
+                    self._feed.structure.namespaces, "", name, {"metadata": patch}, part=anchor.uid
+                )
+        await self._write(anchor, None, release=True)
+
+    async def _report_deletion(self, anchor: Anchor, failure: str) -> None:
+        await self._write(anchor, Report(AnchorState.OK, "DeletionFailed", failure))
 
     async def _follow_parent(self, anchor: Anchor) -> None:
         """Do now what would be done once Kubernetes deleted this anchor, which a stuck Pod can put off for ever."""
@@ -239,6 +265,8 @@ class AnchorReconciler(Reconciler[Key]):
         # The cache may miss a new mark further down, but each namespace's own is read live before it is deleted.
         if protected_within(self._forest, anchor.name):
             await live.read_cascade(anchor.name)
+        if owns(live.forest, anchor) and not (anchor.keeps or live.forest.namespaces[anchor.name].terminating):
+            await live.read_lifecycle(anchor.name)
         return live
 
     async def _delete_subtree(self, anchor: Anchor, live: LiveForest) -> None:
@@ -251,9 +279,7 @@ class AnchorReconciler(Reconciler[Key]):
             if fate(forest, anchor) is not Fate.DELETE_NAMESPACE:
                 raise Stale("a namespace below it has been protected")
 
-        async def report_failure(message: str) -> None:
-            await self._write(anchor, Report(AnchorState.OK, "DeletionFailed", message))
-
+        report_failure = partial(self._report_deletion, anchor)
         async with self._attempt(key, f"Namespace {quote(anchor.name)} could not be deleted: ", report_failure):
             if levels := leaves_first(forest, anchor.name):
                 # Nothing below is given up for a deletion that the cluster would refuse.

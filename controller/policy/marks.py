@@ -9,14 +9,18 @@ from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, NAMESPACES
 from shared.feed.structure import live_definition
 from shared.forest.policy.losses import ISOLATION, Trace, is_lost, lasting_sections, marked_namespace
 from shared.forest.policy.policies import describe_origin
-from shared.forest.policy.tree_rules import CLUSTER, LIMITS, TreeRules
+from shared.forest.policy.tree_rules import CLUSTER, LIFECYCLE, LIMITS, TreeRules
 from shared.forest.records import Namespace
 from shared.kube.runtime.events import Subject
 from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.signals import Signal
 from shared.live.policies import read_policy
 
-_EFFECTS = {LIMITS: "Nothing can be added below it.", ISOLATION: "Isolation stays Strict."}
+_EFFECTS = {
+    LIMITS: "Nothing can be added below it.",
+    LIFECYCLE: "No subnamespace below it can be created or deleted.",
+    ISOLATION: "Isolation stays Strict.",
+}
 
 
 class MarkReconciler(Reconciler[str]):

@@ -130,3 +130,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.configuration }} is missing, so its checks are off."
+      - alert: HedgerowDeletionBlocked
+        expr: max by (cause) (max_over_time(hedgerow_blocked_deletions[3m])) > 0
+        for: 25m
+        labels: {severity: warning}
+        annotations:
+          summary: "Subnamespaces are past their time, and cannot be deleted: {{ $labels.cause }}."

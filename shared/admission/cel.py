@@ -22,7 +22,7 @@ _NEW_NAME = "has(object.metadata.name) ? object.metadata.name : ''"
 NAME = f"(request.operation == 'DELETE' ? oldObject.metadata.name : {_NEW_NAME})"
 _STRUCTURAL = f"(k.contains('{keys.TREE_SUFFIX}') || k in ['{keys.INCLUDED}', '{keys.HAS_CHILDREN}'])"
 _PLACING = [keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER, keys.INHERITED_METADATA, keys.HAS_RULES, keys.ANCESTRY]
-_PLACING += [keys.PARENT, keys.PENDING_PARENT]
+_PLACING += [keys.PARENT, keys.PENDING_PARENT, keys.LIFETIME, keys.SET_ASIDE]
 _ESCAPE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
 
 # Without --use-service-account-credentials, the namespace controller and the garbage collector have the same user name.
@@ -45,7 +45,7 @@ _HAD_RULES = (
 )
 _SECTIONS = (f"oldObject.spec.{section.key}" for section in SECTIONS)
 _LOCKS = "".join(f" || (has({each}) && has({each}.locked) && {each}.locked)" for each in _SECTIONS)
-_HAD_LIMITS = f"has(oldObject.spec) && (has(oldObject.spec.limits){_LOCKS})"
+_HAD_LIMITS = f"has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle){_LOCKS})"
 # Deleting a policy can reroute objects or lift a limit. Adding an owner lets the garbage collector delete it.
 CHANGES_POLICY = (
     f"request.operation == 'DELETE' ? (({_HAD_RULES}) || ({_HAD_LIMITS})) "

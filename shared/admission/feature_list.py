@@ -2,6 +2,7 @@
 
 from shared.admission import core_specs
 from shared.admission.features.baselines import baseline_bindings, baseline_role_bindings
+from shared.admission.features.lifecycle import set_aside_pods
 from shared.admission.features.organisation import anchor_moves
 from shared.admission.features.quotas import generated_quotas, quota_charges, quota_definitions, quota_quantities
 from shared.admission.features.tokens import token_secrets
@@ -25,6 +26,7 @@ SPECS = (
     cert_injections,  # trust
     core_specs.policies,
     baseline_role_bindings,  # baselines
+    set_aside_pods,  # lifecycle
     quota_definitions,  # quotas
     quota_charges,  # quotas
     generated_quotas,  # quotas

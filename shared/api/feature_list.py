@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from shared.api.features.lifecycle import LIFECYCLE_KEYS
 from shared.api.features.mesh.models import SIDECAR_LABEL, Istio, Mesh
 from shared.api.features.tokens import Tokens
 from shared.api.features.trust.models import CERT_INJECTIONS, RegistryTrust
@@ -9,7 +10,7 @@ from shared.api.isolation import Isolation
 from shared.api.known_keys import CORE_KEYS, KnownKey
 from shared.api.models import Model
 from shared.api.policies import ClusterSetting, PolicyStatus, Section
-from shared.api.tree_rules import Inherit, Inheritable, Limits, Propagation
+from shared.api.tree_rules import Inherit, Inheritable, Lifecycle, Limits, Propagation
 
 SECTIONS: tuple[type[Section], ...] = (
     Tokens,  # tokens
@@ -33,7 +34,10 @@ UNPROPAGATED_LABELS: tuple[str, ...] = (
 )
 
 # Each label and annotation that users set, or that is defined outside keys.py. Others of ours get a warning.
-KEYS: tuple[KnownKey, ...] = (*CORE_KEYS,)
+KEYS: tuple[KnownKey, ...] = (
+    *CORE_KEYS,
+    *LIFECYCLE_KEYS,  # lifecycle
+)
 
 
 class PolicySpec(Model):
@@ -42,6 +46,7 @@ class PolicySpec(Model):
     propagation: Propagation | None = Field(None, description="Which objects propagate from here and from below.")
     inherit: Inherit | None = Field(None, description="Which of a namespace's own metadata its descendants inherit.")
     limits: Limits | None = Field(None, description="The names, depth and size of the subtree.")
+    lifecycle: Lifecycle | None = Field(None, description="Lifetimes, undo and protection below.")  # lifecycle
 
 
 class ClusterPolicySpec(Model):

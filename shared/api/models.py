@@ -77,6 +77,7 @@ class AnchorStatus(Model):
         "Conflict if another namespace has the name. Forbidden if the name is not managed.",
     )
     conditions: list[Condition] = Field([], description="Ready says whether the subnamespace is complete, or why not.")
+    expires_at: str = Field("", description="When the subnamespace's lifetime ends, if it has one.")
 
 
 class SubnamespaceAnchor(Model):

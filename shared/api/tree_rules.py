@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from shared.api import keys
+from shared.api.lifetimes import span_in
 from shared.api.models import Model
 from shared.api.names import is_qualified_name, quote
 
@@ -20,6 +21,12 @@ def _key(text: str) -> str:
     return key
 
 
+def _span(text: str) -> str:
+    span_in(text)
+    return text
+
+
+_Span = Annotated[str, Field(max_length=64), AfterValidator(_span)]
 _Selector = Annotated[str, Field(max_length=1024)]
 _Pattern = Annotated[str, Field(max_length=256)]
 _Key = Annotated[str, Field(max_length=320), AfterValidator(_key)]
@@ -66,3 +73,26 @@ class Limits(Model):
     )
     max_depth: int | None = Field(None, ge=0, description="How many levels there may be below this namespace.")
     max_namespaces: int | None = Field(None, ge=0, description="How many namespaces there may be below it.")
+
+
+class Lifecycle(Model):
+    default_ttl: _Span | None = Field(
+        None, alias="defaultTTL", description="The lifetime of a new subnamespace that asks for none, such as `3d`."
+    )
+    max_ttl: _Span | None = Field(
+        None, alias="maxTTL", description="The longest that a new subnamespace may live, extensions included."
+    )
+    undo_for: _Span | None = Field(
+        None, description="How long a deleted subnamespace is set aside, and can be restored, such as `72h`."
+    )
+    protect: _Pattern | None = Field(
+        None,
+        description="An RE2 pattern for the whole names of subnamespaces that may not be deleted. "
+        "${parent} and ${namespace} work as in limits.namePattern.",
+    )
+
+    @model_validator(mode="after")
+    def _check_default(self) -> Self:
+        if self.default_ttl and self.max_ttl and span_in(self.default_ttl) > span_in(self.max_ttl):
+            raise ValueError("defaultTTL is longer than maxTTL: shorten it, or leave it out")
+        return self

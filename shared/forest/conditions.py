@@ -68,7 +68,7 @@ def _misconfigurations(forest: Forest, lineage: Lineage) -> Iterator[Problem]:
     for field, key, problem in sorted(set(flaws(forest.scope, forest.declared(forest.namespaces[name])))):
         reason = ILLEGAL_LABEL if field == "labels" else ILLEGAL_ANNOTATION
         yield Problem(BAD_CONFIGURATION, reason, f"{quote(key)} in spec.{field} is skipped, as it {problem}")
-    if (owner := forest.owner(name)) and not forest.anchor(owner, name):
+    if (owner := forest.owner(name)) and not (forest.anchor(owner, name) or forest.namespaces[name].set_aside):
         message = f"Its parent {quote(owner)} has no anchor named {quote(name)}: create one, or delete this namespace"
         yield Problem(BAD_CONFIGURATION, ANCHOR_MISSING, message)
     if lineage.halt and lineage.top == name and is_damaged(forest, name):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from shared.api import keys, marks
+from shared.api.lifetimes import Lifetime, SetAside, asked_ttl
 from shared.api.models import AnchorSpec, HierarchySpec, ResourceSpec
 from shared.api.resource import Json
 from shared.forest.ancestry import Ancestry, read_ancestry
@@ -91,6 +92,15 @@ class Namespace:
         return not self.terminating and marks.PROTECT.holds(self.annotations)
 
     @property
+    def lifetime(self) -> Lifetime | None:
+        return Lifetime.read(self.annotations, self.created)
+
+    @property
+    def set_aside(self) -> SetAside | None:
+        """The deletion that it is waiting out. Only the top of a subtree has one."""
+        return SetAside.read(self.annotations, self.uid)
+
+    @property
     def labelled_ancestors(self) -> dict[str, str]:
         """The depths, by name, that its tree labels give for other namespaces."""
         own = keys.tree_label(self.name)
@@ -160,6 +170,11 @@ class Anchor:
     releases: str = ""
     detached: bool = False
     created: str = ""
+    ttl: str | None = None  # This and the next are as written, and may be unreadable.
+    extend_until: str | None = None
+    deletes_now: bool = False
+    expired: bool = False
+    expires_at: str = ""  # What its status says.
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -180,6 +195,11 @@ class Anchor:
             annotations.get(keys.RELEASE, "").strip().lower(),
             keys.DETACHED in annotations,
             metadata.get("creationTimestamp") or "",
+            asked_ttl(annotations),
+            annotations.get(keys.EXTEND_UNTIL),
+            annotations.get(keys.DELETE_NOW, "").strip().lower() == "true",
+            keys.EXPIRED in annotations,
+            status.get("expiresAt") or "",
         )
 
     @property

@@ -7,6 +7,7 @@ from shared.api import keys
 from shared.api.names import is_dns_label
 from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, RESOURCE_QUOTAS, SECRETS, SERVICE_ACCOUNTS, Json
 from shared.api.rights import how_to_grant, is_missing_right
+from shared.feed.structure import live_definition
 from shared.feed.tracked import SOURCES
 from shared.forest.copies.content import content_of
 from shared.forest.copies.kinds import Kind
@@ -14,7 +15,9 @@ from shared.forest.copies.sources import Source, Sources
 from shared.forest.feature_list import kept_by
 from shared.forest.hierarchy.moves import Intent
 from shared.forest.policy.limits import capped_above
-from shared.forest.policy.tree_rules import CLUSTER
+from shared.forest.policy.losses import Trace, is_lost, marked_namespace
+from shared.forest.policy.policies import policy_address
+from shared.forest.policy.tree_rules import CLUSTER, LIFECYCLE, TreeRules
 from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.tree import Forest
 from shared.kube.client import EVERYTHING, Client, Query, named
@@ -115,6 +118,27 @@ class LiveForest:
         members = list(filter(self.forest.exists, self.forest.subtree(name)))
         if any(self.forest.namespaces[member].protected for member in members):
             await self.read_anchors_in(list(filter(self.forest.children, members)))
+
+    async def read_lifecycle(self, name: str) -> None:
+        """Read the lifecycle rules that bear on deleting a namespace and, if there are any, its subtree."""
+        await asyncio.gather(self.read(name), self.read_rules())
+        forest, cached = self.forest, self._cached
+        known = {CLUSTER: marked_namespace(cached, CLUSTER)}
+        known |= {each: cached.namespaces.get(each) for each in cached.subtree(name)}
+        known |= {each: forest.namespaces.get(each) for each in forest.last_known_lineage(name)}
+        for origin, namespace in known.items():
+            if namespace and origin not in forest.tree_rules and LIFECYCLE in Trace.of(namespace).sections:
+                await self._note_loss(origin, namespace)
+        levels = filter(None, map(forest.tree_rules.get, known))
+        is_ruled = any(level.lifecycle or LIFECYCLE in level.unknown for level in levels)
+        if is_ruled or any(each and each.set_aside for each in known.values()):
+            await self.read_subtree(name)
+            await self.read_anchors_in(list(filter(forest.children, forest.subtree(name))))
+
+    async def _note_loss(self, origin: str, marked: Namespace) -> None:
+        definition = await live_definition(self._client, policy_address(origin)[0])
+        if is_lost(marked, None, definition.uid if definition else ""):
+            self.forest.put_rules(origin, TreeRules(origin, {}, frozenset({LIFECYCLE})))
 
     async def read_anchors_in(self, names: Collection[str]) -> None:
         places = [""] if self._cheaper_to_list(names) else names

@@ -11,7 +11,9 @@ from shared.forest.copies.bindings import Grant
 from shared.forest.metadata.wanted import RECORDS
 
 # What Hedgerow notes on a Namespace for its own use.
-NOTES = frozenset({keys.ANCESTRY, keys.FORMER_PARENT, keys.REMAINING_USAGE, *RECORDS} - {keys.INHERITED_METADATA})
+NOTES = frozenset(
+    {keys.ANCESTRY, keys.FORMER_PARENT, keys.REMAINING_USAGE, keys.LIFETIME, *RECORDS} - {keys.INHERITED_METADATA}
+)
 
 
 class Verb(StrEnum):

@@ -28,8 +28,9 @@ from shared.forest.copies.plans import Action, Copy, Objects, Step, names_to_che
 from shared.forest.copies.sources import Destination, Source, Sources
 from shared.forest.feature_list import kept_by
 from shared.forest.hierarchy import anchors
-from shared.forest.hierarchy.cascades import is_called_off, leaves_first
+from shared.forest.hierarchy.cascades import doomed, is_called_off, leaves_first
 from shared.forest.hierarchy.plans import plan_namespace
+from shared.forest.hierarchy.undo import kept_until
 from shared.forest.metadata.wanted import changes
 from shared.forest.policy.losses import is_strict
 from shared.forest.policy.policies import Policy
@@ -152,10 +153,18 @@ class _Planner:
                 and self._scope.manages(anchor.parent)
                 and anchors.fate(forest, anchor) is anchors.Fate.DELETE_NAMESPACE
             ):
+                if kept_until(forest, anchor, now=0):
+                    self._set_aside(anchor.name)
+                    continue
                 for each in chain([anchor], *reversed(leaves_first(forest, anchor.name))):
                     if self._is_live(each.name) and self._is_known(each.name):
                         forest.put_namespace(each.name, replace(forest.namespaces[each.name], terminating=True))
                         yield Change(Verb.DELETE, NAMESPACES, "", each.name, "its anchor is deleted")
+
+    def _set_aside(self, top: str) -> None:
+        for name in filter(self._is_live, doomed(self.forest, top)):
+            namespace = self.forest.namespaces[name]
+            self.forest.put_namespace(name, replace(namespace, labels={keys.SET_ASIDE: top, **namespace.labels}))
 
     def _patch_namespace(self, name: str) -> None:
         due = plan_namespace(self.forest, name, _NOW)

@@ -264,6 +264,9 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
+              expiresAt:
+                description: When the subnamespace's lifetime ends, if it has one.
+                type: string
             type: object
         type: object
     additionalPrinterColumns:
@@ -279,6 +282,10 @@ spec:
     - name: Age
       type: date
       jsonPath: ".metadata.creationTimestamp"
+    - name: Expires
+      type: string
+      jsonPath: ".status.expiresAt"
+      priority: 1
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -704,6 +711,27 @@ spec:
                     description: How many namespaces there may be below it.
                 type: object
                 description: The names, depth and size of the subtree.
+              lifecycle:
+                properties:
+                  defaultTTL:
+                    maxLength: 64
+                    type: string
+                    description: The lifetime of a new subnamespace that asks for none, such as `3d`.
+                  maxTTL:
+                    maxLength: 64
+                    type: string
+                    description: The longest that a new subnamespace may live, extensions included.
+                  undoFor:
+                    maxLength: 64
+                    type: string
+                    description: How long a deleted subnamespace is set aside, and can be restored, such as `72h`.
+                  protect:
+                    maxLength: 256
+                    type: string
+                    description: An RE2 pattern for the whole names of subnamespaces that may not be deleted. ${parent} and
+                      ${namespace} work as in limits.namePattern.
+                type: object
+                description: Lifetimes, undo and protection below.
             type: object
           status:
             properties:
@@ -966,6 +994,27 @@ spec:
                         description: How many namespaces there may be below it.
                     type: object
                     description: The names, depth and size of the subtree.
+                  lifecycle:
+                    properties:
+                      defaultTTL:
+                        maxLength: 64
+                        type: string
+                        description: The lifetime of a new subnamespace that asks for none, such as `3d`.
+                      maxTTL:
+                        maxLength: 64
+                        type: string
+                        description: The longest that a new subnamespace may live, extensions included.
+                      undoFor:
+                        maxLength: 64
+                        type: string
+                        description: How long a deleted subnamespace is set aside, and can be restored, such as `72h`.
+                      protect:
+                        maxLength: 256
+                        type: string
+                        description: An RE2 pattern for the whole names of subnamespaces that may not be deleted. ${parent}
+                          and ${namespace} work as in limits.namePattern.
+                    type: object
+                    description: Lifetimes, undo and protection below.
                 type: object
                 description: Acts as a NamespacePolicy in the parent of every root.
               inheritable:
@@ -2050,6 +2099,12 @@ rules:
   - replicasets
   verbs:
   - list
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - subnamespaceanchors
+  verbs:
+  - delete
 - apiGroups:
   - day2-operations.goharbor.io
   resources:
@@ -3190,6 +3245,13 @@ spec:
         severity: critical
       annotations:
         summary: '{{ $labels.configuration }} is missing, so its checks are off.'
+    - alert: HedgerowDeletionBlocked
+      expr: max by (cause) (max_over_time(hedgerow_blocked_deletions[3m])) > 0
+      for: "25m"
+      labels:
+        severity: warning
+      annotations:
+        summary: 'Subnamespaces are past their time, and cannot be deleted: {{ $labels.cause }}.'
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
@@ -4287,7 +4349,7 @@ webhooks:
       || k in [''hnc.x-k8s.io/included-namespace'', ''hnc.x-k8s.io/has-children'']) || ((false) && k != ''kubernetes.io/metadata.name''
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + ''.tree.hnc.x-k8s.io/depth'' && object.metadata.labels[k]
       == ''0'') || (k == ''hnc.x-k8s.io/included-namespace'' && object.metadata.labels[k] == ''true''))) || (has(object.metadata.annotations)
-      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
+      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent","hnc.x-k8s.io/lifetime","hnc.x-k8s.io/set-aside"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))
       : request.operation == ''UPDATE'' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
       ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels
@@ -4306,10 +4368,10 @@ webhooks:
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !(k in [object.metadata.name + ''.tree.hnc.x-k8s.io/depth'', ''hnc.x-k8s.io/included-namespace'']))
       || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations)
       ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k]
-      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
+      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent","hnc.x-k8s.io/lifetime","hnc.x-k8s.io/set-aside"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))
       || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations)
-      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
+      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent","hnc.x-k8s.io/lifetime","hnc.x-k8s.io/set-aside"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))))
       : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of"
       in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations)
@@ -4369,7 +4431,7 @@ webhooks:
       || k in [''hnc.x-k8s.io/included-namespace'', ''hnc.x-k8s.io/has-children'']) || ((false) && k != ''kubernetes.io/metadata.name''
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !((k == object.metadata.name + ''.tree.hnc.x-k8s.io/depth'' && object.metadata.labels[k]
       == ''0'') || (k == ''hnc.x-k8s.io/included-namespace'' && object.metadata.labels[k] == ''true''))) || (has(object.metadata.annotations)
-      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
+      ? object.metadata.annotations : {}).exists(k, (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent","hnc.x-k8s.io/lifetime","hnc.x-k8s.io/set-aside"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/")))))
       : request.operation == ''UPDATE'' ? (((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
       ? oldObject.metadata.labels : {}) && (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels
@@ -4388,10 +4450,10 @@ webhooks:
       && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))) && !(k in [object.metadata.name + ''.tree.hnc.x-k8s.io/depth'', ''hnc.x-k8s.io/included-namespace'']))
       || ((has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations)
       ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k]
-      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
+      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent","hnc.x-k8s.io/lifetime","hnc.x-k8s.io/set-aside"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))
       || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}).exists(k, !(k in (has(object.metadata.annotations)
-      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent"]
+      ? object.metadata.annotations : {})) && (k in ["hnc.x-k8s.io/subnamespace-of","hnc.x-k8s.io/managed-by","hnc.x-k8s.io/inherited-metadata","hnc.x-k8s.io/has-rules","hnc.x-k8s.io/ancestry","hnc.x-k8s.io/parent","hnc.x-k8s.io/pending-parent","hnc.x-k8s.io/lifetime","hnc.x-k8s.io/set-aside"]
       || ((false) && k != ''kubectl.kubernetes.io/last-applied-configuration'' && !k.matches("^[^/]*hnc\\.x\\-k8s\\.io/"))))))
       : (("hnc.x-k8s.io/has-children" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})) || ("hnc.x-k8s.io/subnamespace-of"
       in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations)
@@ -4859,10 +4921,10 @@ webhooks:
       || (request.resource.resource == ''namespaces'' && request.resource.group == '''' && has(oldObject.metadata.deletionTimestamp))))
       && (request.operation == ''DELETE'' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit)
       || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) ||
-      has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || (has(oldObject.spec.tokens)
-      && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked)
-      && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec) ||
-      object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
+      has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle)
+      || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh)
+      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec)
+      || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
       || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))'
   rules:
   - apiGroups:
@@ -4897,10 +4959,10 @@ webhooks:
       || (request.resource.resource == ''namespaces'' && request.resource.group == '''' && has(oldObject.metadata.deletionTimestamp))))
       && (request.operation == ''DELETE'' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit)
       || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) ||
-      has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || (has(oldObject.spec.tokens)
-      && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked)
-      && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec) ||
-      object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
+      has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle)
+      || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh)
+      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec)
+      || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
       || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))'
   rules:
   - apiGroups:
@@ -4935,10 +4997,10 @@ webhooks:
       || (request.resource.resource == ''namespaces'' && request.resource.group == '''' && has(oldObject.metadata.deletionTimestamp))))
       && (request.operation == ''DELETE'' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit)
       || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) ||
-      has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || (has(oldObject.spec.tokens)
-      && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked)
-      && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec) ||
-      object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
+      has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle)
+      || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh)
+      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec)
+      || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
       || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))'
   rules:
   - apiGroups:
@@ -4997,6 +5059,42 @@ webhooks:
     matchExpressions:
     - key: policy.hedgerow.dev/baseline
       operator: Exists
+- name: set-aside.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-set-aside-pods
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/set-aside
+      operator: Exists
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
 - name: hrq.hnc.x-k8s.io
   admissionReviewVersions:
   - v1

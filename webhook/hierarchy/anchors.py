@@ -32,6 +32,8 @@ async def validate(context: Context, request: Request) -> None:
     if not new:
         if old:
             await _validate_deletion(context, request, old)
+            for deletion_check in context.checks.anchor_deletion:
+                await deletion_check(context, request, old)
             await settle_places(context, request)
         return
     if old:

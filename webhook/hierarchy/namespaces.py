@@ -92,6 +92,7 @@ async def _validate_creation(context: Context, request: Request, new: Namespace)
 async def _validate_update(context: Context, request: Request, old: Namespace, new: Namespace) -> Approval | None:
     if old.annotations.get(keys.ANCESTRY) != new.annotations.get(keys.ANCESTRY):
         await check_record(context, request, new.name)
+    await deletion.check_records(context, request, old, new)
     labels, annotations = changes(old.labels, new.labels), changes(old.annotations, new.annotations)
     managed_keys = _managed_keys(context, labels, annotations)
     changes_hands = (old.owner, old.manager) != (new.owner, new.manager)

@@ -10,7 +10,7 @@ from shared.feed.structure import live_definition
 from shared.forest.copies.holds import lost_ancestors
 from shared.forest.policy.losses import Trace, grows, is_lost, marked_namespace
 from shared.forest.policy.policies import describe_origin
-from shared.forest.policy.tree_rules import CLUSTER, LIMITS
+from shared.forest.policy.tree_rules import CLUSTER, LIFECYCLE, LIMITS
 from shared.forest.records import Namespace
 from shared.forest.tree import Forest
 from shared.live.policies import read_policy
@@ -46,13 +46,13 @@ async def check_lost_limits(context: Context, request: Request, move: Move) -> N
     live, name, parent = move.live, move.name, move.parent
     forest = live.forest if live.forest.exists(parent) else context.feed.forest
     above = (CLUSTER, *forest.last_known_lineage(parent)) if forest.exists(parent) else ()
-    if not (marked := _marked(context, forest, above, [LIMITS])):
+    if not (marked := _marked(context, forest, above, [LIMITS, LIFECYCLE])):
         return
     await live.read_rules()
     suspects = [
         each for each in marked if each not in live.forest.tree_rules and grows(live.forest, name, parent, each)
     ]
-    for origin, namespace in (await lost_policies(context, forest, suspects, [LIMITS])).items():
+    for origin, namespace in (await lost_policies(context, forest, suspects, [LIMITS, LIFECYCLE])).items():
         await _refuse(context, request, origin, namespace, f"{move.refused}: the tree cannot grow, as the limits")
 
 

@@ -15,7 +15,7 @@ from shared.forest.hierarchy.membership import survivors
 from shared.forest.policy.losses import lasting_sections
 from shared.forest.policy.policies import describe_origin
 from shared.forest.policy.restrictions import Bounds, HeldCopy, Limit, Right, dropped
-from shared.forest.policy.tree_rules import INHERIT, LIMITS, PROPAGATION
+from shared.forest.policy.tree_rules import INHERIT, LIFECYCLE, LIMITS, PROPAGATION
 from shared.kube.client import Query
 from shared.kube.runtime.pacing import paced
 from shared.live.forest import LiveForest
@@ -26,7 +26,7 @@ from webhook.policy.losses import lost_policies
 from webhook.policy.strictness import read_isolation, refuse_if_strict
 from webhook.runtime import Context, Denial, Outcome, PolicyChange, Request
 
-_RESTRICTING = (LIMITS, *(section.key for section in SECTIONS))
+_RESTRICTING = (LIMITS, LIFECYCLE, *(section.key for section in SECTIONS))
 _NAMED = 3
 
 

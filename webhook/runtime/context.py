@@ -133,6 +133,7 @@ class Checks(NamedTuple):
     outcome: Sequence[Check[Outcome]]
     move_warnings: Sequence[Callable[[Context, Move], Iterable[str]]]
     deletion: Sequence[Callable[[Context, Request, LiveForest, str], Awaitable[None]]]  # Of a namespace, by name.
+    anchor_deletion: Sequence[Check[Anchor]]
     object: Sequence[Callable[[Context, Request], Awaitable[None]]]
     policy: Sequence[Callable[[Context, Request, PolicyChange], Awaitable[list[str] | None]]]
     # Each reads a feature's limits, given the ancestors that are being left and the members below lost ancestors.

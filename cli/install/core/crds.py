@@ -24,6 +24,7 @@ _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"
 
 def hierarchy_crds() -> list[Json]:
     status = [column("Status", ".status.status"), *readiness_columns()]
+    status.append(column("Expires", ".status.expiresAt") | {"priority": 1})
     return [
         crd(
             HIERARCHIES,

@@ -10,6 +10,7 @@ from cli.plugin.hierarchy import deletion, reorganise
 from cli.plugin.hierarchy.anchors import deleting, existing, new_anchor
 from cli.plugin.hierarchy.config import read_catalogue, set_mode
 from cli.plugin.hierarchy.move_plan import Action, Situation, Step, requesting
+from cli.plugin.hierarchy.removal import mark_for_haste, read_set_aside
 from cli.plugin.hierarchy.settings import apply_settings, update
 from cli.plugin.runtime.session import Session, attempting, edit
 from shared.api import keys
@@ -34,15 +35,18 @@ async def create(session: Session, child: str, content: Json, output: str, *, if
     await report_changes(client, proposal, output)
 
 
-async def delete(session: Session, child: str, output: str, *, cascade: bool, if_present: bool) -> None:
+async def delete(session: Session, child: str, output: str, *, cascade: bool, now: bool, if_present: bool) -> None:
     client, parent = session
     with attempting(deleting(child, parent)):
         is_absent = if_present and not await client.find(ANCHORS, child, parent)
+        is_absent = is_absent and not (now and await read_set_aside(client, child))
     if is_absent:
         await report_changes(client, Proposal(lambda snapshot: snapshot, parent, parent), output)
         return
     with reporting_refusal(output):
-        if cascade:
+        if revived := now and await mark_for_haste(session, child, dry_run=True):
+            way = deletion.Way()
+        elif cascade:
             way = await deletion.choose_way(client, child, parent)
         else:
             way = deletion.Way()
@@ -53,6 +57,10 @@ async def delete(session: Session, child: str, output: str, *, cascade: bool, if
         # Leaves-first deletion is chosen only where its result is that of a cascade.
         if way.cascades or way.levels:
             snapshot = _with_settings(snapshot, child, parent=None, cascade=True)
+        if now and (anchor := revived or snapshot.get(ANCHORS, child, parent)):
+            annotations = anchor["metadata"].get("annotations", {}) | {keys.DELETE_NOW: "true"}
+            marks = {"annotations": annotations, "finalizers": [keys.ANCHOR_FINALIZER]}
+            snapshot = snapshot.with_object(ANCHORS, anchor | {"metadata": anchor["metadata"] | marks})
         return snapshot.without_object(ANCHORS, child, parent)
 
     unasked = ["whether admission lets you orphan the halted namespaces, which it judges once cascading is allowed"]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from cli.plugin.explain.subject import Explainer, Part, Subject
 from cli.plugin.features.baselines import explain_baselines
+from cli.plugin.features.lifecycle.reports import explain_lifecycle
 from cli.plugin.features.mesh.explain import explain_mesh
 from cli.plugin.features.quotas.inherited import explain_quotas
 from cli.plugin.features.trust import explain_trust
@@ -19,6 +20,7 @@ INHERITED: tuple[Explainer, ...] = (
 POLICIES: tuple[Explainer, ...] = (
     explain_baselines,  # baselines
     explain_trust,  # trust
+    explain_lifecycle,  # lifecycle
 )
 
 # Replaces the standard description of a policy's section, unless it returns None.

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from cli.plugin.render.layout import describe_events, describe_hierarchy, hierarchy_document
+from cli.plugin.render.lifetimes import describe_fate, fate_of
 from cli.plugin.render.terminal import say
 from cli.plugin.runtime.output import report
 from cli.plugin.runtime.session import Session, attempting, edit, require_namespace
@@ -65,14 +66,14 @@ async def set_(session: Session, name: str, *, parent: str | None, cascade: bool
 
 async def describe(session: Session, name: str, output: str) -> None:
     client = session.client
-    await require_namespace(client, name)
+    fate = fate_of(await require_namespace(client, name))
     with attempting(f"read the hierarchy of {quote(name)}"):
         hierarchy = await client.find(HIERARCHIES, HIERARCHY_NAME, name)
         anchors = await client.find_all(ANCHORS, Query(name))  # Subnamespaces outlive the anchors' CRD.
     fold = sys.stdout.isatty()  # Scripts parse HNC's layout.
     if not output:
-        say(*describe_hierarchy(name, hierarchy or {}, anchors, fold=fold))
+        say(*describe_hierarchy(name, hierarchy or {}, anchors, fold=fold), *describe_fate(fate))
     with attempting(f"read the events in {quote(name)}"):
         events = await client.list(EVENTS, Query(name, fields=f"source={EVENT_COMPONENT}"))
-    document = hierarchy_document(name, hierarchy or {}, anchors) | {"events": events}
+    document = hierarchy_document(name, hierarchy or {}, anchors) | fate | {"events": events}
     report(output, document, ["", *describe_events(name, events, datetime.now(UTC), fold=fold)])

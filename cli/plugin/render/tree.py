@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cli.plugin.render import drawing
 from cli.plugin.render.layout import condition_line
+from cli.plugin.render.lifetimes import fate_of, in_words
 from shared.api.keys import ANCESTRY, SUBNAMESPACE_OF
 from shared.api.names import quote_all
 from shared.api.resource import Json
@@ -25,6 +26,7 @@ class Node(NamedTuple):
     wards: tuple[str, ...] = ()  # Orphans whose nearest living ancestor this is.
     undrawn: int = 0  # How many of its children are below the depth that was asked for.
     failures: tuple[Json, ...] = ()  # The copies that cannot be written or removed there.
+    fate: Json | None = None  # When it expires, or until when it is set aside.
     metadata: Mapping[str, Any] = MappingProxyType({})  # The Namespace's.
 
 
@@ -46,6 +48,7 @@ def node_of(namespace: Json, hierarchy: Json | None) -> Node:
         in_cycle=any(condition["reason"] == "InCycle" for condition in conditions),
         conditions=tuple(map(condition_line, conditions)),
         reported=tuple(conditions),
+        fate=fate_of(namespace) or None,
         metadata=namespace["metadata"],
     )
 
@@ -107,7 +110,7 @@ def draw(
             numbers = sorted({footnotes.setdefault(text, len(footnotes) + 1) for text in nodes[name].conditions})
             label = mark + name + (f" ({','.join(map(str, numbers))})" if numbers else "")
             label += f" [+{nodes[name].undrawn}]" if nodes[name].undrawn else ""
-            rows.append((branch, label, (beside or {}).get(name, ())))
+            rows.append((branch, label, _texts(nodes[name], (beside or {}).get(name, ()))))
     lines = _lay_out(rows)
     if marked:
         lines += ["", "[s] indicates subnamespaces"]
@@ -125,7 +128,7 @@ def graph(
     labels = {}
     for name in members(nodes, tops):
         notes = [each["reason"] for each in nodes[name].reported] + ([_FAILING] if nodes[name].failures else [])
-        notes += [" ".join(text.split()) for text in (beside or {}).get(name, ())]
+        notes += [" ".join(text.split()) for text in _texts(nodes[name], (beside or {}).get(name, ()))]
         labels[name] = f"{name} ({'; '.join(notes)})" if notes else name
     edges = [
         drawing.Edge(nodes[name].parent, name, dashed=nodes[name].subnamespace)
@@ -145,10 +148,15 @@ def document(nodes: Mapping[str, Node], tops: Sequence[str]) -> Json:
             "subnamespace": nodes[name].subnamespace,
             "conditions": nodes[name].reported,
             "failingCopies": nodes[name].failures,
+            **(nodes[name].fate or {}),
         }
         for name in members(nodes, tops)
     ]
     return {"roots": list(dict.fromkeys(tops)), "namespaces": entries}
+
+
+def _texts(node: Node, beside: Sequence[str]) -> Sequence[str]:
+    return [in_words(node.fate), *beside] if node.fate else beside
 
 
 def _lay_out(rows: Sequence[tuple[str, str, Sequence[str]]]) -> list[str]:

@@ -97,9 +97,9 @@ async def find_if_allowed(client: Client, resource: Resource, name: str, namespa
     return (await if_allowed(client.find(resource, name, namespace)))[0]
 
 
-async def require_namespace(client: Client, name: str) -> None:
+async def require_namespace(client: Client, name: str) -> Json:
     with attempting(f"read namespace {quote(name)}"):
-        await client.get(NAMESPACES, name, metadata_only=True)
+        return await client.get(NAMESPACES, name, metadata_only=True)
 
 
 async def edit(

@@ -318,6 +318,12 @@ rules:
   verbs:
   - list
 {{- end }}
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - subnamespaceanchors
+  verbs:
+  - delete
 {{- if $.Values.nodeAgent.enabled }}
 - apiGroups:
   - day2-operations.goharbor.io

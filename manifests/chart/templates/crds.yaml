@@ -246,6 +246,9 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
+              expiresAt:
+                description: When the subnamespace's lifetime ends, if it has one.
+                type: string
             type: object
         type: object
     additionalPrinterColumns:
@@ -261,6 +264,10 @@ spec:
     - name: Age
       type: date
       jsonPath: ".metadata.creationTimestamp"
+    - name: Expires
+      type: string
+      jsonPath: ".status.expiresAt"
+      priority: 1
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -686,6 +693,27 @@ spec:
                     description: How many namespaces there may be below it.
                 type: object
                 description: The names, depth and size of the subtree.
+              lifecycle:
+                properties:
+                  defaultTTL:
+                    maxLength: 64
+                    type: string
+                    description: The lifetime of a new subnamespace that asks for none, such as `3d`.
+                  maxTTL:
+                    maxLength: 64
+                    type: string
+                    description: The longest that a new subnamespace may live, extensions included.
+                  undoFor:
+                    maxLength: 64
+                    type: string
+                    description: How long a deleted subnamespace is set aside, and can be restored, such as `72h`.
+                  protect:
+                    maxLength: 256
+                    type: string
+                    description: An RE2 pattern for the whole names of subnamespaces that may not be deleted. ${parent} and
+                      ${namespace} work as in limits.namePattern.
+                type: object
+                description: Lifetimes, undo and protection below.
             type: object
           status:
             properties:
@@ -948,6 +976,27 @@ spec:
                         description: How many namespaces there may be below it.
                     type: object
                     description: The names, depth and size of the subtree.
+                  lifecycle:
+                    properties:
+                      defaultTTL:
+                        maxLength: 64
+                        type: string
+                        description: The lifetime of a new subnamespace that asks for none, such as `3d`.
+                      maxTTL:
+                        maxLength: 64
+                        type: string
+                        description: The longest that a new subnamespace may live, extensions included.
+                      undoFor:
+                        maxLength: 64
+                        type: string
+                        description: How long a deleted subnamespace is set aside, and can be restored, such as `72h`.
+                      protect:
+                        maxLength: 256
+                        type: string
+                        description: An RE2 pattern for the whole names of subnamespaces that may not be deleted. ${parent}
+                          and ${namespace} work as in limits.namePattern.
+                    type: object
+                    description: Lifetimes, undo and protection below.
                 type: object
                 description: Acts as a NamespacePolicy in the parent of every root.
               inheritable:

@@ -5,12 +5,14 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from shared.api import keys
+from shared.api.lifetimes import spell_time
 from shared.api.models import AnchorState
 from shared.api.names import quote
 from shared.api.resource import Json
 from shared.forest.conditions import condition
 from shared.forest.copies.holds import describe_hold
-from shared.forest.hierarchy.cascades import protected_within
+from shared.forest.hierarchy.cascades import doomed, is_spent, protected_within
+from shared.forest.hierarchy.lifetimes import EXPIRING, expiry_of, first_lifetime
 from shared.forest.hierarchy.plans import finalizer_patch
 from shared.forest.hierarchy.transfers import Transfer, asked
 from shared.forest.metadata.wanted import initial_metadata
@@ -42,6 +44,7 @@ class Report(NamedTuple):
     state: AnchorState
     reason: str
     message: str
+    expires_at: str = ""
 
 
 _PROVISIONING = Report(AnchorState.MISSING, "Provisioning", "The namespace is being set up")
@@ -105,7 +108,8 @@ def is_unready(forest: Forest, anchor: Anchor) -> bool:
 
 def new_namespace(forest: Forest, anchor: Anchor) -> Namespace:
     """Give the namespace to create for a vacant anchor."""
-    blank = Namespace(anchor.name, {}, {keys.SUBNAMESPACE_OF: anchor.parent})
+    timed = {keys.LIFETIME: str(lifetime)} if (lifetime := first_lifetime(forest, anchor)) else {}
+    blank = Namespace(anchor.name, {}, {keys.SUBNAMESPACE_OF: anchor.parent} | timed)
     return Namespace(anchor.name, *initial_metadata(forest, blank))
 
 
@@ -118,7 +122,8 @@ def report(forest: Forest, anchor: Anchor, progress: Progress, limits: Pending |
         return _report_absent(forest, anchor, progress)
     if not owns(forest, anchor):
         return _report_foreign(forest, anchor, progress)
-    return _report_own(forest, anchor, progress, limits)
+    status = _report_own(forest, anchor, progress, limits)
+    return status._replace(expires_at=spell_time(end)) if status and (end := expiry_of(forest, anchor)) else status
 
 
 def _report_absent(forest: Forest, anchor: Anchor, progress: Progress) -> Report | None:
@@ -152,6 +157,8 @@ def _report_own(forest: Forest, anchor: Anchor, progress: Progress, limits: Pend
     if namespace.terminating:
         message = ". ".join([f"Namespace {quote(anchor.name)} is being deleted", *namespace.blockers])
         return Report(state if anchor.terminating else AnchorState.MISSING, "Terminating", message)
+    if namespace.set_aside:
+        return Report(AnchorState.MISSING, "Restoring", f"Namespace {quote(anchor.name)} is being restored")
     if forest.frozen(lineage := forest.lineage(anchor.name)):
         return Report(state, "ActivitiesHalted", describe_hold(forest, lineage))
     if limits and limits.failures:
@@ -176,21 +183,24 @@ def status_patch(anchor: Anchor, status: Report, now: str) -> Json:
     """Give the merge patch that makes an anchor say this, or nothing if it does."""
     holds = "True" if status.reason == READY else "False"
     ready = condition(READY, holds, status.reason, status.message, anchor.conditions, now)
-    if (status.state, (ready,)) == (anchor.state, anchor.conditions):
+    conditions = [ready, *[each for each in anchor.conditions if each.get("type") == EXPIRING][:1]]
+    expiry = {"expiresAt": status.expires_at or None} if status.expires_at != anchor.expires_at else {}
+    if (status.state, tuple(conditions)) == (anchor.state, anchor.conditions) and not expiry:
         return {}
-    return {"status": {"status": status.state, "conditions": [ready]}}
+    return {"status": {"status": status.state, "conditions": conditions} | expiry}
 
 
 def dependants(forest: Forest, name: str) -> list[str]:
     """Give a namespace's living children, counting the subnamespaces that its anchors are about to bring."""
     coming = (anchor.name for anchor in forest.anchors.get(name, {}).values() if is_vacant(forest, anchor))
-    # One that is being deleted is in the way only while something lives on below it.
-    living = (
-        child
-        for child in forest.children(name)
-        if not all(forest.namespaces[each].terminating for each in forest.subtree(child))
-    )
-    return sorted({*living, *coming})
+    return sorted({*(child for child in forest.children(name) if _lives_on(forest, child)), *coming})
+
+
+def _lives_on(forest: Forest, child: str) -> bool:
+    """One that is being deleted, or is set aside, is in the way only while something outlives it."""
+    is_aside = forest.namespaces[child].set_aside and is_spent(forest.anchor(forest.owner(child), child))
+    going = set(doomed(forest, child)) if is_aside else set()
+    return not all(each in going or forest.namespaces[each].terminating for each in forest.subtree(child))
 
 
 def blocked_by(forest: Forest, anchor: Anchor) -> list[str]:

@@ -4,6 +4,7 @@ Kubernetes deletes a namespace's anchors only after its Pods, so one stuck Pod w
 """
 
 from shared.api import keys
+from shared.forest.policy.lifecycle import protector
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 
@@ -22,6 +23,11 @@ def follows_anchor(forest: Forest, name: str) -> Anchor | None:
     """Give the anchor whose deletion would take this namespace along."""
     anchor = forest.anchor(forest.owner(name), name)
     return anchor if anchor and not anchor.keeps and keys.ANCHOR_FINALIZER in anchor.finalizers else None
+
+
+def is_spent(anchor: Anchor | None) -> bool:
+    """Say whether an anchor is gone, or is kept only by others' finalizers, and so has no say over its namespace."""
+    return not anchor or (anchor.terminating and keys.ANCHOR_FINALIZER not in anchor.finalizers)
 
 
 def is_doomed(forest: Forest, name: str) -> bool:
@@ -48,25 +54,36 @@ def leaves_first(forest: Forest, name: str) -> list[list[Anchor]]:
 
 
 def doomed(forest: Forest, name: str) -> list[str]:
-    """Give a namespace, and the subnamespaces that their anchors would take along with it."""
+    """Give a namespace, and the subnamespaces that would go with it: by their anchors, or as they are set aside."""
     found = [name]
     for member in found:
         for child in forest.children(member):
             anchor = forest.anchor(forest.owner(child), child)
-            if child != name and anchor and not anchor.keeps:
+            if child != name and (not anchor.keeps if anchor else forest.namespaces[child].set_aside):
                 found.append(child)
     return found
 
 
 def protected_within(forest: Forest, name: str) -> list[str]:
     """Give the protected namespaces that deleting this one would reach."""
-    return sorted(each for each in doomed(forest, name) if forest.exists(each) and forest.namespaces[each].protected)
+    members = filter(forest.exists, doomed(forest, name))
+    return sorted(each for each in members if forest.namespaces[each].protected or protector(forest, each))
+
+
+def set_aside_with(forest: Forest, name: str) -> str:
+    """Name the top of the subtree with which a namespace is set aside, or nothing."""
+    for member in filter(forest.exists, forest.lineage(name).unbroken):
+        if forest.namespaces[member].set_aside:
+            return member
+        if not (anchor := forest.anchor(forest.owner(member), member)) or anchor.keeps:
+            break
+    return ""
 
 
 def is_going(forest: Forest, name: str) -> bool:
-    """Say whether a namespace or one of its ancestors is being deleted, or is about to be for its anchor."""
+    """Say whether a namespace or one of its ancestors is being deleted, is about to be, or is set aside."""
     for member in filter(forest.exists, forest.last_known_lineage(name)):
-        anchor = forest.anchor(forest.owner(member), member)
-        if forest.namespaces[member].terminating or (anchor and anchor.terminating and not anchor.keeps):
+        namespace, anchor = forest.namespaces[member], forest.anchor(forest.owner(member), member)
+        if namespace.terminating or namespace.set_aside or (anchor and anchor.terminating and not anchor.keeps):
             return True
     return False

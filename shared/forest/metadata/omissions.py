@@ -24,7 +24,7 @@ _SWITCHES = frozenset(
     )
 )
 _ANCESTRY = "annotations", keys.ANCESTRY
-_NOTED = (keys.ANCESTRY, keys.PENDING_PARENT, keys.REMAINING_USAGE, *RECORDS)
+_NOTED = (keys.ANCESTRY, keys.PENDING_PARENT, keys.REMAINING_USAGE, keys.LIFETIME, keys.SET_ASIDE, *RECORDS)
 _NOTES = frozenset(("annotations", key) for key in _NOTED) - _SWITCHES
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from shared.api import keys
 from shared.api.feature_list import SECTIONS
+from shared.api.lifetimes import span_in
 from shared.api.names import quote
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, NAMESPACES, QUOTAS, Resource
 from shared.forest.copies.holds import held_from
@@ -15,7 +16,7 @@ from shared.forest.metadata.wanted import wanted_metadata
 from shared.forest.ownership import Claimant
 from shared.forest.policy.losses import Trace, marked_namespace
 from shared.forest.policy.policies import Policies, describe_origin, inherit
-from shared.forest.policy.tree_rules import CLUSTER, LIMITS, TreeRules, path_of
+from shared.forest.policy.tree_rules import CLUSTER, LIFECYCLE, LIMITS, TreeRules, path_of
 from shared.forest.tree import Forest, Lineage
 
 _ENFORCE = MODES[0]
@@ -135,6 +136,7 @@ def _policies(bounds: Bounds, lineage: Lineage) -> Iterator[Limit]:
     for origin in (CLUSTER, *reversed(forest.last_known_lineage(lineage.names[0]))):
         if (policy := bounds.policies.get(origin)) and policy.rules:
             yield from tree_limits(forest, policy.rules)
+            yield from _lifecycle_limits(forest, policy.rules)
         elif not policy and origin in bounds.lost_policies and Trace.of(marked_namespace(forest, origin)).sections:
             yield Limit(f"the lost limits of {describe_origin(origin)}", policy_rights(forest, origin))
     for section in SECTIONS:
@@ -154,6 +156,19 @@ def tree_limits(forest: Forest, rules: TreeRules) -> Iterator[Limit]:
                 yield Limit(f"{path}.{key} of {holder}", rights, most)
         if limits.name_pattern:
             yield Limit(f"{path}.namePattern of {holder}", rights, terms=limits.name_pattern.strip())
+
+
+def _lifecycle_limits(forest: Forest, rules: TreeRules) -> Iterator[Limit]:
+    if not (rule := rules.lifecycle):
+        return
+    path, holder = path_of(rules.origin, LIFECYCLE), describe_origin(rules.origin)
+    rights = policy_rights(forest, rules.origin)
+    if rule.max_ttl:
+        yield Limit(f"{path}.maxTTL of {holder}", rights, span_in(rule.max_ttl))
+    if rule.undo_for:
+        yield Limit(f"{path}.undoFor of {holder}", rights, -span_in(rule.undo_for))
+    if rule.protect:
+        yield Limit(f"{path}.protect of {holder}", rights, terms=rule.protect.strip())
 
 
 def policy_rights(forest: Forest, origin: str) -> tuple[Right, ...]:

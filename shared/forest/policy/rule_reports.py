@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from shared.api.lifetimes import span_in, spell_span
 from shared.api.names import quote, quote_all
 from shared.api.resource import Json
+from shared.api.tree_rules import Lifecycle
 from shared.forest.conditions import Problem
 from shared.forest.metadata.inheritance import asked_by, is_allowed
 from shared.forest.policy.limits import Misnomer, breaches, occupants
@@ -30,6 +32,8 @@ def _describe(level: TreeRules) -> Iterator[str]:
     for field in FIELDS:
         if asked := [key for kind, key in asked_by(level) if kind == field]:
             yield f"Descendants inherit the {field} {quote_all(asked, 64)}"
+    if level.lifecycle:
+        yield from _describe_lifecycle(level.lifecycle)
     if limits := level.limits:
         top = quote(level.origin) if level.origin else "each root"
         if limits.name_pattern:
@@ -38,6 +42,18 @@ def _describe(level: TreeRules) -> Iterator[str]:
             yield f"The depth below {top} is at most {limits.max_depth}"
         if limits.max_namespaces is not None:
             yield f"The namespaces below {top} number at most {limits.max_namespaces}"
+
+
+def _describe_lifecycle(rule: Lifecycle) -> Iterator[str]:
+    for sentence, text in (
+        ("New subnamespaces expire after {} by default", rule.default_ttl),
+        ("New subnamespaces live for at most {}", rule.max_ttl),
+        ("Deleted subnamespaces can be restored for {}", rule.undo_for),
+    ):
+        if text:
+            yield sentence.format(spell_span(span_in(text)))
+    if rule.protect:
+        yield f"Subnamespaces that match {quote(rule.protect.strip())} are protected"
 
 
 def _describe_kind(entry: KindFilter) -> str:

@@ -13,7 +13,7 @@ from shared.api import keys
 from shared.api.names import quote
 from shared.api.policies import Fault, M, parse
 from shared.api.resource import ROLE_BINDINGS, ROLES, Json, Resource
-from shared.api.tree_rules import EVERY_OBJECT, Inherit, Inheritable, KindRule, Limits, Propagation
+from shared.api.tree_rules import EVERY_OBJECT, Inherit, Inheritable, KindRule, Lifecycle, Limits, Propagation
 from shared.forest.copies import selectors
 from shared.forest.copies.selectors import Requirement
 from shared.forest.scope import Patterns
@@ -23,6 +23,7 @@ T = TypeVar("T")
 CLUSTER = ""  # The origin of the cluster's defaults. Any other origin is a namespace.
 
 PROPAGATION, INHERIT, LIMITS, INHERITABLE = "propagation", "inherit", "limits", "inheritable"
+LIFECYCLE = "lifecycle"
 FIELDS = ("labels", "annotations")
 
 _PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
@@ -76,6 +77,7 @@ class TreeRules:
     limits: Limits | None = field(default=None, compare=False)
     inheritable: Mapping[str, Patterns] = field(default_factory=dict, compare=False)
     remit: Remit | None = None  # The cluster's rules have none, and nor have those from before it was recorded.
+    lifecycle: Lifecycle | None = field(default=None, compare=False)
 
     @property
     def lasting(self) -> list[str]:
@@ -138,6 +140,12 @@ def name_pattern(pattern: str, parent: str, holder: str) -> Patterns:
     return Patterns([spell_pattern(pattern, parent, holder, "(?:{})")])
 
 
+def _protecting(pattern: str) -> Patterns:
+    if not pattern.strip():
+        raise ValueError("it is empty, which no name matches: leave it out")
+    return name_pattern(pattern, "parent", "namespace")
+
+
 def path_of(origin: str, section: str) -> str:
     return f"spec.{section}" if origin or section == INHERITABLE else f"spec.defaults.{section}"
 
@@ -146,7 +154,7 @@ def read_rules(item: Json) -> TreeRules | None:
     """Read a NamespacePolicy or the ClusterPolicy. Gives None if it has no rule for its tree."""
     origin, spec = item["metadata"].get("namespace", CLUSTER), item.get("spec") or {}
     sections = spec if origin else spec.get("defaults") or {}
-    stated = {key: sections[key] for key in (PROPAGATION, INHERIT, LIMITS) if sections.get(key)}
+    stated = {key: sections[key] for key in (PROPAGATION, INHERIT, LIMITS, LIFECYCLE) if sections.get(key)}
     if not origin and spec.get(INHERITABLE):
         stated[INHERITABLE] = spec[INHERITABLE]
     if not stated:
@@ -164,6 +172,9 @@ def _compile(origin: str, text: bytes) -> TreeRules:
     inherit, limits = reader.section(INHERIT, Inherit), reader.section(LIMITS, Limits)
     if limits and limits.name_pattern is not None:
         reader.attempt(LIMITS, "namePattern", name_pattern, limits.name_pattern, "parent", "namespace")
+    lifecycle = reader.section(LIFECYCLE, Lifecycle)
+    if lifecycle and lifecycle.protect is not None:
+        reader.attempt(LIFECYCLE, "protect", _protecting, lifecycle.protect)
     inheritable = {}
     if allowed := reader.section(INHERITABLE, Inheritable):
         for name in FIELDS:
@@ -180,6 +191,7 @@ def _compile(origin: str, text: bytes) -> TreeRules:
         None if INHERIT in unknown else inherit,
         None if LIMITS in unknown else limits,
         inheritable,
+        lifecycle=None if LIFECYCLE in unknown else lifecycle,
     )
 
 

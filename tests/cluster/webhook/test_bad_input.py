@@ -54,6 +54,7 @@ PATHS = {
     "/validate-certinjections": CERT_INJECTION,
     "/mutate-rolebinding": ROLE_BINDING,
     "/mutate-token": SECRET,
+    "/validate-set-aside-pods": SECRET,
     "/mutate-anchor-move": ANCHOR,
     ONLY_WARNS: SECRET,
     "/probe": ANCHOR,
@@ -204,7 +205,7 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
     token = bodies[SECRET] | {"type": "kubernetes.io/service-account-token"}
     cases.append(("/mutate-token", review(SECRET, p, token)))
     for path, valid in cases:
-        assert ask(path, valid)["allowed"] is (path != "/probe"), path
+        assert ask(path, valid)["allowed"] is (path not in ("/probe", "/validate-set-aside-pods")), path
     # What a deletion or a change would take away is judged too, by other code.
     for path, kind in PATHS.items():
         cases += [(path, review(kind, p, new, bodies[kind])) for new in (None, {"metadata": {"name": "x"}})]

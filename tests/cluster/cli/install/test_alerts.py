@@ -76,6 +76,7 @@ FAULTS = {
     "HedgerowLedgerUnwritable": ({REFUSED: "0+1x30"}, {"ledger": "moves"}),
     "HedgerowObjectsUnready": ({UNREADY: "1x30"}, {"reason": "AnchorNotReady"}),
     "HedgerowWebhooksMissing": ({UNREGISTERED: "1x30"}, {"configuration": "validating"}),
+    "HedgerowDeletionBlocked": ({'hedgerow_blocked_deletions{cause="expiry"}': "1x30"}, {"cause": "expiry"}),
 }
 
 

@@ -1,0 +1,1 @@
+"""Ends lifetimes, and restores or deletes what is set aside."""

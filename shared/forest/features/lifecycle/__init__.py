@@ -1,0 +1,1 @@
+"""When a subnamespace expires, and what keeps it from doing so."""

@@ -1,0 +1,1 @@
+"""Checks on lifetimes, and on what is set aside."""
