@@ -8,7 +8,7 @@ from typing import Any
 
 import uvloop
 
-from bench import baseline, failover, fanout, load, mesh, plugin, quotas, scale, shapes
+from bench import baseline, failover, fanout, load, mesh, plugin, quotas, scale, shapes, shares
 from bench.targets import report
 from cli.dev.cluster.binaries import Binaries, find_binaries
 from cli.dev.cluster.control_plane import ControlPlane
@@ -73,6 +73,7 @@ _SCENARIOS: dict[str, tuple[str, Callable[..., int], tuple[str, ...]]] = {
     "load": ("admission during a fan-out, and the event loop's longest step", _load, ("namespaces",)),
     "quotas": ("hierarchical quotas against ordinary ones", _quotas, ()),
     "baseline": ("a baseline binding against a bare client", baseline.compare, ("namespaces", "rounds")),
+    "share": ("a Share against a bare client, and unshared Secrets", shares.compare, ("namespaces", "rounds")),
     "mesh": ("what a proxy imports in each mode, and the log receiver", _mesh, ("services",)),
     "failover": ("how soon a standby takes over", failover.measure, ("namespaces", "rounds")),
     "plugin": ("plugin commands against kubectl's own", plugin.measure, ("rounds",)),

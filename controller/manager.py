@@ -16,6 +16,7 @@ from controller.features.quotas.ledgers import LedgerReconciler
 from controller.features.quotas.limits import LimitReconciler
 from controller.features.quotas.remains import RemainsReconciler
 from controller.features.quotas.status import QuotaStatusReconciler
+from controller.features.shares.reconciler import ShareReconciler
 from controller.features.tokens.reconciler import TokenReconciler
 from controller.features.trust.reconciler import TrustReconciler
 from controller.hierarchy.anchors import AnchorReconciler
@@ -46,6 +47,7 @@ RECONCILERS: tuple[type[Reconciler[Any]], ...] = (
     TokenReconciler,  # tokens
     MeshReconciler,  # mesh
     TrustReconciler,  # trust
+    ShareReconciler,  # shares
     LedgerReconciler,  # quotas
     QuotaStatusReconciler,  # quotas
     RemainsReconciler,  # quotas

@@ -21,6 +21,19 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - shares
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -43,6 +56,19 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - shares
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

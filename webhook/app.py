@@ -16,6 +16,7 @@ from webhook.features.quotas.charges import CHARGE_ROUTE
 from webhook.features.quotas.definitions import QUOTA_ROUTES
 from webhook.features.quotas.generated import check_generated_quota
 from webhook.features.quotas.limits import find_full_namespaces, has_quotas, read_quota_limits
+from webhook.features.shares import SHARE_ROUTES, check_reflector
 from webhook.features.tokens import TOKEN_ROUTE, warn_of_invalidation
 from webhook.features.trust import TRUST_ROUTE, check_grants
 from webhook.hierarchy import anchors, hierarchies, membership, moves, names, namespaces, orphans
@@ -45,6 +46,7 @@ ROUTES = (
     undo.POD_ROUTE,  # lifecycle
     TRUST_ROUTE,  # trust
     TOKEN_ROUTE,  # tokens
+    *SHARE_ROUTES,  # shares
     MOVE_ROUTE,  # organisation
 )
 
@@ -96,6 +98,7 @@ CHECKS = Checks(
     policy=[
         policies.check_faults,
         check_mesh,  # mesh
+        check_reflector,  # shares
         policies.check_locks,
         check_grants,  # trust
         tree_rules.check_rules,

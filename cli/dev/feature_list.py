@@ -10,6 +10,7 @@ from cli.dev.features.baselines import BASELINE_DEMO
 from cli.dev.features.mesh import Receiver
 from cli.dev.features.quotas import QUOTA_DEMO
 from cli.dev.features.report import REPORT_DEMO
+from cli.dev.features.shares import SHARE_DEMO
 from cli.dev.features.tokens import TOKEN_DEMO
 from cli.dev.features.trust import node_agent_namespace
 from cli.dev.options import Options
@@ -27,6 +28,7 @@ DEMO = (
     BASELINE_DEMO,  # baselines
     ACCESS_DEMO,  # access
     REPORT_DEMO,  # report
+    SHARE_DEMO,  # shares
 )
 
 # Created before Hedgerow starts.

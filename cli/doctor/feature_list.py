@@ -7,8 +7,10 @@ from cli.doctor.facts import Finding
 from cli.doctor.features.lifecycle import overdue_deletions
 from cli.doctor.features.mesh import mesh_values
 from cli.doctor.features.quotas import held_quotas, needed_ledgers, quota_limits, remaining_usage
+from cli.doctor.features.shares import idle_sharing
 from cli.doctor.features.trust import trust_values
 from shared.api.features.baselines import BASELINES
+from shared.api.features.shares import SHARES
 from shared.api.features.trust.models import CERT_INJECTIONS
 from shared.api.resource import Json, Resource
 from shared.forest.policy.restrictions import Limit
@@ -23,6 +25,7 @@ from shared.settings import Settings
 POLICY_KINDS: tuple[Resource, ...] = (
     BASELINES,  # baselines
     CERT_INJECTIONS,  # trust
+    SHARES,  # shares
 )
 
 # The chart's values, as the controller's flags and the running accounts show them. `rights` checks what they grant.
@@ -45,6 +48,7 @@ NEEDED_LEDGERS: tuple[Callable[[Estate], Iterable[str]], ...] = (
 HOLDS: tuple[Callable[[Estate], Iterable[Finding]], ...] = (
     held_quotas,  # quotas
     overdue_deletions,  # lifecycle
+    idle_sharing,  # shares
 )
 
 # The limits on a namespace, which a root's admin might drop, and a stuck namespace still counts against.

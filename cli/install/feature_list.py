@@ -7,6 +7,7 @@ from cli.install.features.baselines import baseline_crds
 from cli.install.features.lifecycle import LIFECYCLE_FEATURE
 from cli.install.features.mesh import MESH_FEATURE, mesh_crds
 from cli.install.features.quotas import QUOTA_FEATURE, quota_crds
+from cli.install.features.shares import SHARE_FEATURE, share_crds
 from cli.install.features.tokens import TOKEN_FEATURE
 from cli.install.features.trust import TRUST_FEATURE, trust_crds
 
@@ -20,6 +21,7 @@ FEATURES = (
     Feature("resource-list", resource_list.objects),
     Feature("network-policies", traffic.network_policies),
     MESH_FEATURE,  # mesh
+    SHARE_FEATURE,  # shares
 )
 
 CRDS = (
@@ -29,4 +31,5 @@ CRDS = (
     mesh_crds,  # mesh
     baseline_crds,  # baselines
     trust_crds,  # trust
+    share_crds,  # shares
 )

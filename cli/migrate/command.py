@@ -17,6 +17,7 @@ from cli.install.helm.text import to_yaml
 from cli.install.loading import overlay, values_from
 from cli.migrate.carried import carried_values
 from cli.migrate.cautions import cautions
+from cli.migrate.feature_list import MIGRATIONS
 from cli.migrate.hnc import Hnc, arguments_of, find_hnc, home_of
 from cli.migrate.record import read_record
 from cli.migrate.rollback import Rollback
@@ -41,6 +42,8 @@ Say = Callable[[str], None]
 def parser() -> argparse.ArgumentParser:
     summary = "Take over from HNC. Without a flag, print every write that would follow, and make none."
     built = command_parser("migrate", summary, file_flag="--values-file")
+    tools = ", ".join(("hnc", *MIGRATIONS))
+    built.add_argument("--from", dest="tool", type=_tool, default="hnc", help=f"one of {tools} (default: hnc)")
     modes = built.add_mutually_exclusive_group()
     modes.add_argument("--apply", action="store_true", help="make the switch, or go on with one that was interrupted")
     modes.add_argument("--rollback", action="store_true", help="hand the cluster back to HNC, likewise")
@@ -49,15 +52,25 @@ def parser() -> argparse.ArgumentParser:
     return built
 
 
+def _tool(text: str) -> str:
+    if (tool := text.strip().lower()) not in ("hnc", *MIGRATIONS):
+        raise argparse.ArgumentTypeError(f"cannot migrate from {quote(text)}: use {' or '.join(('hnc', *MIGRATIONS))}")
+    return tool
+
+
 def main(arguments: list[str]) -> int:
     built = parser()
     flags = built.parse_args(arguments)
     if flags.accept_changes and not flags.apply:
         built.error("--accept-changes goes with --apply")
+    if flags.tool in MIGRATIONS and (flags.apply or flags.rollback or flags.print_values):
+        built.error(f"--from {flags.tool} only prints a plan, so it takes none of --apply, --rollback and --values")
 
     async def run() -> None:
-        async with await open_cluster(built, flags, _note if flags.print_values else say) as client:
-            await migrate(client, flags, say)
+        async with await open_cluster(
+            built, flags, _note if flags.print_values or flags.tool in MIGRATIONS else say
+        ) as client:
+            await MIGRATIONS.get(flags.tool, migrate)(client, flags, say)
 
     return reporting(built, lambda: asyncio.run(run()))
 

@@ -35,6 +35,7 @@ class InstallationReconciler(Reconciler[str]):
         super().__init__(context)
         self.kept_kinds: list[Callable[[], Iterable[Resource]]] = []  # Each gives those that a feature keeps.
         self._needs = []
+        self.more_rules: list[Callable[[], dict[str, list[Json]]]] = []  # Each gives those of a feature's webhooks.
         self._placeholders = context.get(PlaceholderReconciler)
         self._ledger = context.ledger
         configuration = Query(fields=named(keys.VALIDATING_CONFIGURATION))
@@ -75,6 +76,7 @@ class InstallationReconciler(Reconciler[str]):
         scalable = [kind.resource for kind in kinds if kind.scalable]
         required = isolation_of(self._feed.policies.by_origin.get(CLUSTER)).require_parent is not None
         rules = object_rules(guarded.values(), scalable, kept, requires_parent=required)
+        rules |= {webhook: listed for give in self.more_rules for webhook, listed in give().items()}
         if (wanted := with_object_rules(stored.body, rules)) != stored.body:
             call = self._writes.put(VALIDATING_WEBHOOKS, wanted, {"webhooks": wanted["webhooks"]}, urgent=True)
             await self._configurations.write("", keys.VALIDATING_CONFIGURATION, call)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from controller.runtime.failures import Obstacle
@@ -11,7 +11,7 @@ from shared.api import keys
 from shared.api.names import quote_all
 from shared.api.resource import ROLE_BINDINGS
 from shared.feed.tracked import Tracked
-from shared.forest.copies.bodies import BodyCache
+from shared.forest.copies.bodies import Body, BodyCache
 from shared.forest.copies.content import Content, content_of
 from shared.forest.copies.finalized import could_spread, has_copies, needs_mark
 from shared.forest.copies.planner import ObjectKey
@@ -50,7 +50,7 @@ class SourceReconciler(Reconciler[Key]):
         self._news = self._side_queue("news of", self._wake_descendants, 2, self._group_of)
         self._histories: dict[Key, _History] = {}
         self._locks = Locks()
-        self._bodies = BodyCache(_CACHED_BYTES)
+        self.bodies = BodyCache(_CACHED_BYTES)  # For all that copies a tenant's objects, so that one bound holds.
         self._in_flight = Budget(_IN_FLIGHT_BYTES)
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
         self._subscribe(self._feed.kinds.events.source_changed, self._on_source)
@@ -72,7 +72,7 @@ class SourceReconciler(Reconciler[Key]):
         else:
             for namespace, sources in kind.sources.by_namespace.items():
                 for name in sources:
-                    self._bodies.forget((kind, namespace, name))
+                    self.bodies.forget((kind, namespace, name))
             self._histories = {key: history for key, history in self._histories.items() if key[0] is not kind}
 
     def _on_namespace(self, name: str, _: bool) -> None:
@@ -96,7 +96,7 @@ class SourceReconciler(Reconciler[Key]):
             self._news.add(key)
         source = kind.sources.get(namespace, name)
         if not (source and source.content):
-            self._bodies.forget(key)
+            self.bodies.forget(key)
         if not self._has_descendants(namespace):
             self._histories.pop(key, None)
         elif source and self._may_spread(kind, namespace, name, source):
@@ -152,6 +152,11 @@ class SourceReconciler(Reconciler[Key]):
             if source and not (source.content and source.content.can_be_planned):
                 await self._load(key, source)
 
+    def room_for(self, body: Body) -> AbstractAsyncContextManager[None]:
+        """Wait until there is memory for writing a body."""
+        cost = body.weight + 3 * body.size  # The request and the answer are in memory as text too.
+        return self._in_flight.spending(cost) if cost > _SMALL_WRITE_BYTES else nullcontext()
+
     @asynccontextmanager
     async def holding(self, step: Step) -> AsyncIterator[None]:
         """Wait until there is memory for a step's write, and keep its source's body at hand for the block."""
@@ -160,10 +165,9 @@ class SourceReconciler(Reconciler[Key]):
             yield
             return
         key = kind, step.origin, step.name
-        cost = content.body.weight + 3 * content.body.size  # The request and the answer are in memory as text too.
-        async with self._in_flight.spending(cost) if cost > _SMALL_WRITE_BYTES else nullcontext():
+        async with self.room_for(content.body):
             await kind.source_watch.await_renewal()
-            with self._bodies.holding(key):
+            with self.bodies.holding(key):
                 # While the watch is down the source may have gone, even with a restore of etcd.
                 if not kind.source_watch.current:
                     await self._load(key, source)
@@ -186,7 +190,7 @@ class SourceReconciler(Reconciler[Key]):
             latest.content = source.content
         if latest:
             if latest.content is source.content:
-                self._bodies.keep(key, source.content.bodies)
+                self.bodies.keep(key, source.content.bodies)
             self._record(key, content.digest)
 
     async def _read(self, key: Key, source: Source) -> tuple[Content, str]:

@@ -9,6 +9,7 @@ from controller.kept.writer import KeptWriter
 from controller.runtime.reconciler import Context
 from shared.api import keys
 from shared.api.resource import Resource
+from shared.feed import Feed
 from shared.forest.copies.sources import Destination
 from shared.forest.kept import Action, Kept, Wanted, plan_kept
 from shared.forest.ownership import Rank
@@ -16,6 +17,14 @@ from shared.kube.client import Query
 from shared.kube.runtime.informer import Informer
 from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.watches import Watches
+
+
+def copy_origin(feed: Feed, resource: Resource, namespace: str, name: str) -> str:
+    """Name the ancestor whose copy of this name is due in a namespace, or give nothing."""
+    if not (kind := feed.kinds.tracked.get(resource.name)) or not kind.sources.holders(name):
+        return ""
+    winner = kind.sources.winner(Destination.of(feed.forest, feed.forest.lineage(namespace)), name)
+    return winner[0] if winner else ""
 
 
 class KeptObjects:
@@ -75,12 +84,7 @@ class KeptObjects:
         return await self._context.client.glance(resource, self._query.labels)
 
     def copy_origin(self, resource: Resource, namespace: str, name: str) -> str:
-        """Name the ancestor whose copy of this name is due in a namespace, or give nothing."""
-        feed = self._context.feed
-        if not (kind := feed.kinds.tracked.get(resource.name)) or not kind.sources.holders(name):
-            return ""
-        winner = kind.sources.winner(Destination.of(feed.forest, feed.forest.lineage(namespace)), name)
-        return winner[0] if winner else ""
+        return copy_origin(self._context.feed, resource, namespace, name)
 
     async def write(
         self,

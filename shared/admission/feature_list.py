@@ -5,6 +5,7 @@ from shared.admission.features.baselines import baseline_bindings, baseline_role
 from shared.admission.features.lifecycle import set_aside_pods
 from shared.admission.features.organisation import anchor_moves
 from shared.admission.features.quotas import generated_quotas, quota_charges, quota_definitions, quota_quantities
+from shared.admission.features.shares import consent_pins, pulled_mirrors, reflected_sources, share_pins, shares
 from shared.admission.features.tokens import token_secrets
 from shared.admission.features.trust import cert_injections
 
@@ -14,6 +15,8 @@ SPECS = (
     core_specs.ruled_kinds,
     core_specs.bind_checks,
     quota_quantities,  # quotas
+    share_pins,  # shares
+    consent_pins,  # shares
     anchor_moves,  # organisation
     core_specs.hierarchies,
     core_specs.anchors,
@@ -30,5 +33,8 @@ SPECS = (
     quota_definitions,  # quotas
     quota_charges,  # quotas
     generated_quotas,  # quotas
+    shares,  # shares
+    pulled_mirrors,  # shares
+    reflected_sources,  # shares
     core_specs.probe,
 )

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from shared.api.features.lifecycle import LIFECYCLE_KEYS
 from shared.api.features.mesh.models import SIDECAR_LABEL, Istio, Mesh
+from shared.api.features.shares import Reflector, Sharing
 from shared.api.features.tokens import Tokens
 from shared.api.features.trust.models import CERT_INJECTIONS, RegistryTrust
 from shared.api.isolation import Isolation
@@ -15,11 +16,13 @@ from shared.api.tree_rules import Inherit, Inheritable, Lifecycle, Limits, Propa
 SECTIONS: tuple[type[Section], ...] = (
     Tokens,  # tokens
     Mesh,  # mesh
+    Sharing,  # shares
 )
 
 CLUSTER_SETTINGS: tuple[type[ClusterSetting], ...] = (
     Istio,  # mesh
     RegistryTrust,  # trust
+    Reflector,  # shares
     Isolation,
 )
 
@@ -43,6 +46,7 @@ KEYS: tuple[KnownKey, ...] = (
 class PolicySpec(Model):
     tokens: Tokens | None = Field(None, description="Invalidation of static ServiceAccount tokens.")  # tokens
     mesh: Mesh | None = Field(None, description="Which services Istio's proxies are told about.")  # mesh
+    sharing: Sharing | None = Field(None, description="Whose shares may arrive here and below.")  # shares
     propagation: Propagation | None = Field(None, description="Which objects propagate from here and from below.")
     inherit: Inherit | None = Field(None, description="Which of a namespace's own metadata its descendants inherit.")
     limits: Limits | None = Field(None, description="The names, depth and size of the subtree.")
@@ -54,6 +58,7 @@ class ClusterPolicySpec(Model):
     inheritable: Inheritable | None = Field(None, description="The keys that an inherit section may name.")
     registry_trust: RegistryTrust | None = Field(None, description="Lets CertInjections put CAs on nodes.")  # trust
     istio: Istio | None = Field(None, description="How Istio is installed, for the mesh sections.")  # mesh
+    reflector: Reflector | None = Field(None, description="Acts on Reflector's annotations.")  # shares
     isolation: Isolation | None = Field(None, description="How far tenants are trusted.")
 
 

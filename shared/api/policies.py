@@ -54,7 +54,7 @@ class PolicyCondition(Condition):
 class Section(Model):
     """One policy's settings, which are inherited whole."""
 
-    key: ClassVar[str]  # Its field in a spec. A subclass also needs a field `mode`, which is printed first.
+    key: ClassVar[str]  # Its field in a spec. Without a field `mode`, a subclass must explain itself.
 
     locked: bool = Field(False, description="Keeps descendants from having a section of their own.")
 

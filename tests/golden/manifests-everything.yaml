@@ -639,6 +639,20 @@ spec:
                 - mode
                 type: object
                 description: Which services Istio's proxies are told about.
+              sharing:
+                properties:
+                  locked:
+                    description: Keeps descendants from having a section of their own.
+                    type: boolean
+                  acceptFrom:
+                    description: The namespaces whose shares may arrive here and below. Ancestors' lists add up.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
+                description: Whose shares may arrive here and below.
               propagation:
                 properties:
                   resources:
@@ -922,6 +936,20 @@ spec:
                     - mode
                     type: object
                     description: Which services Istio's proxies are told about.
+                  sharing:
+                    properties:
+                      locked:
+                        description: Keeps descendants from having a section of their own.
+                        type: boolean
+                      acceptFrom:
+                        description: The namespaces whose shares may arrive here and below. Ancestors' lists add up.
+                        items:
+                          maxLength: 80
+                          type: string
+                        maxItems: 256
+                        type: array
+                    type: object
+                    description: Whose shares may arrive here and below.
                   propagation:
                     properties:
                       resources:
@@ -1105,6 +1133,20 @@ spec:
                     type: string
                 type: object
                 description: How Istio is installed, for the mesh sections.
+              reflector:
+                properties:
+                  enabled:
+                    description: Acts on Reflector's annotations, and takes over its mirrors.
+                    type: boolean
+                  trustedNamespaces:
+                    description: Patterns and selectors may match these, though a tenant could choose their names or labels.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 1024
+                    type: array
+                type: object
+                description: Acts on Reflector's annotations.
               isolation:
                 properties:
                   mode:
@@ -1633,6 +1675,210 @@ spec:
       type: date
       jsonPath: ".metadata.creationTimestamp"
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shares.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: policy.hedgerow.dev
+  scope: Namespaced
+  names:
+    kind: Share
+    listKind: ShareList
+    plural: shares
+    singular: share
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Keeps a Secret or ConfigMap of this namespace in other namespaces that accept it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              source:
+                properties:
+                  kind:
+                    description: Secret or ConfigMap.
+                    type: string
+                  name:
+                    description: Its name, in the Share's namespace. It need not exist yet.
+                    maxLength: 253
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                description: What to share.
+              to:
+                properties:
+                  namespaces:
+                    description: These namespaces.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 1024
+                    type: array
+                  subtrees:
+                    description: These namespaces and their descendants.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 256
+                    type: array
+                  selector:
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must all be there.
+                        maxProperties: 64
+                        type: object
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                              description: In, NotIn, Exists or DoesNotExist.
+                            values:
+                              description: Required of In and NotIn, and of nothing else.
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
+                    description: The namespaces with these labels. {} selects all.
+                type: object
+                description: Who gets it, if they accept. The fields add up.
+              keys:
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+                description: Only these keys. By default, all.
+              as:
+                maxLength: 253
+                type: string
+                description: Its name where it arrives. By default, the source's.
+            required:
+            - source
+            - to
+            type: object
+          status:
+            properties:
+              delivered:
+                minimum: 0
+                type: integer
+                description: How many targets hold the source's present content.
+              refused:
+                minimum: 0
+                type: integer
+                description: How many do not accept it, or are not the ones it trusts.
+              clashing:
+                minimum: 0
+                type: integer
+                description: How many have another object of that name.
+              conditions:
+                description: Ready, and any present problems.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: The generation of the spec that it describes.
+                      format: int64
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Kind
+      type: string
+      jsonPath: ".spec.source.kind"
+    - name: Source
+      type: string
+      jsonPath: ".spec.source.name"
+    - name: Delivered
+      type: integer
+      jsonPath: ".status.delivered"
+    - name: Refused
+      type: integer
+      jsonPath: ".status.refused"
+    - name: Clashing
+      type: integer
+      jsonPath: ".status.clashing"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1656,6 +1902,19 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - shares
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1679,6 +1938,19 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - shares
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -4190,6 +4462,77 @@ webhooks:
     - hierarchicalresourcequotas
     scope: '*'
   namespaceSelector: {}
+- name: trust.shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /mutate-share
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.changes-spec-or-trust
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || object.metadata.?annotations[?'policy.hedgerow.dev/trusted']
+      != oldObject.metadata.?annotations[?'policy.hedgerow.dev/trusted'])
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - shares
+    scope: '*'
+  namespaceSelector: {}
+  reinvocationPolicy: IfNeeded
+- name: trust.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /mutate-consent
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.names-namespaces.changes-spec-or-trust
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (has(object.spec) && (has(object.spec.sharing) || has(object.spec.reflector) || object.spec.?defaults.?sharing.hasValue()))
+      && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || object.metadata.?annotations[?'policy.hedgerow.dev/trusted']
+      != oldObject.metadata.?annotations[?'policy.hedgerow.dev/trusted'])
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - clusterpolicies
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - namespacepolicies
+    scope: '*'
+  namespaceSelector: {}
+  reinvocationPolicy: IfNeeded
 - name: anchor-moves.hnc.x-k8s.io
   admissionReviewVersions:
   - v1
@@ -4923,8 +5266,9 @@ webhooks:
       || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) ||
       has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle)
       || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh)
-      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec)
-      || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
+      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked) || (has(oldObject.spec.sharing) && has(oldObject.spec.sharing.locked)
+      && oldObject.spec.sharing.locked)))) : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec)
+      || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
       || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))'
   rules:
   - apiGroups:
@@ -4961,8 +5305,9 @@ webhooks:
       || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) ||
       has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle)
       || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh)
-      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec)
-      || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
+      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked) || (has(oldObject.spec.sharing) && has(oldObject.spec.sharing.locked)
+      && oldObject.spec.sharing.locked)))) : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec)
+      || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
       || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))'
   rules:
   - apiGroups:
@@ -4999,8 +5344,9 @@ webhooks:
       || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) ||
       has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle)
       || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh)
-      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == ''CREATE'' || !has(object.spec)
-      || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
+      && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked) || (has(oldObject.spec.sharing) && has(oldObject.spec.sharing.locked)
+      && oldObject.spec.sharing.locked)))) : (request.operation == ''CREATE'' || !has(object.spec) || !has(oldObject.spec)
+      || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences)
       || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))'
   rules:
   - apiGroups:
@@ -5261,3 +5607,105 @@ webhooks:
     matchExpressions:
     - key: hnc.x-k8s.io/hrq
       operator: Exists
+- name: shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-shares
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.changes-spec-or-trust
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || object.metadata.?annotations[?'policy.hedgerow.dev/trusted']
+      != oldObject.metadata.?annotations[?'policy.hedgerow.dev/trusted'])
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - shares
+    scope: '*'
+  namespaceSelector: {}
+- name: pulled.shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-pulled-mirrors
+      port: 443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - configmaps
+    - secrets
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/delivered
+      operator: In
+      values:
+      - pulled
+- name: reflected.shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-reflected-sources
+      port: 443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.allows-reflection
+    expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (("reflector.v1.k8s.emberstack.com/reflection-allowed" in (has(object.metadata.annotations) ? object.metadata.annotations
+      : {})) && (request.operation == ''CREATE'' || object.metadata.annotations != oldObject.metadata.?annotations.orValue({})))'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/inherited-from
+      operator: DoesNotExist
+    - key: hnc.x-k8s.io/delivered
+      operator: DoesNotExist

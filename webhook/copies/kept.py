@@ -3,7 +3,7 @@
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.resource import Json, Resource
-from shared.forest.feature_list import CLAIMANTS
+from shared.forest.feature_list import KEEPERS
 from shared.forest.ownership import Claimant
 from shared.live.policies import read_claimant
 from webhook.copies.copies import Guard, check_change, is_teardown, own_objects_advice
@@ -32,7 +32,7 @@ async def validate(context: Context, request: Request) -> None:
             f"cannot add, change or remove label {quote(keys.KEPT_BY)} on {subject}: it marks the objects that "
             "Hedgerow keeps; leave that label as it is, or off an object of your own"
         )
-    claimant = next((each for each in CLAIMANTS if each.rank.word == word), None)
+    claimant = next((each for each in KEEPERS if each.rank.word == word), None)
     keeper = Claimant.keeper_of(old["metadata"])
     named = f"{claimant.kind.kind if claimant else 'the ' + str(word)[:63]} {quote(keeper)}"
     guard = Guard(f"it is kept by {named}", "ask its author to change that")

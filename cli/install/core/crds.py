@@ -50,7 +50,8 @@ def policy_crds() -> list[Json]:
 
 
 def _policy_columns(spec: str) -> list[Json]:
-    modes = (column(section.key.capitalize(), f"{spec}.{section.key}.mode") for section in SECTIONS)
+    moded = (section for section in SECTIONS if "mode" in section.model_fields)
+    modes = (column(section.key.capitalize(), f"{spec}.{section.key}.mode") for section in moded)
     return [*modes, *readiness_columns()]
 
 

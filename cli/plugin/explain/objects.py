@@ -24,7 +24,7 @@ from shared.api.resource import (
     Json,
     Resource,
 )
-from shared.forest.feature_list import CLAIMANTS, kept_by
+from shared.forest.feature_list import KEEPERS, kept_by
 from shared.forest.policy.tree_rules import is_enforced
 from shared.forest.tree import Forest
 from shared.kube.client import Client, Query
@@ -38,7 +38,7 @@ _STATES = {
     "Absent": "does not exist",
     "Copy": "is a copy of the one in {origin}",
     "Source": "is the namespace's own",
-    **{each.reason: f"is kept by the {each.kind.kind} {{origin}}, and is not copied" for each in CLAIMANTS},
+    **{each.reason: f"is kept by the {each.kind.kind} {{origin}}, and is not copied" for each in KEEPERS},
     "Generated": "is generated from the hierarchical quotas that bind the namespace; see `kubectl hns hrq --inherited`",
 }
 

@@ -621,6 +621,20 @@ spec:
                 - mode
                 type: object
                 description: Which services Istio's proxies are told about.
+              sharing:
+                properties:
+                  locked:
+                    description: Keeps descendants from having a section of their own.
+                    type: boolean
+                  acceptFrom:
+                    description: The namespaces whose shares may arrive here and below. Ancestors' lists add up.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
+                description: Whose shares may arrive here and below.
               propagation:
                 properties:
                   resources:
@@ -904,6 +918,20 @@ spec:
                     - mode
                     type: object
                     description: Which services Istio's proxies are told about.
+                  sharing:
+                    properties:
+                      locked:
+                        description: Keeps descendants from having a section of their own.
+                        type: boolean
+                      acceptFrom:
+                        description: The namespaces whose shares may arrive here and below. Ancestors' lists add up.
+                        items:
+                          maxLength: 80
+                          type: string
+                        maxItems: 256
+                        type: array
+                    type: object
+                    description: Whose shares may arrive here and below.
                   propagation:
                     properties:
                       resources:
@@ -1087,6 +1115,20 @@ spec:
                     type: string
                 type: object
                 description: How Istio is installed, for the mesh sections.
+              reflector:
+                properties:
+                  enabled:
+                    description: Acts on Reflector's annotations, and takes over its mirrors.
+                    type: boolean
+                  trustedNamespaces:
+                    description: Patterns and selectors may match these, though a tenant could choose their names or labels.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 1024
+                    type: array
+                type: object
+                description: Acts on Reflector's annotations.
               isolation:
                 properties:
                   mode:
@@ -1605,6 +1647,210 @@ spec:
     - name: Nodes
       type: integer
       jsonPath: ".status.nodes.ready"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shares.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: policy.hedgerow.dev
+  scope: Namespaced
+  names:
+    kind: Share
+    listKind: ShareList
+    plural: shares
+    singular: share
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Keeps a Secret or ConfigMap of this namespace in other namespaces that accept it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              source:
+                properties:
+                  kind:
+                    description: Secret or ConfigMap.
+                    type: string
+                  name:
+                    description: Its name, in the Share's namespace. It need not exist yet.
+                    maxLength: 253
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                description: What to share.
+              to:
+                properties:
+                  namespaces:
+                    description: These namespaces.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 1024
+                    type: array
+                  subtrees:
+                    description: These namespaces and their descendants.
+                    items:
+                      maxLength: 80
+                      type: string
+                    maxItems: 256
+                    type: array
+                  selector:
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must all be there.
+                        maxProperties: 64
+                        type: object
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                              description: In, NotIn, Exists or DoesNotExist.
+                            values:
+                              description: Required of In and NotIn, and of nothing else.
+                              items:
+                                type: string
+                              maxItems: 256
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
+                    description: The namespaces with these labels. {} selects all.
+                type: object
+                description: Who gets it, if they accept. The fields add up.
+              keys:
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+                description: Only these keys. By default, all.
+              as:
+                maxLength: 253
+                type: string
+                description: Its name where it arrives. By default, the source's.
+            required:
+            - source
+            - to
+            type: object
+          status:
+            properties:
+              delivered:
+                minimum: 0
+                type: integer
+                description: How many targets hold the source's present content.
+              refused:
+                minimum: 0
+                type: integer
+                description: How many do not accept it, or are not the ones it trusts.
+              clashing:
+                minimum: 0
+                type: integer
+                description: How many have another object of that name.
+              conditions:
+                description: Ready, and any present problems.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: The generation of the spec that it describes.
+                      format: int64
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Kind
+      type: string
+      jsonPath: ".spec.source.kind"
+    - name: Source
+      type: string
+      jsonPath: ".spec.source.name"
+    - name: Delivered
+      type: integer
+      jsonPath: ".status.delivered"
+    - name: Refused
+      type: integer
+      jsonPath: ".status.refused"
+    - name: Clashing
+      type: integer
+      jsonPath: ".status.clashing"
     - name: Ready
       type: string
       jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"

@@ -25,6 +25,19 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - shares
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -48,6 +61,19 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - shares
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -277,6 +277,72 @@ webhooks:
     scope: '*'
   namespaceSelector: {}
 {{- end }}
+- name: trust.shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /mutate-share
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.changes-spec-or-trust
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || object.metadata.?annotations[?'policy.hedgerow.dev/trusted'] != oldObject.metadata.?annotations[?'policy.hedgerow.dev/trusted'])" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - shares
+    scope: '*'
+  namespaceSelector: {}
+  reinvocationPolicy: IfNeeded
+- name: trust.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /mutate-consent
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.names-namespaces.changes-spec-or-trust
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (has(object.spec) && (has(object.spec.sharing) || has(object.spec.reflector) || object.spec.?defaults.?sharing.hasValue())) && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || object.metadata.?annotations[?'policy.hedgerow.dev/trusted'] != oldObject.metadata.?annotations[?'policy.hedgerow.dev/trusted'])" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - clusterpolicies
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - namespacepolicies
+    scope: '*'
+  namespaceSelector: {}
+  reinvocationPolicy: IfNeeded
 - name: anchor-moves.hnc.x-k8s.io
   admissionReviewVersions:
   - v1
@@ -997,7 +1063,7 @@ webhooks:
   sideEffects: NoneOnDryRun
   matchConditions:
   - name: not-hedgerow.not-teardown.changes-spec
-    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle) || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle) || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked) || (has(oldObject.spec.sharing) && has(oldObject.spec.sharing.locked) && oldObject.spec.sharing.locked)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - day2-operations.goharbor.io
@@ -1025,7 +1091,7 @@ webhooks:
   sideEffects: NoneOnDryRun
   matchConditions:
   - name: not-hedgerow.not-teardown.changes-spec
-    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle) || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle) || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked) || (has(oldObject.spec.sharing) && has(oldObject.spec.sharing.locked) && oldObject.spec.sharing.locked)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - policy.hedgerow.dev
@@ -1053,7 +1119,7 @@ webhooks:
   sideEffects: NoneOnDryRun
   matchConditions:
   - name: not-hedgerow.not-teardown.changes-spec
-    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle) || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'DELETE' ? ((has(oldObject.spec) && (has(oldObject.spec.propagation) || has(oldObject.spec.inherit) || has(oldObject.spec.inheritable) || (has(oldObject.spec.defaults) && (has(oldObject.spec.defaults.propagation) || has(oldObject.spec.defaults.inherit))))) || (has(oldObject.spec) && (has(oldObject.spec.limits) || has(oldObject.spec.lifecycle) || (has(oldObject.spec.tokens) && has(oldObject.spec.tokens.locked) && oldObject.spec.tokens.locked) || (has(oldObject.spec.mesh) && has(oldObject.spec.mesh.locked) && oldObject.spec.mesh.locked) || (has(oldObject.spec.sharing) && has(oldObject.spec.sharing.locked) && oldObject.spec.sharing.locked)))) : (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || (has(object.metadata.ownerReferences) && (!has(oldObject.metadata.ownerReferences) || object.metadata.ownerReferences != oldObject.metadata.ownerReferences))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - policy.hedgerow.dev
@@ -1356,3 +1422,139 @@ webhooks:
     - key: hnc.x-k8s.io/hrq
       operator: Exists
 {{- end }}
+- name: shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-shares
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.changes-spec-or-trust
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec || object.metadata.?annotations[?'policy.hedgerow.dev/trusted'] != oldObject.metadata.?annotations[?'policy.hedgerow.dev/trusted'])" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - shares
+    scope: '*'
+  namespaceSelector: {}
+- name: pulled.shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-pulled-mirrors
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow
+    expression: {{ printf "(!(request.userInfo.username in %s))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - configmaps
+    - secrets
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:{{ if not (or $.Values.hrq.enabled $.Values.hrq.enabled (not $.Values.hrq.enabled)) }} []{{ end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if not $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/delivered
+      operator: In
+      values:
+      - pulled
+- name: reflected.shares.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-reflected-sources
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.allows-reflection
+    expression: {{ printf `(!(request.userInfo.username in %s)) && (("reflector.v1.k8s.emberstack.com/reflection-allowed" in (has(object.metadata.annotations) ? object.metadata.annotations : {})) && (request.operation == 'CREATE' || object.metadata.annotations != oldObject.metadata.?annotations.orValue({})))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  namespaceSelector:
+    matchExpressions:{{ if not (or $.Values.hrq.enabled $.Values.hrq.enabled (not $.Values.hrq.enabled)) }} []{{ end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if not $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/inherited-from
+      operator: DoesNotExist
+    - key: hnc.x-k8s.io/delivered
+      operator: DoesNotExist

@@ -53,6 +53,7 @@ class Policy:
     cluster_settings: Mapping[type[ClusterSetting], tuple[ClusterSetting | None, tuple[Fault, ...]]] = field(
         default_factory=dict
     )
+    annotations: Mapping[str, str] = field(default_factory=dict)  # Only those of the policies' own group.
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -67,7 +68,8 @@ class Policy:
         present = (each for each in CLUSTER_SETTINGS if origin == CLUSTER and spec.get(each.key) is not None)
         cluster_settings = {each: parse(each, spec[each.key], f"spec.{each.key}") for each in present}
         identity = metadata.get("uid", ""), metadata.get("resourceVersion", ""), metadata.get("generation", 0)
-        return cls(origin, levels, *identity, item.get("status") or {}, read_rules(item), cluster_settings)
+        notes = {k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith(f"{keys.POLICY_GROUP}/")}
+        return cls(origin, levels, *identity, item.get("status") or {}, read_rules(item), cluster_settings, notes)
 
     def setting(self, kind: type[C]) -> C | None:
         """Give a cluster setting, if it is stated and valid."""

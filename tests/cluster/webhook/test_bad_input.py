@@ -29,6 +29,7 @@ from tests.support.kinds import (
 )
 from tests.support.policies import BASELINE, NAMESPACE_POLICY
 from tests.support.quotas import scope
+from tests.support.shares import SHARE
 from tests.support.trust import CERT_INJECTION
 from tests.support.waiting import eventually
 
@@ -55,6 +56,11 @@ PATHS = {
     "/mutate-rolebinding": ROLE_BINDING,
     "/mutate-token": SECRET,
     "/validate-set-aside-pods": SECRET,
+    "/mutate-share": SHARE,
+    "/mutate-consent": NAMESPACE_POLICY,
+    "/validate-shares": SHARE,
+    "/validate-pulled-mirrors": SECRET,
+    "/validate-reflected-sources": SECRET,
     "/mutate-anchor-move": ANCHOR,
     ONLY_WARNS: SECRET,
     "/probe": ANCHOR,

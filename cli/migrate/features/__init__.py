@@ -1,0 +1,1 @@
+"""What the features add to `hedgerow migrate`."""

@@ -1,0 +1,1 @@
+"""Shares, and the mirrors that Reflector's annotations ask for."""
