@@ -9,7 +9,7 @@ from cli.plugin.render.layout import table
 from cli.plugin.runtime.output import report
 from cli.plugin.runtime.session import Session, attempting, for_each, if_allowed
 from shared.api.names import quote
-from shared.api.resource import NAMESPACES, RBAC_GROUP
+from shared.api.resource import NAMESPACES, RBAC_GROUP, ROLE_BINDINGS
 from shared.forest.features.access.bindings import CLUSTER, Binding, Holding
 from shared.forest.features.access.escalation import Escalation, escalations
 from shared.forest.features.access.rules import Right
@@ -58,6 +58,7 @@ async def show(
         for each in escalations(view.rbac, right, [namespace] if lineage is None else lineage)
         if each.holder not in listed
     ]
+    notes = await reading.own_standing(client, right, namespace) if namespace in view.refused[ROLE_BINDINGS] else []
     document = {
         "right": right._asdict(),
         "namespace": namespace,
@@ -74,9 +75,9 @@ async def show(
             for each in ways
         ],
         "unseen": unseen,
-        "notes": [wording.CAVEAT],
+        "notes": [*notes, wording.CAVEAT],
     }
-    report(output, document, [*_lines(right, namespace, holdings, ways), *wording.closing(unseen)])
+    report(output, document, [*_lines(right, namespace, holdings, ways), *wording.closing(unseen), *notes])
 
 
 async def _lineage(client: Client, name: str) -> list[str] | None:

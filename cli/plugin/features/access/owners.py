@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from cli.plugin.audit.survey import Survey
 from cli.plugin.features.access.wording import subject_document
+from cli.plugin.render.grouping import grouped, some
 from cli.plugin.runtime.session import for_each
 from shared.api import keys
 from shared.api.resource import CLUSTER_ROLES, RBAC_GROUP, ROLE_BINDINGS, ROLES, Json
@@ -18,6 +20,7 @@ from shared.forest.features.access.rules import Right, allows
 from shared.forest.ownership import Rank
 from shared.kube.client import Query
 
+_MOST_OWNERS = 50  # Each descendant repeats them, so one huge binding could swell the whole report.
 _ADMINISTER = Right("create", RBAC_GROUP, ROLE_BINDINGS.plural)
 _ADMIN_ROLES = [(CLUSTER_ROLES.kind, name) for name in ("admin", "cluster-admin")]
 # Copies far outnumber their sources, and a baseline's subjects are in every namespace without owning any.
@@ -46,6 +49,7 @@ async def report_owners(survey: Survey) -> None:
     rbac = Rbac([*(cluster_roles or ()), *(item for items in roles.values() for item in items)], ())
     inherited = {top: _appointments(rbac, items or ()) for top, items in zip(heirs, copies, strict=True)}
     passed_down: dict[str, list[_Appointment]] = {}
+    crowded = []
     for name, entry in survey.entries.items():  # Parents come first.
         node = survey.nodes[name]
         labels = node.metadata.get("labels") or {}
@@ -53,9 +57,19 @@ async def report_owners(survey: Survey) -> None:
         above = [each for each in passed_down.get(node.parent, ()) if each.reaches(labels)] + inherited.get(name, [])
         passed_down[name] = own + passed_down.get(node.parent, []) + inherited.get(name, [])
         if name in sources:
-            depths = {each.origin: int(labels.get(keys.tree_label(each.origin), 1 << 20)) for each in above}
-            nearest = own or [each for each in above if depths[each.origin] == min(depths.values())]
-            entry.owners = list({tuple(owner.values()): owner for each in nearest for owner in each.owners}.values())
+            owners = (owner for each in own or _nearest(above, labels) for owner in each.owners)
+            entry.owners = list({tuple(owner.values()): owner for owner in islice(owners, _MOST_OWNERS)}.values())
+            if next(owners, None):
+                crowded.append(name)
+    if crowded:
+        survey.unseen.append(f"Only the first {_MOST_OWNERS} owners are listed for {some(crowded)}")
+
+
+def _nearest(appointments: Sequence[_Appointment], labels: Mapping[str, str]) -> list[_Appointment]:
+    """In a halted namespace, an ancestor may have no tree label."""
+    by_origin = grouped((each.origin, each) for each in appointments)
+    depths = {origin: labels.get(keys.tree_label(origin), "unknown").zfill(8) for origin in by_origin}
+    return by_origin[min(depths, key=depths.__getitem__)] if depths else []
 
 
 def _appointments(rbac: Rbac, items: Sequence[Json]) -> list[_Appointment]:

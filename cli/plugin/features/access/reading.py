@@ -14,6 +14,7 @@ from shared.forest.features.access.rules import Right, Role, Rule, allows
 from shared.kube.client import Client
 
 _LOCAL_REVIEWS = Resource("authorization.k8s.io", "v1", "localsubjectaccessreviews", "LocalSubjectAccessReview")
+_OWN_REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 
 
 class View(NamedTuple):
@@ -92,10 +93,30 @@ async def _gives(client: Client, bindings: Sequence[Binding], right: Right) -> b
 async def ask(client: Client, holder: Holder, right: Right, namespace: str) -> Json | None:
     """Give the API server's verdict on a subject alone, without its groups, or None if the caller may not ask."""
     users = [each.name for each in identity(holder) if each.kind == USER]
-    attributes = {field: value for field, value in right._asdict().items() if value} | {"namespace": namespace}
-    spec = {"resourceAttributes": attributes} | (
-        {"groups": [holder.name]} if holder.kind == GROUP else {"user": users[0]}
-    )
+    spec = _question(right, namespace) | ({"groups": [holder.name]} if holder.kind == GROUP else {"user": users[0]})
     body = _LOCAL_REVIEWS.type_meta | {"metadata": {"namespace": namespace}, "spec": spec}
     review, _ = await if_allowed(client.create(_LOCAL_REVIEWS, body))
     return review and review["status"]
+
+
+async def own_standing(client: Client, right: Right, namespace: str) -> list[str]:
+    """Say the one thing that a caller who may read no binding can still find out."""
+    with attempting("ask for an access review"):
+        review, _ = await if_allowed(
+            client.create(_OWN_REVIEWS, _OWN_REVIEWS.type_meta | {"spec": _question(right, namespace)})
+        )
+    if not review:
+        return []
+    status = review["status"]
+    return [
+        f"You have this right. {status.get('reason', '')}".rstrip()
+        if status.get("allowed")
+        else "You do not have this right."
+    ]
+
+
+def _question(right: Right, namespace: str) -> Json:
+    return {
+        "resourceAttributes": {field: value for field, value in right._asdict().items() if value}
+        | {"namespace": namespace}
+    }

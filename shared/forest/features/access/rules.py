@@ -90,7 +90,7 @@ def names_allowed(rules: Iterable[Rule], right: Right) -> list[str]:
 
 def covers(held: Rules, wanted: Rules) -> bool:
     """Say whether someone may hand out rules without `bind` or `escalate`."""
-    return all(allows(held, right) for rule in wanted for right in rule.rights())
+    return all(allows(held, right) for rule in wanted if rule not in held for right in rule.rights())
 
 
 class Role(NamedTuple):

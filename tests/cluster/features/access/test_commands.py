@@ -62,6 +62,9 @@ def test_each_grant_is_traced_to_its_origin_and_a_tenant_is_told_what_is_hidden(
     assert ['You may not list RoleBindings in "root"'] in partial
     blind = rows(cluster, "who-can", "get", "secrets", "-n", prod, "--as", "nobody")
     assert ['You may not read namespace "prod", so its ancestors are unknown'] in blind
+    assert blind[-1] == ["You do not have this right."]
+    viewed = rows(cluster, "who-can", "get", "pods", "-n", team, "--as", cluster.name("viewer"))
+    assert viewed[-1][0].startswith('You have this right. RBAC: allowed by RoleBinding "viewer-view/team"')
 
     reverse = rows(cluster, "access", lead, "--group", platform)
     assert ["team", "ClusterRole/admin", "RoleBinding/lead-admin", "here", "User/lead"] in reverse

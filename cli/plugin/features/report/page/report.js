@@ -164,7 +164,7 @@ function drawOverview() {
     : [make("strong", "Nothing needs attention"), ` in ${total}.`];
   byId("lead").append(
     ...verdict,
-    facts.unseen.length ? " Some facts could not be read, as the end of this page says." : "",
+    facts.unseen.length ? " Some facts are missing, as the end of this page says." : "",
   );
   for (const [kind, title] of Object.entries(facts.concerns)) {
     const entries = flagged.filter((entry) => concernOf(entry, kind));
