@@ -7,7 +7,7 @@ import re
 from base64 import b64encode
 
 from tests.support.kinds import ANCHOR, DEPLOYMENT, HRQ, RESOURCE_QUOTA, ROLE_BINDING, SECRET, binding
-from tests.support.policies import BASELINE, CONTAINER
+from tests.support.policies import BASELINE, CONTAINER, NAMESPACE_POLICY
 from tests.support.quotas import create_pod, limit, used
 from tests.support.waiting import eventually
 
@@ -96,3 +96,24 @@ def test_the_number_of_requests_does_not_grow(cluster, proxy):
         cluster.create(ANCHOR, cluster.name(f"more-{number}"), root)
     eventually(lambda: len(cluster.children(root)), equals=12)
     assert requests() == (13, few)
+
+
+def test_it_shows_what_is_about_to_expire_and_what_can_be_restored(cluster):
+    root = cluster.namespace("root")
+    cluster.create(NAMESPACE_POLICY, "policy", root, spec={"lifecycle": {"undoFor": "72h"}})
+    soon, later, old = map(cluster.name, ("soon", "later", "old"))
+    for name, ttl in ((soon, "2d"), (later, "2w")):
+        cluster.create(ANCHOR, name, root, annotations={"hnc.x-k8s.io/ttl": ttl})
+    below = cluster.subnamespace("below", cluster.subnamespace(old, root))
+    cluster.hns("delete", old, "-n", root, "-a")
+
+    expected = {root: [], soon: ["expiring"], later: [], old: ["setAside"], below: ["setAside"]}
+    eventually(lambda: {name: kinds(row) for name, row in by_name(report(cluster, root)).items()}, equals=expected)
+    rows = by_name(report(cluster, root))
+    for name in (soon, later):
+        eventually(
+            lambda name=name: cluster.get(ANCHOR, name, root)["status"].get("expiresAt"), equals=rows[name]["expiresAt"]
+        )
+    assert (
+        rows[soon]["expiresAt"] < rows[old]["setAsideUntil"] == rows[below]["setAsideUntil"] < rows[later]["expiresAt"]
+    )
