@@ -8,12 +8,10 @@ from shared.api import keys
 from shared.api.names import quote, quote_all
 from shared.api.resource import NAMESPACES, Resource
 from shared.forest.copies.bindings import Grant
-from shared.forest.metadata.wanted import RECORDS
+from shared.forest.metadata.wanted import OWN_NOTES
 
-# What Hedgerow notes on a Namespace for its own use.
-NOTES = frozenset(
-    {keys.ANCESTRY, keys.FORMER_PARENT, keys.REMAINING_USAGE, keys.LIFETIME, *RECORDS} - {keys.INHERITED_METADATA}
-)
+# The notes that a preview does not show.
+NOTES = OWN_NOTES - {keys.INHERITED_METADATA}
 
 
 class Verb(StrEnum):

@@ -7,7 +7,7 @@ from shared.api import keys
 from shared.forest.metadata.inheritance import recorded
 from shared.forest.metadata.origins import Key
 from shared.forest.metadata.pod_security import MODES
-from shared.forest.metadata.wanted import RECORDS, changes, is_structural
+from shared.forest.metadata.wanted import OWN_NOTES, changes, is_structural
 from shared.forest.policy.tree_rules import FIELDS
 from shared.forest.records import Namespace
 from shared.forest.scope import Scope
@@ -24,8 +24,7 @@ _SWITCHES = frozenset(
     )
 )
 _ANCESTRY = "annotations", keys.ANCESTRY
-_NOTED = (keys.ANCESTRY, keys.PENDING_PARENT, keys.REMAINING_USAGE, keys.LIFETIME, keys.SET_ASIDE, *RECORDS)
-_NOTES = frozenset(("annotations", key) for key in _NOTED) - _SWITCHES
+_NOTES = frozenset(("annotations", key) for key in (*OWN_NOTES, keys.PENDING_PARENT, keys.SET_ASIDE)) - _SWITCHES
 
 
 def omitted(scope: Scope, old: Namespace, new: Namespace, *, by_manager: bool = False) -> set[Key]:

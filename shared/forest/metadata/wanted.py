@@ -26,6 +26,8 @@ from shared.forest.tree import Forest, Lineage
 
 # The annotations in which a namespace's inheritance is recorded.
 RECORDS = (keys.INHERITED_METADATA, keys.METADATA_ORIGINS, keys.INITIAL_POD_SECURITY, keys.POD_SECURITY_WAIVED)
+# All that Hedgerow notes on a Namespace for its own use.
+OWN_NOTES = frozenset({keys.ANCESTRY, keys.FORMER_PARENT, keys.REMAINING_USAGE, keys.LIFETIME, *RECORDS})
 
 
 class Metadata(NamedTuple):

@@ -32,6 +32,7 @@ def kept(old, new, **options):
         pytest.param([CHILD, SUB], [CHILD], SUB, id="annotations-alone"),
         pytest.param([CHILD, {keys.ANCESTRY}], [CHILD], {keys.ANCESTRY}, id="annotations-of-a-full-child"),
         pytest.param([ROOT, {keys.HAS_RULES}], [ROOT, {"own"}], {keys.HAS_RULES}, id="annotations-of-a-root"),
+        pytest.param([ROOT, {keys.FORMER_PARENT}], [ROOT, {"own"}], {keys.FORMER_PARENT}, id="a-former-parent"),
         pytest.param([ROOT, {keys.RELEASED_FROM, keys.PROTECT}], [], ROOT | {keys.RELEASED_FROM}, id="switches"),
         pytest.param([ROOT | {keys.HAS_CHILDREN}], [ROOT | {"own"}], {keys.HAS_CHILDREN}, id="an-old-export"),
         pytest.param(
