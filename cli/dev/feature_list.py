@@ -7,6 +7,7 @@ from typing import Protocol
 from cli.dev import demo, tour
 from cli.dev.features.access import ACCESS_DEMO
 from cli.dev.features.baselines import BASELINE_DEMO
+from cli.dev.features.lifecycle import LIFECYCLE_DEMO
 from cli.dev.features.mesh import Receiver
 from cli.dev.features.quotas import QUOTA_DEMO
 from cli.dev.features.report import REPORT_DEMO
@@ -24,6 +25,7 @@ DEMO = (
     demo.Part(demo.build, tour.COMMANDS),
     QUOTA_DEMO,  # quotas
     demo.POLICY_DEMO,
+    LIFECYCLE_DEMO,  # lifecycle
     TOKEN_DEMO,  # tokens
     BASELINE_DEMO,  # baselines
     ACCESS_DEMO,  # access

@@ -31,7 +31,8 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert TREE in output.read_text()
 
         created, inherited, labelled, edit, limits, pod, explained, *rest = paste(output.read_text(), tmp_path)
-        misnamed, tokens, readers, report, own, pods, origin, plan, moved, _, deletion = rest
+        misnamed, _, _, _, set_aside, restored, *rest = rest
+        tokens, readers, report, *_, own, pods, origin, plan, moved, _, deletion = rest
 
         assert created.returncode == 0, created.stderr
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
@@ -43,6 +44,8 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         assert pod.returncode == 1
         assert all(word in pod.stderr for word in ("denied the request", "team", "payments", "2500m"))
         assert 'the name "indexer" does not match "search-[a-z]+"' in misnamed.stderr
+        assert re.search(r"search-preview +set aside, \w+ left", set_aside.stdout)
+        assert restored.stdout.startswith('Restored subnamespace "search-preview"'), restored.stderr
         assert "Tokens: Audit" in explained.stdout
         assert re.search(r"- acme-platform: .*; in place$", explained.stdout, re.MULTILINE)
         assert re.search(r"^payments +old-deployer +Audit +Eligible ", tokens.stdout, re.MULTILINE)
