@@ -67,7 +67,7 @@ async def _measure(binaries: Binaries, size: int, rounds: int) -> list[Figure]:
             name = f"bare-{number}"
             theirs.append(await _arrival(bare, name, size, bare.create_all(_secret(name, each) for each in names)))
             name = f"shared-{number}"
-            to = {"selector": {"matchLabels": labelled["labels"]}}
+            to = {"selector": "receives=yes"}
             share = _policy("Share", name, {"source": {"kind": "Secret", "name": "source"}, "to": to, "as": name})
             ours.append(
                 await _arrival(bare, name, size, bare.call("POST", f"{POLICY}/namespaces/{_HOME}/shares", share))

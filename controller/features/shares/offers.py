@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -39,7 +39,7 @@ class Offers:
         self._scope = scope
         self._memory = memory
         self._entries: dict[Ref, _Entry] = {}
-        self._by_name: dict[tuple[str, str], dict[Ref, Offer]] = {}
+        self._by_home: dict[str, dict[tuple[str, str], dict[Ref, Offer]]] = {}  # Then by the kind and name.
         self._by_source: dict[Ref, set[Ref]] = {}
         self._confirmed: dict[Ref, float] = {}
         self._locks = Locks()
@@ -54,11 +54,15 @@ class Offers:
     def of_source(self, source: Ref) -> Collection[Ref]:
         return self._by_source.get(source, ())
 
-    def at(self, place: Ref, found: Held | None) -> list[Offer]:
-        """Give those that want a name, and the one that the object of that name came from or asks for."""
-        named = self._by_name.get((place.kind, place.name), {})
-        own = self.get(found.origin) if found and found.origin and found.origin not in named else None
-        return [*named.values(), own] if own else list(named.values())
+    def made_in(self, homes: Iterable[str]) -> list[Offer]:
+        return [offer for home in homes for named in self._by_home.get(home, {}).values() for offer in named.values()]
+
+    def at(self, place: Ref, homes: Iterable[str], *others: Ref | None) -> Collection[Offer]:
+        """Give those of these namespaces that want a name, and these others."""
+        found = {ref: entry.offer for ref in others if ref and (entry := self._entries.get(ref))}
+        for home in homes:
+            found |= self._by_home.get(home, {}).get((place.kind, place.name), {})
+        return found.values()
 
     def put(self, ref: Ref, offer: Offer | None) -> None:
         """Replace or remove an offer. Its source will be read again."""
@@ -68,15 +72,18 @@ class Offers:
             self._unindex(old.offer)
         if offer:
             self._entries[ref] = _Entry(offer)
-            self._by_name.setdefault((offer.source.kind, offer.name), {})[ref] = offer
+            self._by_home.setdefault(ref.namespace, {}).setdefault((offer.source.kind, offer.name), {})[ref] = offer
             self._by_source.setdefault(offer.source, set()).add(ref)
             self.names[offer.source.kind].update({offer.name, offer.source.name})
 
     def _unindex(self, offer: Offer) -> None:
         key, names = (offer.source.kind, offer.name), self.names[offer.source.kind]
-        del self._by_name[key][offer.ref]
-        if not self._by_name[key]:
-            del self._by_name[key]
+        held = self._by_home[offer.ref.namespace]
+        del held[key][offer.ref]
+        if not held[key]:
+            del held[key]
+        if not held:
+            del self._by_home[offer.ref.namespace]
         self._by_source[offer.source].remove(offer.ref)
         if not self._by_source[offer.source]:
             del self._by_source[offer.source]

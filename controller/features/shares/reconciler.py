@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import cast
 
 from controller.config.installation import InstallationReconciler
 from controller.copies.propagation import PropagationReconciler
@@ -18,6 +19,8 @@ from shared.admission.features.shares import reflection_rules
 from shared.api.features.shares import SHAREABLE, SHARES, Sharing
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Resource
 from shared.api.rights import is_missing_right
+from shared.feed import Feed
+from shared.feed.features.shares import ShareFeed
 from shared.feed.structure import Placement, live_definition
 from shared.feed.tracked import Tracked
 from shared.forest.copies.planner import ObjectKey
@@ -27,12 +30,11 @@ from shared.forest.features.shares.plans import Action, Plan, verdict_at
 from shared.forest.features.shares.trust import Receiver, named_in, reflector_of
 from shared.forest.hierarchy.anchors import Pending, is_provisioning
 from shared.forest.policy.policies import CLUSTER, Findings
-from shared.kube.client import EVERYTHING
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.events import timestamp
 from shared.kube.runtime.pacing import for_each, paced
 from shared.kube.runtime.queue import Stale
-from shared.kube.runtime.watches import Watches, all_current
+from shared.kube.runtime.watches import all_current
 from shared.live.features.shares import DELIVERIES
 from shared.live.policies import read_policies
 
@@ -67,10 +69,10 @@ class ShareReconciler(PolicyReconciler[Ref]):
         self._unlisted: set[Ref] = set()  # The offers that wait for a watch to start.
         self._awaited: dict[str, set[Ref]] = {}  # By new subnamespace.
         self._started = ""
-        watch = Watches(self._feed.client)
-        self._shares = watch.watch(SHARES, EVERYTHING, StoredShare.read, self._on_share, optional=True)
-        self._watches.start(watch)
-        self._needs.append(watch)
+        feed = cast("ShareFeed", self._feed.feature(ShareFeed))
+        self._shares = feed.shares
+        self._needs.append(feed)
+        self._subscribe(feed.share_changed, self._on_share)
         self._scans = self._side_queue("offer", self._scan, 4, self._group_of)
         self._chores = self._side_queue("watches of shared", self._review_kind, 1)
         self._reports = Reports(context, self._shares, self._offers, self._kinds, self.failures, self._needs)
@@ -85,10 +87,16 @@ class ShareReconciler(PolicyReconciler[Ref]):
         self._subscribe(self._feed.kinds.events.kind_changed, self._on_mode)
         self._subscribe(context.get(SourceReconciler).copy_outdated, self._on_copy_due)
 
+    @classmethod
+    def is_enabled(cls, feed: Feed) -> bool:
+        return feed.feature(ShareFeed) is not None
+
     def check_all(self) -> None:
         self._started = self._started or timestamp()
         for origin in self._policies.by_origin:
             self._on_policy(origin, True)
+        for share in self._shares.values():
+            self._on_share(None, share)
         for kind in SHAREABLE:
             self._chores.add(kind)
 
@@ -102,8 +110,8 @@ class ShareReconciler(PolicyReconciler[Ref]):
     def _group_of(self, key: Ref) -> str:
         return self._forest.root(key.namespace)
 
-    def _on_share(self, _: str, __: str, old: StoredShare | None, new: StoredShare | None) -> None:
-        if not (share := new or old):
+    def _on_share(self, old: StoredShare | None, new: StoredShare | None) -> None:
+        if not self._started or not (share := new or old):
             return
         if not (old and new and (old.in_force, old.is_unreadable) == (new.in_force, new.is_unreadable)):
             self._put_offer(share.ref, new.in_force if new else None)
@@ -193,9 +201,7 @@ class ShareReconciler(PolicyReconciler[Ref]):
                 self._statuses.check(origin)
         if self._kinds:
             for_each(placement.members, self._check_namespace)
-            for offer in self._offers:
-                if offer.ref.namespace == placement.name:
-                    self._scans.add(offer.ref)
+            for_each([each.ref for each in self._offers.made_in([placement.name])], self._scans.add)
 
     def _on_namespace(self, name: str, relabelled: bool) -> None:
         if relabelled and self._kinds:
@@ -215,7 +221,8 @@ class ShareReconciler(PolicyReconciler[Ref]):
         if name not in self._forest.namespaces:
             return
         receiver, urgent = self._receiver(name), is_provisioning(self._forest, name)
-        places = {each.place_in(name) for each in self._offers if each.judge(receiver) is Verdict.GRANTED}
+        offers = self._offers.made_in(receiver.senders)
+        places = {each.place_in(name) for each in offers if each.judge(receiver) is Verdict.GRANTED}
         places.update(Ref(kind, name, each) for kind, caches in self._kinds.items() for each in caches.mirrors_in(name))
         for place in places:
             self.queue.add(place, urgent=urgent)

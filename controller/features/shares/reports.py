@@ -1,5 +1,6 @@
 """Says how shares are doing: in their status, in the policies' status, in Events and in metrics."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping
 
@@ -33,11 +34,12 @@ from shared.forest.features.shares.trust import Receiver, reflector_of
 from shared.forest.policy.policies import CLUSTER, NO_FINDINGS, Findings
 from shared.kube.runtime.events import Subject, timestamp
 from shared.kube.runtime.informer import Informer
-from shared.kube.runtime.pacing import paced
+from shared.kube.runtime.pacing import ITEMS_PER_TURN, paced
 from shared.kube.runtime.queue import Stale, WorkQueue
 from shared.kube.runtime.watches import Watches, all_current
 
 _STATUS_SECONDS = 1.0  # One write reports all the changes of this long.
+_SECONDS_EACH = 0.0002  # About ten times what counting one target takes.
 _STATES = ("delivered", "refused", "clashing")
 _EVERY_SHARE, _MIRRORS = Ref("", "", "shares"), Ref("", "", "mirrors")
 
@@ -66,6 +68,7 @@ class Reports:
         self._needs = needs
         self._left_alone: list[Problem] | None = None  # None until it has been worked out.
         self._watch_state: object = None
+        self._rests: dict[str, float] = {}  # By tree: until when its next count must wait.
         for state in _STATES:
             _TARGETS.labels(state).set_function(lambda state=state: self._total(state))  # type: ignore[misc]
 
@@ -75,16 +78,15 @@ class Reports:
     def count_delivered(self) -> int:
         return sum(len(held) for caches in self._kinds.values() for held in caches.delivered.items.values())
 
-    def plan_at(self, place: Ref) -> tuple[Held | None, Plan]:
+    def plan_at(self, place: Ref, asking: Ref | None = None) -> tuple[Held | None, Plan]:
+        """`asking` is an offer whose outcome is wanted even if the namespace does not accept it."""
         found = self._kinds[place.kind].get(place.namespace, place.name)
         origin = found.origin if found and found.origin and found.origin.kind == SHARES.kind else None
         if origin and (share := self._shares.get(origin.namespace, origin.name)) and share.is_unreadable:
             return found, Plan(None, {})
         receiver = Receiver(self._forest, self._policies, place.namespace)
-        offers, inherited = (
-            self._offers.at(place, found),
-            copy_origin(self._context.feed, SHAREABLE[place.kind], *place[1:]),
-        )
+        offers = self._offers.at(place, receiver.senders, found.origin if found else None, asking)
+        inherited = copy_origin(self._context.feed, SHAREABLE[place.kind], place.namespace, place.name)
         return found, plan_delivery(receiver, place, found, offers, self._offers.supply, is_outranked=bool(inherited))
 
     def check(self, ref: Ref) -> None:
@@ -157,9 +159,19 @@ class Reports:
         if ref in (_EVERY_SHARE, _MIRRORS):
             await self._report_mirrors()
         elif (share := self._shares.get(ref.namespace, ref.name)) and not share.terminating:
+            if self._must_rest(ref):
+                return
             status, home = await self._status(share), self._forest.namespaces.get(ref.namespace)
             if home and not home.terminating:
                 await write_status(self._context.writes, self._shares, ref.namespace, ref.name, share, status)
+
+    def _must_rest(self, ref: Ref) -> bool:
+        """Counting looks at every target, so a tree with many wide Shares gets only a part of the time."""
+        now = time.monotonic()
+        self._rests = {root: until for root, until in self._rests.items() if until > now}
+        if until := self._rests.get(self._forest.root(ref.namespace)):
+            self.queue.add_after(ref, until - now)
+        return until is not None
 
     async def _status(self, share: StoredShare) -> Json:
         offer = share.offer
@@ -169,11 +181,14 @@ class Reports:
             raise Stale("its targets are not being watched yet")
         await self._offers.fetch(offer, caches)
         supply, outcomes, failed = self._offers.supply(offer), Counter[Outcome](), 0
-        async for name in paced(list(offer.audience.candidates(self._forest))):
+        candidates = list(offer.audience.candidates(self._forest))
+        if len(candidates) > ITEMS_PER_TURN:
+            self._rests[self._forest.root(share.namespace)] = time.monotonic() + len(candidates) * _SECONDS_EACH
+        async for name in paced(candidates):
             namespace, place = self._forest.namespaces.get(name), offer.place_in(name)
             if self._offers.get(offer.ref) != offer:
                 raise Stale("the Share has changed")
-            if namespace and not namespace.terminating and (outcome := (await self._settled(place)).get(offer.ref)):
+            if namespace and not namespace.terminating and (outcome := (await self._outcome(place, offer))):
                 outcomes[outcome] += 1
                 failed += outcome is Outcome.DUE and place in self._failures
         if not supply or supply is not self._offers.supply(offer):
@@ -182,13 +197,16 @@ class Reports:
             share, self._forest, self._policies.get(CLUSTER), Observed(supply, outcomes, failed), timestamp()
         )
 
-    async def _settled(self, place: Ref) -> dict[Ref, Outcome]:
-        """Give the outcomes at a place, once the source of every offer that reaches it has been read."""
-        plan = self.plan_at(place)[1]
-        if plan.action is Action.FETCH and plan.offer:
+    async def _outcome(self, place: Ref, offer: Offer) -> Outcome | None:
+        """Give an offer's outcome at a place, once the source of each that reaches it has been read."""
+        plan, fetched = self.plan_at(place, offer.ref)[1], set[Ref]()
+        while plan.action is Action.FETCH and plan.offer:
             await self._offers.fetch(plan.offer, self._kinds[place.kind])
-            raise Stale("a source had yet to be read")
-        return plan.outcomes
+            if plan.offer.ref in fetched or place.namespace not in self._forest.namespaces:
+                raise Stale("a source or the namespace has changed")
+            fetched.add(plan.offer.ref)
+            plan = self.plan_at(place, offer.ref)[1]
+        return plan.outcomes.get(offer.ref)
 
     async def _report_mirrors(self) -> None:
         kinds, paths = list(self._kinds.values()) if reflector_of(self._policies) else [], []

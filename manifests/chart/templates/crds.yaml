@@ -1720,42 +1720,9 @@ spec:
                     maxItems: 256
                     type: array
                   selector:
-                    properties:
-                      matchLabels:
-                        additionalProperties:
-                          type: string
-                        description: Labels that must all be there.
-                        maxProperties: 64
-                        type: object
-                      matchExpressions:
-                        description: Requirements that must all hold.
-                        items:
-                          properties:
-                            key:
-                              description: The label's key.
-                              type: string
-                            operator:
-                              enum:
-                              - In
-                              - NotIn
-                              - Exists
-                              - DoesNotExist
-                              type: string
-                              description: In, NotIn, Exists or DoesNotExist.
-                            values:
-                              description: Required of In and NotIn, and of nothing else.
-                              items:
-                                type: string
-                              maxItems: 256
-                              type: array
-                          required:
-                          - key
-                          - operator
-                          type: object
-                        maxItems: 64
-                        type: array
-                    type: object
-                    description: The namespaces with these labels. {} selects all.
+                    maxLength: 4096
+                    type: string
+                    description: A label selector for namespaces, such as `tier=edge`, or `*` for all.
                 type: object
                 description: Who gets it, if they accept. The fields add up.
               keys:

@@ -7,9 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from shared.api import keys
-from shared.api.label_selectors import LabelSelector
 from shared.api.models import Model
-from shared.api.names import quote
 from shared.api.policies import ClusterSetting, PolicyCondition, Section, check_namespace_name, requiring
 from shared.api.resource import CONFIG_MAPS, SECRETS, Resource
 
@@ -68,17 +66,14 @@ class ShareSource(Model):
 class Targets(Model):
     namespaces: list[_Namespace] = Field([], max_length=1024, description="These namespaces.")
     subtrees: list[_Namespace] = Field([], max_length=256, description="These namespaces and their descendants.")
-    selector: LabelSelector | None = Field(None, description="The namespaces with these labels. {} selects all.")
+    selector: str | None = Field(
+        None, max_length=4096, description="A label selector for namespaces, such as `tier=edge`, or `*` for all."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not (self.namespaces or self.subtrees or self.selector):
+        if not (self.namespaces or self.subtrees or (self.selector or "").strip()):
             raise ValueError("give at least one of namespaces, subtrees and selector")
-        for key, _, _ in self.selector.terms if self.selector else ():
-            if key == keys.NAMESPACE_NAME or keys.is_tree_label(key):
-                raise ValueError(
-                    f"the selector uses {quote(key)}, which anyone gets by taking a name: use namespaces or subtrees"
-                )
         return self
 
 

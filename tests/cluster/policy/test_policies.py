@@ -147,13 +147,13 @@ def test_nothing_is_watched_until_a_policy_needs_it_and_a_restart_writes_nothing
     for namespace in (c, auditing):
         static_token(cluster, "robot", namespace)
     on_demand = "/v1/(pods|services)[?]|/(certinjections|daemonsets|learnedegresses|serviceaccounts|clusterroles)[?]"
-    on_demand += "|service-account-token|/rolebindings.*fieldSelector"
+    on_demand += "|service-account-token|/rolebindings.*fieldSelector|/delivered"
     hedgerow.restart(through=proxy)
     assert cluster.patch(SECRET, "robot", c, labels={CONSIDER: "true"})["data"]["token"] != PLACEHOLDER
     stays(lambda: proxy.count(f"WATCH .*({on_demand})"), equals=0, seconds=1)
     names = ["reconciles_total", "errors_total", "reconciles_in_flight", "last_success_timestamp_seconds"]
     names += ["reconcile_duration_seconds_count", "reconcile_duration_seconds_sum", "managed_objects"]
-    policies = "baseline", "mesh", "tokens", "trust"
+    policies = "baseline", "mesh", "share", "tokens", "trust"
     assert metrics(hedgerow) == {(policy, name): 0 for policy in policies for name in names}
 
     set_tokens(cluster, auditing, "Audit")

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, Protocol, Self
 
+from shared.api import keys
 from shared.api.features.shares import SHAREABLE, SHARES, TRUSTED, ShareSpec
+from shared.api.names import quote
 from shared.api.policies import Fault, parse
 from shared.api.resource import Json, Resource
+from shared.forest.copies import selectors
 from shared.forest.copies.selectors import Requirement
 from shared.forest.features.shares.trust import Pins, Receiver, is_meant, is_tenants_label, read_pins
 from shared.forest.ownership import Claimant, Rank
@@ -121,6 +124,20 @@ class Targeted:
         return seen | self.namespaces
 
 
+def _read_selector(given: str | None) -> tuple[Requirement, ...] | None:
+    """A blank one selects nothing, since a template that lacks a value must not share with everyone."""
+    if (text := (given or "").strip()) in ("", "*"):
+        return () if text else None
+    try:
+        terms = tuple(selectors.parse({keys.SELECT: text}).requirements)
+    except selectors.SelectorError as error:
+        raise ValueError(error.problem) from None
+    for each in terms:
+        if each.key == keys.NAMESPACE_NAME or keys.is_tree_label(each.key):
+            raise ValueError(f"uses {quote(each.key)}, which anyone gets by taking a name: use namespaces or subtrees")
+    return terms
+
+
 @dataclass(frozen=True)
 class StoredShare(Claimant):
     """It comes last in the order of clashes, so the core never has to ask it for a name."""
@@ -145,10 +162,13 @@ class StoredShare(Claimant):
         metadata = item["metadata"]
         ref = Ref(SHARES.kind, metadata.get("namespace", ""), metadata.get("name", ""))
         spec, faults = parse(ShareSpec, item.get("spec") or {}, "spec")
-        offer = targets = None
+        offer = targets = selector = None
+        try:
+            selector = _read_selector(spec.to.selector if spec else None)
+        except ValueError as error:
+            spec, faults = None, (Fault("spec.to.selector", str(error)),)
         if spec:
             pins = read_pins((metadata.get("annotations") or {}).get(TRUSTED, ""))
-            selector = tuple(Requirement(*term) for term in spec.to.selector.terms) if spec.to.selector else None
             targets = Targeted(
                 frozenset(spec.to.namespaces), frozenset(spec.to.subtrees), selector, pins, ref.namespace
             )

@@ -101,6 +101,11 @@ class Receiver:
     def _consents(self) -> list[tuple[Policy, Sharing | None]]:
         return consents(self.policies, self.lineage)
 
+    @cached_property
+    def senders(self) -> set[str]:
+        """Name at least those whom it accepts, so that nobody else's offers cost it anything."""
+        return set(self.lineage).union(*(sharing.accept_from for _, sharing in self._consents if sharing))
+
     @property
     def takes_new(self) -> bool:
         return not (self.namespace.terminating or self.forest.lineage(self.name).halt)

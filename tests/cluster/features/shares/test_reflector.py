@@ -88,7 +88,7 @@ def test_mirrors_are_taken_over_in_place_with_the_consents_that_migrate_prints(c
     assert [uid(cluster, *each) for each in mirrors[1:]] == uids[1:]
 
 
-def test_a_push_needs_consent_overwrites_nothing_and_is_handed_back_when_turned_off(cluster):
+def test_a_push_needs_consent_overwrites_nothing_and_is_handed_back_when_turned_off(cluster, hedgerow):
     certs, team, busy, neighbour = map(cluster.namespace, ("certs", "team", "busy", "neighbour"))
     cluster.create(CLUSTER_POLICY, "cluster", spec={"reflector": {"enabled": True}})
     for name in (team, busy):
@@ -102,8 +102,12 @@ def test_a_push_needs_consent_overwrites_nothing_and_is_handed_back_when_turned_
     assert (content(cluster, "key", busy), content(cluster, "key", neighbour)) == (OLD, None)
     cluster.delete(SECRET, "key", busy)
     eventually(lambda: content(cluster, "key", busy), equals=NEW)
+    hedgerow.kill()
     cluster.delete(CONFIG_MAP, "bundle", certs)
+    audit = cluster.audit()
+    hedgerow.restart()
     cluster.wait_until_gone(CONFIG_MAP, "bundle", busy)
+    assert {each.verb for each in audit.writes("secrets", "configmaps", about=cluster.prefix)} == {"delete"}
 
     annotator = cluster.as_user(user := cluster.name("annotator"))
     cluster.create(CLUSTER_ROLE, user, rules=[{"apiGroups": [""], "resources": ["secrets"], "verbs": ["patch"]}])

@@ -1,10 +1,11 @@
 import json
 
+from tests.support import third_party
 from tests.support.api import refused
 from tests.support.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE, ROLE_BINDING, SECRET, binding
 from tests.support.policies import NAMESPACE_POLICY, POLICY, conditions
 from tests.support.purge import Etcd
-from tests.support.shares import SHARE, TRUSTED, accept, await_status, content, encoded, share_spec
+from tests.support.shares import DELIVERED, SHARE, TRUSTED, accept, await_status, content, encoded, share_spec
 from tests.support.waiting import eventually, stays
 
 TLS = {"type": "kubernetes.io/tls", "data": encoded({"ca.crt": "ca-1", "tls.crt": "crt", "tls.key": "very-private"})}
@@ -97,7 +98,7 @@ def test_an_author_must_be_able_to_read_the_source_and_bad_input_is_named(cluste
         (certs, share_spec("key", "Pod", namespaces=[other]), '"Pod" cannot be shared'),
         (certs, share_spec("key", keys=["b"], namespaces=[other]), 'has no key "b"'),
         (certs, share_spec("key"), "at least one of"),
-        (certs, share_spec("key", selector={"matchLabels": {"managed.test/env": "prod"}}), "tenants can set"),
+        (certs, share_spec("key", selector="managed.test/env=prod"), "tenants can set"),
         (certs, share_spec("ca", "ConfigMap", name="kube-root-ca.crt", namespaces=[other]), "spec.as"),
         (child, share_spec("key", namespaces=[other]), "is inherited from"),
     ]:
@@ -203,3 +204,34 @@ def test_a_restart_writes_nothing_and_what_ended_during_an_outage_goes(cluster, 
     cluster.wait_until_gone(CONFIG_MAP, "last", team)
     cluster.delete(SECRET, names[-1], team)
     eventually(lambda: content(cluster, names[-1], team), equals={"a": names[-1]})
+
+
+def test_a_fan_out_ends_with_its_source_and_new_content_never_follows_an_old_share(cluster, hedgerow, proxy):
+    certs, team, dropped, blocked = map(cluster.namespace, ("certs", "team", "dropped", "blocked"))
+    for name in (team, dropped, blocked):
+        accept(cluster, name, certs)
+    hedgerow.restart(through=proxy)
+    cluster.create(SECRET, "key", certs, data=encoded({"a": "very-private"}))
+    with third_party.webhook(cluster, SECRET, blocked, lambda request: third_party.denial(str(request["object"]))):
+        cluster.create(SHARE, "key", certs, spec=share_spec("key", namespaces=[team, dropped, blocked]))
+        await_status(cluster, "key", certs, "WriteFailed", delivered=2)
+        eventually(lambda: "withheld" in cluster.events(blocked)[0]["message"])
+        assert encoded({"a": "very-private"})["a"] not in hedgerow.log + str(cluster.events(blocked))
+        # It watches no Secret but by the name that is shared, or by the label of what it has delivered.
+        watches = [line for line in proxy.requests if line.startswith("WATCH /api/v1/secrets") and DELIVERED in line]
+        assert {("metadata.name=key" in line, f"!{DELIVERED}" in line) for line in watches} == {
+            (True,) * 2,
+            (False,) * 2,
+        }
+
+        with proxy.holding("WATCH .*/shares"):
+            cluster.patch(SHARE, "key", certs, spec={"to": {"namespaces": [team, blocked]}})
+            reads = proxy.count(f"GET .*/{certs}/secrets/key")
+            cluster.patch(SECRET, "key", certs, data=encoded({"a": "rotated"}))
+            eventually(lambda: proxy.count(f"GET .*/{certs}/secrets/key") > reads + 1)
+            assert content(cluster, "key", dropped) == {"a": "very-private"}
+        cluster.wait_until_gone(SECRET, "key", dropped)
+        cluster.delete(SECRET, "key", certs)
+        await_status(cluster, "key", certs, "SourceMissing")
+    cluster.wait_until_gone(SECRET, "key", team)
+    stays(lambda: cluster.find(SECRET, "key", blocked), equals=None)

@@ -74,7 +74,7 @@ def receivers(offer, policies=OPEN, forest=None, verdict=Verdict.GRANTED, **how)
     ],
 )
 def test_it_takes_both_sides(policies, expected):
-    offer = share(subtrees=["team", "certs"], namespaces=["excluded"], selector={"matchLabels": {"edge": "yes"}}).offer
+    offer = share(subtrees=["team", "certs"], namespaces=["excluded"], selector="edge=yes").offer
     assert receivers(offer, policies) == expected
 
 
@@ -109,13 +109,19 @@ def test_an_accepted_name_is_reserved():
     [({}, ""), (STRICT, "prod-evil"), ({"isolation": {"mode": "Strict", "tenantKeys": ["managed.test/*"]}}, "")],
 )
 def test_a_selector_trusts_no_label_that_a_tenant_can_set(cluster, expected):
-    offer = share(selector={"matchExpressions": [{"key": "managed.test/env", "operator": "Exists"}]}).offer
+    offer = share(selector="managed.test/env").offer
     assert receivers(offer, policy("", "certs", **cluster)) == expected
+
+
+def test_only_a_star_selects_everyone():
+    assert receivers(share(selector=" * ").offer) == "app app-prod certs-dev gateway other prod-eu prod-evil team"
+    assert receivers(share(selector=" ", namespaces=["team"]).offer) == "team"
+    assert [share(selector=text).faults[0].field for text in ("", "a in (")] == ["spec.to", "spec.to.selector"]
 
 
 @pytest.mark.parametrize("key", ["kubernetes.io/metadata.name", "team.tree.hnc.x-k8s.io/depth"])
 def test_a_selector_cannot_pick_by_name(key):
-    assert key in share(selector={"matchLabels": {key: "0"}}).faults[0].problem
+    assert key in share(selector=key).faults[0].problem
 
 
 @pytest.mark.parametrize(
@@ -244,7 +250,7 @@ def test_plan(planned, expected):
 
 def test_a_forged_label_gains_nothing():
     """Only the label of kept objects is guarded."""
-    offer = share(selector={"matchExpressions": [{"key": "managed.test/x", "operator": "DoesNotExist"}]}).offer
+    offer = share(selector="!managed.test/x").offer
     real = stored(offer)
     assert plan(real, offer, source=ROTATED).action is Action.UPDATE
     del real["metadata"]["labels"][keys.KEPT_BY]
