@@ -9,6 +9,7 @@ from cli.dev.features.access import ACCESS_DEMO
 from cli.dev.features.baselines import BASELINE_DEMO
 from cli.dev.features.lifecycle import LIFECYCLE_DEMO
 from cli.dev.features.mesh import Receiver
+from cli.dev.features.proxy import PROXY_DEMO
 from cli.dev.features.quotas import QUOTA_DEMO
 from cli.dev.features.report import REPORT_DEMO
 from cli.dev.features.shares import SHARE_DEMO
@@ -31,6 +32,7 @@ DEMO = (
     ACCESS_DEMO,  # access
     REPORT_DEMO,  # report
     SHARE_DEMO,  # shares
+    PROXY_DEMO,  # proxy
 )
 
 # Created before Hedgerow starts.

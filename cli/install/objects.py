@@ -12,7 +12,7 @@ from shared.api import keys
 from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACE_POLICIES, Json
 
 # On all that uninstalling removes. Copies never carry a key of this group.
-INSTALLED = f"{keys.GROUP}/installed-in"
+INSTALLED = keys.INSTALLED
 
 
 def crds() -> list[Json]:

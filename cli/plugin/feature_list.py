@@ -5,6 +5,7 @@ import click
 from cli.plugin.features.access.commands import access, who_can
 from cli.plugin.features.lifecycle.commands import TTL_FLAG, extend, restore
 from cli.plugin.features.mesh.commands import mesh
+from cli.plugin.features.proxy.commands import proxy
 from cli.plugin.features.quotas.commands import QUOTA_FLAG, hrq
 from cli.plugin.features.report.commands import report
 from cli.plugin.features.tokens.commands import tokens
@@ -19,6 +20,7 @@ COMMANDS: tuple[click.Command, ...] = (
     who_can,  # access
     access,  # access
     report,  # report
+    proxy,  # proxy
 )
 
 CREATE_FLAGS: tuple[CreateFlag, ...] = (

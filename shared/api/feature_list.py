@@ -4,7 +4,8 @@ from pydantic import Field
 
 from shared.api.features.lifecycle import LIFECYCLE_KEYS
 from shared.api.features.mesh.models import SIDECAR_LABEL, Istio, Mesh
-from shared.api.features.shares import Reflector, Sharing
+from shared.api.features.proxy import TOOL_NOTES_KEY
+from shared.api.features.shares import DELIVERED, Reflector, Sharing
 from shared.api.features.tokens import Tokens
 from shared.api.features.trust.models import CERT_INJECTIONS, RegistryTrust
 from shared.api.isolation import Isolation
@@ -40,6 +41,8 @@ UNPROPAGATED_LABELS: tuple[str, ...] = (
 KEYS: tuple[KnownKey, ...] = (
     *CORE_KEYS,
     *LIFECYCLE_KEYS,  # lifecycle
+    KnownKey(DELIVERED),  # shares
+    TOOL_NOTES_KEY,  # proxy
 )
 
 

@@ -115,6 +115,7 @@ RULED_KINDS = f"{POLICY_GROUP}/ruled-kinds"  # The kinds over which a policy's p
 
 
 # The installation.
+INSTALLED = f"{GROUP}/installed-in"
 VALIDATING_CONFIGURATION = "hnc-validating-webhook-configuration"
 MUTATING_CONFIGURATION = "hnc-mutating-webhook-configuration"
 WEBHOOK_SERVICE = "hnc-webhook-service"

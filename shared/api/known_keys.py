@@ -37,7 +37,7 @@ class KnownKey(NamedTuple):
 CORE_KEYS = (
     *(KnownKey(key, NAMESPACES) for key in (keys.PARENT, keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER)),
     *(KnownKey(key, NAMESPACES, any_case=True) for key in (keys.PROTECT, keys.STANDALONE)),
-    *(KnownKey(key, ANCHORS) for key in (keys.ADOPT, keys.RELEASE)),
+    *(KnownKey(key, ANCHORS) for key in (keys.ADOPT, keys.RELEASE, keys.MOVABLE)),
     KnownKey(keys.DELETION_POLICY, ANCHORS, any_case=True),
     *(KnownKey(key, SOURCE) for key in (*keys.SELECTORS, keys.ENFORCE, keys.KEEP_PROPAGATING)),
 )

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 import aiohttp
-from aiohttp import ClientRequest, ClientResponse, ClientTimeout
+from aiohttp import ClientRequest, ClientResponse, ClientTimeout, StreamReader
 from yarl import URL
 
 from shared.kube import health
@@ -56,7 +56,7 @@ class Transport:
         await self._session.close()
 
     async def open(
-        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, seconds: float
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes | StreamReader | None, seconds: float
     ) -> ClientResponse:
         """Send a request to an escaped path and query, and wait for the headers. `seconds` covers the body too."""
         if " " in target or not target.isprintable():

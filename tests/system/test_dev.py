@@ -35,6 +35,7 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
         tokens, readers, report, *_, own, pods, origin, plan, moved, _, deletion = rest
 
         assert created.returncode == 0, created.stderr
+        assert "namespace/sandbox created\n" in [each.stdout for each in rest]
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
             assert re.search(rf"/{name} .* (acme|payments)$", inherited.stdout, re.MULTILINE)
         assert labelled.stdout.split()[-1] == "payments"

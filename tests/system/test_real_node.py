@@ -41,6 +41,7 @@ from tests.support.real_node.pods import (
 )
 from tests.support.real_node.private_registry import PrivateRegistry
 from tests.support.real_node.programs import fetch_programs, fetch_wheels
+from tests.support.real_node.streams import check_streams
 from tests.support.releases import HOME, RELEASED, export
 from tests.support.trust import AGENT, DAEMON_SET, NODES, Authority
 from tests.support.waiting import eventually
@@ -291,6 +292,9 @@ class TestInService:
         assert "kind: CustomResourceDefinition" in execute(*inside, "hedgerow", "manifests").stdout
         # Only a number satisfies runAsNonRoot.
         assert re.search(r"^USER [1-9][0-9]*:", (ROOT / "Dockerfile").read_text(), re.M)
+
+    def test_the_proxy_carries_logs_exec_attach_and_port_forwarding(self, cluster, pods):
+        check_streams(cluster)
 
     def test_a_deployment_grows_only_as_far_as_the_quota_above_it(self, cluster, tree):
         p, c = tree

@@ -24,6 +24,7 @@ from shared.kube.auth.connection import connect
 from shared.kube.client import Client
 from tests.support.api import refused
 from tests.support.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE, ROLE_BINDING, SECRET, Kind, binding
+from tests.support.tenant_proxy import as_tenant as behind_proxy
 from tests.support.waiting import eventually, stays
 
 GROUP = "resources.hnc.x-k8s.io"
@@ -350,6 +351,18 @@ def test_the_plugin_with_the_list_api(cluster, family, list_api, proxy):
     assert [key(item) for item in everywhere["items"]] == [(c, "b"), (p, "b")]
     assert completions(cluster, "describe", as_tenant, "") == [c, p, ":4"]
     check_get(cluster, family)
+
+
+def test_the_proxy_with_the_list_api_also_finds_namespaces_in_other_trees(cluster, family, list_api):
+    _, p, c, _, other = family
+    cluster.tenant("tenant", other, "view")
+    with behind_proxy(cluster, p) as tenant, tenant.watching() as until:
+        own = [c, cluster.name("hidden"), other, p]
+        eventually(
+            lambda: tenant.kubectl("get", "ns", "--chunk-size=3", "--no-headers").stdout.split()[::3], equals=own
+        )
+        assert tenant.names(NAMESPACE, labels=f"{c}.tree.hnc.x-k8s.io/depth") == [c]
+        until("ADDED", tenant.create(NAMESPACE, cluster.name("new"))["metadata"]["name"])
 
 
 def test_the_plugin_without_the_list_api(cluster, family):
