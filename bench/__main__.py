@@ -8,7 +8,7 @@ from typing import Any
 
 import uvloop
 
-from bench import baseline, failover, fanout, load, mesh, plugin, proxy, quotas, scale, shapes, shares
+from bench import baseline, failover, fanout, history, load, mesh, plugin, proxy, quotas, scale, shapes, shares
 from bench.targets import report
 from cli.dev.cluster.binaries import Binaries, find_binaries
 from cli.dev.cluster.control_plane import ControlPlane
@@ -76,6 +76,7 @@ _SCENARIOS: dict[str, tuple[str, Callable[..., int], tuple[str, ...]]] = {
     "share": ("a Share against a bare client, and unshared Secrets", shares.compare, ("namespaces", "rounds")),
     "mesh": ("what a proxy imports in each mode, and the log receiver", _mesh, ("services",)),
     "failover": ("how soon a standby takes over", failover.measure, ("namespaces", "rounds")),
+    "history": ("what the history adds to a new subnamespace", history.measure, ("namespaces", "rounds")),
     "plugin": ("plugin commands against kubectl's own", plugin.measure, ("rounds",)),
     "proxy": ("what kubectl hns proxy adds to a request", proxy.measure, ("rounds",)),
 }

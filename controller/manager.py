@@ -8,6 +8,8 @@ from controller.config.installation import InstallationReconciler
 from controller.copies.propagation import PropagationReconciler
 from controller.copies.sources import SourceReconciler
 from controller.features.baselines.reconciler import BaselineReconciler
+from controller.features.history.publisher import HistoryPublisher
+from controller.features.history.recorder import HistoryRecorder
 from controller.features.lifecycle.expiry import ExpiryReconciler
 from controller.features.lifecycle.undo import UndoReconciler
 from controller.features.mesh.reconciler import MeshReconciler
@@ -53,4 +55,6 @@ RECONCILERS: tuple[type[Reconciler[Any]], ...] = (
     RemainsReconciler,  # quotas
     LimitReconciler,  # quotas
     AnchorMoveReconciler,  # organisation
+    HistoryPublisher,  # history
+    HistoryRecorder,  # history
 )

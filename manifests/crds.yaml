@@ -1824,3 +1824,94 @@ spec:
     - name: Age
       type: date
       jsonPath: ".metadata.creationTimestamp"
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: namespacehistories.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: policy.hedgerow.dev
+  scope: Namespaced
+  names:
+    kind: NamespaceHistory
+    listKind: NamespaceHistoryList
+    plural: namespacehistories
+    singular: namespacehistory
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Who changed a namespace, and what was once below it. Hedgerow writes it, and `kubectl hns history` reads
+          it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          records:
+            description: The oldest first.
+            items:
+              properties:
+                id:
+                  description: The same wherever this change is shown, the log and the Event included.
+                  type: string
+                time:
+                  description: When it happened, in UTC.
+                  type: string
+                action:
+                  description: One of Created, Changed, Moved, Adopted, Released, SetAside, Restored, Expired, Deleted.
+                  type: string
+                kind:
+                  description: Namespace, or the kind of the quota or policy.
+                  type: string
+                namespace:
+                  description: The namespace that changed, or that holds the object.
+                  type: string
+                name:
+                  description: The object's name.
+                  type: string
+                uid:
+                  description: The object's UID, which tells it from others that had its name.
+                  type: string
+                path:
+                  description: The namespace after its ancestors.
+                  items:
+                    type: string
+                  type: array
+                user:
+                  description: Who asked for it, as the API server named them. Absent if that is unknown.
+                  type: string
+                candidates:
+                  description: Users who asked for this very change at the same moment.
+                  items:
+                    type: string
+                  type: array
+                cause:
+                  description: What led to it, if the user did not ask for it directly.
+                  type: string
+                before:
+                  additionalProperties:
+                    type: string
+                  description: The fields that changed, as they were.
+                  type: object
+                after:
+                  additionalProperties:
+                    type: string
+                  description: The fields that changed, as they became.
+                  type: object
+              required:
+              - id
+              - time
+              - action
+              - kind
+              type: object
+            type: array
+        type: object

@@ -109,6 +109,14 @@ rules:
   - watch
   - delete
   - deletecollection
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -133,6 +141,20 @@ rules:
   - certinjections
   verbs:
   - '*'
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hnc-history-reader
+rules:
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -18,6 +18,7 @@ class _JsonLines(logging.Formatter):
             "logger": record.name,
             "msg": record.getMessage(),
         }
+        line |= getattr(record, "fields", {})  # Given as `extra={"fields": ...}`.
         if record.exc_info:
             line["stacktrace"] = self.formatException(record.exc_info)
         return json.dumps(line, separators=(",", ":"))

@@ -7,6 +7,7 @@ from shared.feed import Feed
 from shared.kube.client import Client
 from webhook.copies import bindings, clashes, configuration, kept, objects, removals
 from webhook.features.baselines import BASELINE_ROUTES, check_binding_name
+from webhook.features.history import HISTORY_ROUTES
 from webhook.features.lifecycle import undo
 from webhook.features.lifecycle.lifetimes import check_lifetime, check_lodging
 from webhook.features.lifecycle.rules import check_lifecycle
@@ -41,6 +42,7 @@ ROUTES = (
     Route(core_specs.source_deletions, removals.warn_of_source, only_warns=True),
     Route(core_specs.kept_objects, kept.validate),
     Route(core_specs.probe, answer_probe),
+    *HISTORY_ROUTES,  # history
     *QUOTA_ROUTES,  # quotas
     *BASELINE_ROUTES,  # baselines
     undo.POD_ROUTE,  # lifecycle

@@ -7,6 +7,7 @@ from typing import Protocol
 from cli.dev import demo, tour
 from cli.dev.features.access import ACCESS_DEMO
 from cli.dev.features.baselines import BASELINE_DEMO
+from cli.dev.features.history import HISTORY_DEMO
 from cli.dev.features.lifecycle import LIFECYCLE_DEMO
 from cli.dev.features.mesh import Receiver
 from cli.dev.features.proxy import PROXY_DEMO
@@ -33,6 +34,7 @@ DEMO = (
     REPORT_DEMO,  # report
     SHARE_DEMO,  # shares
     PROXY_DEMO,  # proxy
+    HISTORY_DEMO,  # history
 )
 
 # Created before Hedgerow starts.

@@ -4,6 +4,7 @@ from cli.install.core import resource_list, traffic
 from cli.install.core.crds import hierarchy_crds, policy_crds
 from cli.install.feature import Feature
 from cli.install.features.baselines import baseline_crds
+from cli.install.features.history import HISTORY_FEATURE, history_crds
 from cli.install.features.lifecycle import LIFECYCLE_FEATURE
 from cli.install.features.mesh import MESH_FEATURE, mesh_crds
 from cli.install.features.quotas import QUOTA_FEATURE, quota_crds
@@ -22,6 +23,7 @@ FEATURES = (
     Feature("network-policies", traffic.network_policies),
     MESH_FEATURE,  # mesh
     SHARE_FEATURE,  # shares
+    HISTORY_FEATURE,  # history
 )
 
 CRDS = (
@@ -32,4 +34,5 @@ CRDS = (
     baseline_crds,  # baselines
     trust_crds,  # trust
     share_crds,  # shares
+    history_crds,  # history
 )

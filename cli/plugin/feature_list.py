@@ -3,6 +3,7 @@
 import click
 
 from cli.plugin.features.access.commands import access, who_can
+from cli.plugin.features.history.commands import history
 from cli.plugin.features.lifecycle.commands import TTL_FLAG, extend, restore
 from cli.plugin.features.mesh.commands import mesh
 from cli.plugin.features.proxy.commands import proxy
@@ -17,6 +18,7 @@ COMMANDS: tuple[click.Command, ...] = (
     restore,  # lifecycle
     tokens,  # tokens
     mesh,  # mesh
+    history,  # history
     who_can,  # access
     access,  # access
     report,  # report

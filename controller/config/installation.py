@@ -1,11 +1,12 @@
-"""Keeps in place what admission needs: webhook rules for the propagating kinds. It also hears the ledger's requests."""
+"""Keeps in place what admission needs: webhook rules and secret paths. It also hears the ledger's requests."""
 
+import secrets
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 from controller.hierarchy.placeholders import PlaceholderReconciler
 from controller.runtime.reconciler import Context, Reconciler
-from shared.admission.registration import guards_everything, object_rules, with_object_rules
+from shared.admission.registration import guards_everything, object_rules, with_object_rules, with_secrets
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, VALIDATING_WEBHOOKS, Json, Resource
 from shared.forest.policy.policies import CLUSTER, isolation_of
@@ -77,7 +78,8 @@ class InstallationReconciler(Reconciler[str]):
         required = isolation_of(self._feed.policies.by_origin.get(CLUSTER)).require_parent is not None
         rules = object_rules(guarded.values(), scalable, kept, requires_parent=required)
         rules |= {webhook: listed for give in self.more_rules for webhook, listed in give().items()}
-        if (wanted := with_object_rules(stored.body, rules)) != stored.body:
+        wanted = with_secrets(with_object_rules(stored.body, rules), lambda _: secrets.token_hex(16))
+        if wanted != stored.body:
             call = self._writes.put(VALIDATING_WEBHOOKS, wanted, {"webhooks": wanted["webhooks"]}, urgent=True)
             await self._configurations.write("", keys.VALIDATING_CONFIGURATION, call)
 

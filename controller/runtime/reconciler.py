@@ -4,17 +4,20 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import AbstractContextManager, asynccontextmanager
+from itertools import chain
 from typing import Any, ClassVar, Generic, TypeVar
 
 from controller.runtime.failures import Failure, is_transient
 from controller.runtime.gates import Gates
 from controller.runtime.overrides import Overrides
 from shared.api import keys
+from shared.api.resource import Resource
 from shared.feed import Feed
 from shared.forest.conditions import WRITE_OVERRIDDEN
 from shared.kube.client import Client
 from shared.kube.errors import KubeError
 from shared.kube.runtime.events import Recorder, Subject
+from shared.kube.runtime.informer import Informer
 from shared.kube.runtime.queue import K, Postponed, WorkQueue
 from shared.kube.runtime.signals import Signal, Ts
 from shared.kube.runtime.tasks import run_all
@@ -44,6 +47,11 @@ class Context:
     def get(self, kind: type[R]) -> R:
         """Give a reconciler that comes earlier in the list."""
         return next(each for each in self.reconcilers if isinstance(each, kind))
+
+    def cache_of(self, resource: Resource) -> Informer[Any] | None:
+        """Find the watch that the feed or an earlier reconciler always has on a kind."""
+        caches = chain(self.feed.informers, *(each._watches.informers for each in self.reconcilers))
+        return next((cache for cache in caches if cache.resource == resource), None)
 
     def live_forest(self) -> LiveForest:
         return LiveForest(self.client, self.feed.forest, self.ledger)

@@ -2,6 +2,7 @@
 
 from shared.admission import core_specs
 from shared.admission.features.baselines import baseline_bindings, baseline_role_bindings
+from shared.admission.features.history import histories, witness
 from shared.admission.features.lifecycle import set_aside_pods
 from shared.admission.features.organisation import anchor_moves
 from shared.admission.features.quotas import generated_quotas, quota_charges, quota_definitions, quota_quantities
@@ -36,5 +37,7 @@ SPECS = (
     shares,  # shares
     pulled_mirrors,  # shares
     reflected_sources,  # shares
+    witness,  # history
+    histories,  # history
     core_specs.probe,
 )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
+from urllib.parse import urlsplit
 
 from shared.admission import cel
 from shared.admission.core_specs import (
@@ -17,7 +18,7 @@ from shared.admission.core_specs import (
     SUBRESOURCES,
 )
 from shared.admission.feature_list import SPECS
-from shared.admission.spec import WRITES, WRITES_AND_DELETES, Options, Webhook, rule
+from shared.admission.spec import SECRET, WRITES, WRITES_AND_DELETES, Options, Webhook, rule
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS, Json, Resource
 from shared.forest.copies.kinds import ENFORCED
@@ -29,6 +30,7 @@ ANNOTATIONS = {"admissions.enforcer/disabled": "true"}
 # While Hedgerow hangs, each webhook that fails open delays somebody else's write by this many seconds.
 _OPEN_TIMEOUT = 2
 _CLOSED_TIMEOUT = 10
+_SHORTEST_SECRET = 32
 # A rule for all subresources matches the object itself too, so each write of these kinds would run its CEL for nothing.
 _WITHOUT_SUBRESOURCES = (*ENFORCED, CONFIG_MAPS.name, SECRETS.name)
 _ALWAYS_KEPT = (*(kind.resource for kind in ENFORCED.values()), CONFIG_MAPS, SECRETS)
@@ -45,7 +47,7 @@ def configurations(
 
     def build(kind: Resource, name: str) -> Json:
         webhooks = [
-            _entry(webhook, own_users, client_config(spec.path))
+            _entry(webhook, own_users, client_config("" if spec.path.endswith(SECRET) else spec.path))
             for spec in SPECS
             if spec.is_mutating == (kind is MUTATING_WEBHOOKS)
             for webhook in spec.webhooks(Options(scope, quotas))
@@ -129,12 +131,49 @@ def guards_everything(configuration: Json) -> bool:
 
 
 def keep_object_rules(stored: Json, wanted: Json) -> Json:
-    """Carry the controller's rules over into `wanted`, so that installing again leaves no kind unprotected."""
+    """Carry the controller's rules and secrets over into `wanted`, so that installing again leaves no gap."""
     maintained = object_rules([])
     kept = {
         hook["name"]: hook.get("rules") or [] for hook in stored.get("webhooks") or [] if hook["name"] in maintained
     }
-    return with_object_rules(wanted, kept)
+    return with_secrets(with_object_rules(wanted, kept), secrets_in(stored).get)
+
+
+def _secret_paths() -> dict[str, str]:
+    """Give, by webhook, how each path with a secret starts."""
+    specs = (spec for spec in SPECS if spec.path.endswith(SECRET))
+    return {
+        each.name: spec.path.removesuffix(SECRET) for spec in specs for each in spec.webhooks(Options(Scope(), None))
+    }
+
+
+def _path(target: Json) -> str:
+    return str(target["service"].get("path", "") if "service" in target else urlsplit(target["url"]).path)
+
+
+def secrets_in(configuration: Json) -> dict[str, str]:
+    """Give, by webhook, the secrets that have been set."""
+    starts = _secret_paths()
+    hooks = (hook for hook in configuration.get("webhooks") or [] if hook["name"] in starts)
+    paths = {hook["name"]: _path(hook["clientConfig"]) for hook in hooks}
+    secrets = {name: path.removeprefix(starts[name]) for name, path in paths.items() if path.startswith(starts[name])}
+    return {name: secret for name, secret in secrets.items() if len(secret) >= _SHORTEST_SECRET}
+
+
+def with_secrets(configuration: Json, secret_for: Callable[[str], str | None]) -> Json:
+    """Set the path of each webhook that needs a secret and has none. `secret_for` is given the webhook's name."""
+    starts, present = _secret_paths(), secrets_in(configuration)
+
+    def complete(hook: Json) -> Json:
+        if hook["name"] not in starts.keys() - present or not (secret := secret_for(hook["name"])):
+            return hook
+        target, path = hook["clientConfig"], starts[hook["name"]] + secret
+        if "service" in target:
+            return hook | {"clientConfig": target | {"service": target["service"] | {"path": path}}}
+        return hook | {"clientConfig": target | {"url": urlsplit(target["url"])._replace(path=path).geturl()}}
+
+    hooks = list(map(complete, configuration.get("webhooks") or []))
+    return configuration | {"webhooks": hooks} if hooks else configuration
 
 
 def _rules_by_group(names: Iterable[tuple[str, str]], operations: Sequence[str]) -> list[Json]:

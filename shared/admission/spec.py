@@ -11,6 +11,9 @@ from shared.forest.scope import Scope
 
 WRITES = ("CREATE", "UPDATE")
 WRITES_AND_DELETES = (*WRITES, "DELETE")
+# Ends a path whose callers must be the API server. The manifests leave such a path out, and the controller sets it
+# with a random secret in this place. It is for validating webhooks that fail open, whose address no error shows.
+SECRET = "{secret}"
 
 
 class Options(NamedTuple):

@@ -2,16 +2,19 @@
 
 from pydantic import Field
 
+from shared.api.features.baselines import BASELINES
+from shared.api.features.history import HISTORIES
 from shared.api.features.lifecycle import LIFECYCLE_KEYS
 from shared.api.features.mesh.models import SIDECAR_LABEL, Istio, Mesh
 from shared.api.features.proxy import TOOL_NOTES_KEY
-from shared.api.features.shares import DELIVERED, Reflector, Sharing
+from shared.api.features.shares import DELIVERED, SHARES, Reflector, Sharing
 from shared.api.features.tokens import Tokens
 from shared.api.features.trust.models import CERT_INJECTIONS, RegistryTrust
 from shared.api.isolation import Isolation
 from shared.api.known_keys import CORE_KEYS, KnownKey
 from shared.api.models import Model
 from shared.api.policies import ClusterSetting, PolicyStatus, Section
+from shared.api.resource import CLUSTER_POLICIES, CONFIGS, NAMESPACE_POLICIES, QUOTAS, Resource
 from shared.api.tree_rules import Inherit, Inheritable, Lifecycle, Limits, Propagation
 
 SECTIONS: tuple[type[Section], ...] = (
@@ -30,7 +33,19 @@ CLUSTER_SETTINGS: tuple[type[ClusterSetting], ...] = (
 # The kinds that cannot be configured to propagate, each with the reason.
 UNPROPAGATED_KINDS: dict[str, str] = {
     CERT_INJECTIONS.name: "reaches every node without being copied",  # trust
+    HISTORIES.name: "is written by Hedgerow where it belongs",  # history
 }
+
+# The kinds whose changes the history records, besides namespaces. Each needs a watch that always runs.
+RECORDED_KINDS: tuple[Resource, ...] = (
+    NAMESPACE_POLICIES,
+    CLUSTER_POLICIES,
+    CONFIGS,
+    QUOTAS,
+    BASELINES,  # baselines
+    CERT_INJECTIONS,  # trust
+    SHARES,  # shares
+)
 
 # An object with one of these labels never propagates.
 UNPROPAGATED_LABELS: tuple[str, ...] = (

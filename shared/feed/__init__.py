@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from shared.feed.kinds import KindFeed
 from shared.feed.names import NameFeed
@@ -12,6 +12,7 @@ from shared.forest.feature_list import CLAIMANTS
 from shared.forest.scope import Scope
 from shared.forest.tree import Forest
 from shared.kube.client import Client
+from shared.kube.runtime.informer import Informer
 from shared.kube.runtime.tasks import run_all
 from shared.kube.runtime.watches import Watches, all_current
 
@@ -39,6 +40,12 @@ class Feed:
     def feature(self, kind: type[W]) -> W | None:
         """Give a feature's own feed, unless the feature is turned off."""
         return next((each for each in self._features if isinstance(each, kind)), None)
+
+    @property
+    def informers(self) -> list[Informer[Any]]:
+        """Those of Hedgerow's own kinds and of the structure, without those of the kinds that propagate."""
+        parts = self.structure, self.policies, *self._features
+        return [self.kinds.configs, *(informer for part in parts for informer in part.informers)]
 
     async def run(self) -> None:
         parts = self.structure, self.policies, self.names, *self._features

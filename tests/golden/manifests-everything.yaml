@@ -1846,6 +1846,97 @@ spec:
       type: date
       jsonPath: ".metadata.creationTimestamp"
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: namespacehistories.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: policy.hedgerow.dev
+  scope: Namespaced
+  names:
+    kind: NamespaceHistory
+    listKind: NamespaceHistoryList
+    plural: namespacehistories
+    singular: namespacehistory
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Who changed a namespace, and what was once below it. Hedgerow writes it, and `kubectl hns history` reads
+          it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          records:
+            description: The oldest first.
+            items:
+              properties:
+                id:
+                  description: The same wherever this change is shown, the log and the Event included.
+                  type: string
+                time:
+                  description: When it happened, in UTC.
+                  type: string
+                action:
+                  description: One of Created, Changed, Moved, Adopted, Released, SetAside, Restored, Expired, Deleted.
+                  type: string
+                kind:
+                  description: Namespace, or the kind of the quota or policy.
+                  type: string
+                namespace:
+                  description: The namespace that changed, or that holds the object.
+                  type: string
+                name:
+                  description: The object's name.
+                  type: string
+                uid:
+                  description: The object's UID, which tells it from others that had its name.
+                  type: string
+                path:
+                  description: The namespace after its ancestors.
+                  items:
+                    type: string
+                  type: array
+                user:
+                  description: Who asked for it, as the API server named them. Absent if that is unknown.
+                  type: string
+                candidates:
+                  description: Users who asked for this very change at the same moment.
+                  items:
+                    type: string
+                  type: array
+                cause:
+                  description: What led to it, if the user did not ask for it directly.
+                  type: string
+                before:
+                  additionalProperties:
+                    type: string
+                  description: The fields that changed, as they were.
+                  type: object
+                after:
+                  additionalProperties:
+                    type: string
+                  description: The fields that changed, as they became.
+                  type: object
+              required:
+              - id
+              - time
+              - action
+              - kind
+              type: object
+            type: array
+        type: object
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1960,6 +2051,14 @@ rules:
   - watch
   - delete
   - deletecollection
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1988,6 +2087,22 @@ rules:
   - certinjections
   verbs:
   - '*'
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hnc-history-reader
+  labels:
+    hnc.x-k8s.io/installed-in: hnc-system
+rules:
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -2477,6 +2592,14 @@ rules:
   - watch
   - create
   - patch
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - create
+  - update
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2757,6 +2880,15 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - patch
+  resourceNames:
+  - hedgerow-requests
 - apiGroups:
   - ''
   resources:
@@ -5676,3 +5808,177 @@ webhooks:
       operator: DoesNotExist
     - key: hnc.x-k8s.io/delivered
       operator: DoesNotExist
+- name: witness.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      port: 443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.no-dry-run.not-teardown.is-recorded
+    expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (!has(request.dryRun) || !request.dryRun) && (request.operation != ''DELETE'' || !(request.userInfo.username == ''system:serviceaccount:kube-system:namespace-controller''
+      || (request.userInfo.username == ''system:kube-controller-manager'' && (!has(request.name) || request.name == ''''))
+      || (request.resource.resource == ''namespaces'' && request.resource.group == '''' && has(oldObject.metadata.deletionTimestamp))))
+      && (request.operation == ''CREATE'' || (!has(oldObject.metadata.deletionTimestamp) && (request.operation == ''DELETE''
+      || (request.resource.group == '''' ? object.metadata.?annotations[?''hnc.x-k8s.io/subnamespace-of''] != oldObject.metadata.?annotations[?''hnc.x-k8s.io/subnamespace-of'']
+      : request.resource.resource == ''subnamespaceanchors'' ? object.metadata.?annotations != oldObject.metadata.?annotations
+      : object.?spec != oldObject.?spec))))'
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - namespaces
+    - namespaces/finalize
+    - namespaces/status
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - subnamespaceanchors
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - hierarchyconfigurations
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - namespacepolicies
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - clusterpolicies
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - hncconfigurations
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - hierarchicalresourcequotas
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - baselinebindings
+    scope: '*'
+  - apiGroups:
+    - day2-operations.goharbor.io
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - certinjections
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - shares
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
+- name: namespacehistories.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-namespacehistories
+      port: 443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.not-teardown
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
+      || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) ||
+      (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp))))
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - namespacehistories
+    scope: '*'
+  namespaceSelector: {}

@@ -7,6 +7,8 @@ from tests.support.kinds import HEDGEROW_USER
 
 # Questions that are asked by POST, and store nothing.
 _QUESTIONS = {"selfsubjectreviews", "selfsubjectaccessreviews", "subjectaccessreviews"}
+# The history is written a moment after each change, and so during whatever a test does next.
+_HISTORY = ("hedgerow-requests", "hedgerow-history-", "history.")
 
 
 class Write(NamedTuple):
@@ -24,7 +26,7 @@ class Audit:
         self._log = log
         self._start = log.stat().st_size
 
-    def writes(self, *resources, about="", user=HEDGEROW_USER, dry_runs=False):
+    def writes(self, *resources, about="", user=HEDGEROW_USER, dry_runs=False, history=False):
         """List a user's writes, or with None everyone's, failed ones too: of these `resources`, `about` a name."""
         with self._log.open("rb") as log:
             log.seek(self._start)
@@ -38,6 +40,7 @@ class Audit:
                 user in (None, event["user"].get("username"))
                 and (resource in resources if resources else resource not in _QUESTIONS)
                 and (about in namespace or about in name)
+                and (history or not (resource == "namespacehistories" or name.startswith(_HISTORY)))
                 and (dry_runs or "dryRun=" not in event["requestURI"])
             ):
                 resource = "/".join(filter(None, [resource, target.get("subresource")]))

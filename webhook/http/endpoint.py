@@ -51,6 +51,8 @@ def build_app(routes: Iterable[Route], context: Context, own_users: frozenset[st
                 uid = _salvage_uid(body, verdict)
             else:
                 uid = request.uid
+                if secret := call.path_params.get("secret"):
+                    request.sent_with(secret)
                 verdict = Approval() if request.username in own_users else await _decide(route, context, request, seat)
         metrics.record(verdict, time.monotonic() - started)
         if isinstance(verdict, Denial):

@@ -89,6 +89,7 @@ class Request(Model):
     new: Json | None = Field(None, alias="object")
     old: Json | None = Field(None, alias="oldObject")
     _warnings: tuple[str, ...] = PrivateAttr(())
+    _secret: str = PrivateAttr("")
 
     @model_validator(mode="after")
     def _check_objects(self) -> Self:
@@ -127,6 +128,14 @@ class Request(Model):
     @property
     def keeps_spec(self) -> bool:
         return bool(self.old and self.new and self.old.get("spec") == self.new.get("spec"))
+
+    @property
+    def secret(self) -> str:
+        """The secret in the path that it was sent to, where the route has one. It is for the handler to check."""
+        return self._secret
+
+    def sent_with(self, secret: str) -> None:
+        self._secret = secret
 
     @property
     def username(self) -> str:

@@ -39,7 +39,8 @@ def scope_of(values: Values) -> Scope:
 
 def client_config(values: Values, path: str) -> Json:
     port = values.webhook.ports.service
-    return {"service": {"name": keys.WEBHOOK_SERVICE, "namespace": values.namespace, "path": path, "port": port}}
+    where = {"path": path} if path else {}
+    return {"service": {"name": keys.WEBHOOK_SERVICE, "namespace": values.namespace, **where, "port": port}}
 
 
 def webhook_configurations(values: Values) -> list[Json]:

@@ -461,6 +461,14 @@ rules:
   - create
   - patch
 {{- end }}
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - create
+  - update
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

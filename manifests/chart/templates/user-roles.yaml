@@ -116,6 +116,14 @@ rules:
   - watch
   - delete
   - deletecollection
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -144,6 +152,22 @@ rules:
   - certinjections
   verbs:
   - '*'
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hnc-history-reader
+  labels:
+    hnc.x-k8s.io/installed-in: {{ $.Values.namespace | toJson }}
+rules:
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacehistories
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -192,6 +192,15 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - configmaps
+  verbs:
+  - get
+  - patch
+  resourceNames:
+  - hedgerow-requests
+- apiGroups:
+  - ''
+  resources:
   - secrets
   verbs:
   - get

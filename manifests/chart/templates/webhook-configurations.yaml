@@ -1558,3 +1558,186 @@ webhooks:
       operator: DoesNotExist
     - key: hnc.x-k8s.io/delivered
       operator: DoesNotExist
+- name: witness.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.no-dry-run.not-teardown.is-recorded
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (!has(request.dryRun) || !request.dryRun) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp)))) && (request.operation == 'CREATE' || (!has(oldObject.metadata.deletionTimestamp) && (request.operation == 'DELETE' || (request.resource.group == '' ? object.metadata.?annotations[?'hnc.x-k8s.io/subnamespace-of'] != oldObject.metadata.?annotations[?'hnc.x-k8s.io/subnamespace-of'] : request.resource.resource == 'subnamespaceanchors' ? object.metadata.?annotations != oldObject.metadata.?annotations : object.?spec != oldObject.?spec))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - namespaces
+    - namespaces/finalize
+    - namespaces/status
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - subnamespaceanchors
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - hierarchyconfigurations
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - namespacepolicies
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - clusterpolicies
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - hncconfigurations
+    scope: '*'
+  - apiGroups:
+    - hnc.x-k8s.io
+    apiVersions:
+    - v1alpha2
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - hierarchicalresourcequotas
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - baselinebindings
+    scope: '*'
+  - apiGroups:
+    - day2-operations.goharbor.io
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - certinjections
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - shares
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:{{ if not (or $.Values.hrq.enabled $.Values.hrq.enabled (not $.Values.hrq.enabled)) }} []{{ end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if not $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+- name: namespacehistories.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-namespacehistories
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.not-teardown
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation != 'DELETE' || !(request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller' || (request.userInfo.username == 'system:kube-controller-manager' && (!has(request.name) || request.name == '')) || (request.resource.resource == 'namespaces' && request.resource.group == '' && has(oldObject.metadata.deletionTimestamp))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - namespacehistories
+    scope: '*'
+  namespaceSelector: {}

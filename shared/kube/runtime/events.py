@@ -90,20 +90,25 @@ class Recorder:
                 repeat = {"message": notice.message, "count": stored.get("count", 1) + 1, "lastTimestamp": now}
                 await self._client.patch(EVENTS, name, subject.namespace, repeat)
             return
-        event: Json = {
-            "metadata": {"name": name, "namespace": subject.namespace},
-            "involvedObject": {
-                **subject.resource.type_meta,
-                "namespace": subject.namespace,
-                "name": subject.name,
-                "uid": subject.uid,
-            },
-            "type": "Warning",
-            "reason": notice.reason,
-            "message": notice.message,
-            "source": {"component": self._component},
-            "count": 1,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-        }
+        event = new_event(name, subject, notice.reason, notice.message, self._component, "Warning")
         await self._client.create(EVENTS, event)
+
+
+def new_event(name: str, subject: Subject, reason: str, message: str, component: str, kind: str) -> Json:
+    now = timestamp()
+    return {
+        "metadata": {"name": name, "namespace": subject.namespace},
+        "involvedObject": {
+            **subject.resource.type_meta,
+            "namespace": subject.namespace,
+            "name": subject.name,
+            "uid": subject.uid,
+        },
+        "type": kind,
+        "reason": reason,
+        "message": _shorten(message),
+        "source": {"component": component},
+        "count": 1,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+    }

@@ -14,6 +14,7 @@ from shared.kube.client import Client, Query
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.continuity import Continuity, went_back
 from shared.kube.runtime.pacing import paced
+from shared.kube.runtime.signals import Signal
 from shared.logs import withheld
 
 log = logging.getLogger(__name__)
@@ -83,6 +84,7 @@ class Informer(Generic[T]):
     ) -> None:
         self.resource = resource
         self.items: dict[str, dict[str, T]] = {}
+        self.received = Signal[str, str, Json | None]()  # A namespace, a name, and the whole object unless it is gone.
         self.synced = asyncio.Event()
         self.current = False  # Whether `items` is following the cluster at this moment.
         self.served = True
@@ -232,6 +234,7 @@ class Informer(Generic[T]):
         self._echoes.clear()
         gone = [key async for key in paced(_keys(self.items)) if key[1] not in listed.get(key[0], ())]
         async for namespace, name in paced(gone):
+            self.received.emit(namespace, name, None)
             self._store(namespace, name, None)
         async for namespace, name in paced(_keys(listed)):
             self._store(namespace, name, listed[namespace][name])
@@ -267,6 +270,8 @@ class Informer(Generic[T]):
                 del self._echoes[key]
             if not deleted:
                 return
+        if change == "DELETED":
+            self.received.emit(*key, None)
         self._store(*key, None if change == "DELETED" else self._read(item))
 
     async def _fail(self, error: KubeError, started: float) -> None:
@@ -302,6 +307,7 @@ class Informer(Generic[T]):
 
     def _read(self, item: Json) -> T | None:
         try:
+            self.received.emit(*_key(item), item)
             return self._reduce(item)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             # One bad object must neither stop the watch nor read as a deletion.

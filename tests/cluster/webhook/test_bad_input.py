@@ -37,6 +37,8 @@ UID = "705ab4f5-6393-11e8-b7cc-42010a800002"
 PASSWORD = "c3dvcmRmaXNo"
 OBJECTS = "/validate-objects"
 ONLY_WARNS = "/warn-source-deletion"
+WITNESS = "/witness-{secret}"
+ALWAYS_REFUSE = ("/probe", "/validate-set-aside-pods", "/validate-namespacehistories")
 PATHS = {
     "/mutate-namespace": NAMESPACE,
     "/validate-v1-namespace": NAMESPACE,
@@ -63,6 +65,8 @@ PATHS = {
     "/validate-reflected-sources": SECRET,
     "/mutate-anchor-move": ANCHOR,
     ONLY_WARNS: SECRET,
+    WITNESS: ANCHOR,
+    "/validate-namespacehistories": ANCHOR,
     "/probe": ANCHOR,
 }
 
@@ -129,7 +133,7 @@ def test_every_route_is_tried():
 
 @pytest.mark.parametrize("path", PATHS)
 def test_a_malformed_review_is_refused_except_where_nothing_is(ask, path):
-    answer = (True, None) if path == ONLY_WARNS else (False, 400)
+    answer = (True, None) if path in (ONLY_WARNS, WITNESS) else (False, 400)
     for body in (b"", b"{", b"null", b"[]", b"7", b"{}", b"\xff\xfe", b'{"request": null}', b"[" * 100_000):
         assert verdict(ask(path, body)) == ("", *answer)
 
@@ -211,7 +215,7 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
     token = bodies[SECRET] | {"type": "kubernetes.io/service-account-token"}
     cases.append(("/mutate-token", review(SECRET, p, token)))
     for path, valid in cases:
-        assert ask(path, valid)["allowed"] is (path not in ("/probe", "/validate-set-aside-pods")), path
+        assert ask(path, valid)["allowed"] is (path not in ALWAYS_REFUSE), path
     # What a deletion or a change would take away is judged too, by other code.
     for path, kind in PATHS.items():
         cases += [(path, review(kind, p, new, bodies[kind])) for new in (None, {"metadata": {"name": "x"}})]

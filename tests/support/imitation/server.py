@@ -212,6 +212,7 @@ class Server:
         for configuration in (MUTATING, VALIDATING):
             hooks = (hook for each in self.store.list(configuration.plural) for hook in each["webhooks"])
             due = {hook["clientConfig"]["url"]: hook for hook in hooks if self._is_due(hook, call, operation, old, new)}
+            due.pop("", None)  # The controller has yet to set its secret path.
             for path, hook in due.items():
                 response = (await self._call_webhook(path, self._review(call, operation, old, new)))["response"]
                 if not response["allowed"]:

@@ -1,0 +1,105 @@
+"""A tree's records: how many are kept, and in which namespaces each is published."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+from shared.api.features.history import Entry
+from shared.forest.features.history.lines import Lines
+from shared.forest.features.history.retention import Item, fit
+from shared.forest.features.history.states import PARENT
+from shared.forest.tree import Forest
+
+MOST_RECORDS = 2000
+ROOM = MOST_RECORDS * 448  # In bytes. A smaller record counts as its even share of that.
+MOST_ENDED_TREES = 1000
+ENDED_TREE_SECONDS = 90 * 86400
+CLUSTER = "cluster"  # Stands for a tree, for the policies that are in no namespace.
+
+
+def mark(uid: str) -> str:
+    """Shorten a UID. The API server draws them at random, so nobody can choose one that looks the same."""
+    return uid.replace("-", "")[-12:]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    entry: Entry
+    marks: tuple[str, ...] = ()  # Of the namespaces in the entry's path.
+    rank: float = 0
+    departs: bool = False  # It is the side of a move that the old ancestors see.
+
+    @property
+    def tree(self) -> str:
+        return self.marks[0] if self.marks else CLUSTER
+
+    @property
+    def key(self) -> tuple[str, bool]:
+        return self.entry.id, self.departs
+
+
+RECORDS = Lines(Record)
+
+
+def kept(records: Iterable[Record]) -> list[Record]:
+    """Give as many as a tree has room for, the oldest first."""
+
+    def size(record: Record) -> int:
+        return max(len(RECORDS.spell(record).encode()) + 1, ROOM // MOST_RECORDS)
+
+    items = [Item(each, each.marks, size(each), each.rank) for each in records]
+    return sorted((item.value for item in fit(items, ROOM)), key=lambda each: each.entry.time)
+
+
+def published(records: Iterable[Record], forest: Forest) -> dict[str, list[Entry]]:
+    """Say which entries go in which namespace. Whoever may read there, or above, sees them."""
+
+    @cache
+    def standing(name: str) -> dict[str, str]:
+        """Give a namespace's present lineage from the root down, as names by mark."""
+        if not forest.exists(name) or forest.namespaces[name].terminating:
+            return {}
+        names = [each for each in reversed(forest.last_known_lineage(name)) if each in forest.namespaces]
+        return {mark(forest.namespaces[each].uid): each for each in names}
+
+    found = defaultdict(list)
+    for record in records:
+        lineages = (standing(name) for name in record.entry.path[: -1 if record.departs else None])
+        for namespace, entry in _places(record, list(lineages)):
+            found[namespace or forest.scope.home].append(entry)
+    return found
+
+
+def _places(record: Record, lineages: list[dict[str, str]]) -> Iterator[tuple[str, Entry]]:
+    """An entry stays where it happened: in the lowest namespace of its path that is still in the same place.
+
+    It also follows a namespace that has moved within its tree, without the names of the old ancestors.
+    """
+    entry, marks = record.entry, record.marks
+    living = [(depth, now) for depth, now in enumerate(lineages) if now and next(reversed(now)) == marks[depth]]
+    home = max((depth for depth, now in living if tuple(now)[-depth - 1 :] == marks[: depth + 1]), default=None)
+    yield "" if home is None else entry.path[home], entry
+    followed = [(depth, now) for depth, now in living if marks[0] in now or next(iter(now)) in marks]
+    if followed and (home is None or followed[-1][0] > home):
+        depth, now = followed[-1]
+        path = (*now.values(), *entry.path[depth + 1 :])
+        before, after = (
+            {key: value for key, value in side.items() if key != PARENT or value in ("", *path)}
+            for side in (entry.before, entry.after)
+        )
+        yield entry.path[depth], replace(entry, path=path, before=before, after=after)
+
+
+class EndedTree(NamedTuple):
+    had_children: bool
+    at: float  # Of its last record.
+    tree: str
+
+
+def forgotten(ended: Iterable[EndedTree], now: float) -> set[str]:
+    """Name the trees whose root is gone, and whose records are to go too. Lone namespaces make way first."""
+    ended = sorted(ended)
+    lasting = [each for each in ended if now - each.at < ENDED_TREE_SECONDS][-MOST_ENDED_TREES:]
+    return {each.tree for each in ended} - {each.tree for each in lasting}

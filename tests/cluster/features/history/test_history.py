@@ -1,0 +1,163 @@
+"""Who changed what, on a real control plane."""
+
+import base64
+import json
+import ssl
+
+import httpx
+
+from tests.support.api import refused
+from tests.support.history import HISTORY, await_story, logged, story
+from tests.support.kinds import ANCHOR, EVENT, HNC, NAMESPACE, VALIDATING, WEBHOOK_CONFIGURATIONS
+from tests.support.policies import NAMESPACE_POLICY
+from tests.support.shares import SHARE
+from tests.support.waiting import eventually
+
+
+def records(cluster, *arguments):
+    return json.loads(cluster.hns("history", "-o", "json", *arguments).stdout)["records"]
+
+
+def limit(api, namespace, depth, **options):
+    api.patch(NAMESPACE_POLICY, "policy", namespace, spec={"limits": {"maxDepth": depth}}, **options)
+
+
+def test_a_namespaces_life_is_told_with_the_people_behind_it(cluster):
+    root = cluster.namespace("root")
+    a, b = cluster.subnamespace("a", root), cluster.subnamespace("b", root)
+    alice, bob = cluster.tenant("alice", root), cluster.tenant("bob", root)
+    x = alice.subnamespace("x", a)
+    below = alice.subnamespace("below", x)
+    alice.create(NAMESPACE_POLICY, "policy", x, spec={"limits": {"maxDepth": 5}})
+    limit(alice, x, 9, dry_run=True)
+    limit(bob, x, 6)
+    limit(alice, x, 7)
+    bob.delete(NAMESPACE_POLICY, "policy", x)
+    cluster.hns("move", x, "--parent", b, "--as", cluster.name("bob"))
+
+    # Neither of alice's attempts leaves a trace, or lends her name to the same request of bob's.
+    alice.create(ANCHOR, cluster.name("never"), a, dry_run=True)
+    with refused(403):
+        alice.delete(ANCHOR, x, b)
+    bob.set_hierarchy(x, allowCascadingDeletion=True)
+    bob.delete(ANCHOR, x, b)
+
+    await_story(cluster, x, "Created alice", "Released bob", "Moved bob", "Adopted bob", "Deleted bob")
+    await_story(cluster, below, "Created alice", "Deleted bob")
+    await_story(cluster, x, "Created alice", "Changed bob", "Changed alice", "Deleted bob", kind="NamespacePolicy")
+    assert not story(cluster, cluster.name("never"))
+
+    cluster.wait_until_gone(NAMESPACE, x)
+    shown = records(cluster, x, "--since", "7d", "-n", root, "--as", cluster.name("alice"))
+    assert {each["namespace"] for each in shown} == {x, below}
+    assert [(each["before"], each["after"]) for each in shown if each["action"] in ("Changed", "Moved")] == [
+        ({"limits.maxDepth": "5"}, {"limits.maxDepth": "6"}),
+        ({"limits.maxDepth": "6"}, {"limits.maxDepth": "7"}),
+        ({"parent": a}, {"parent": b}),
+    ]
+    assert [each["cause"] for each in shown if each["namespace"] == below] == ["", f"it was deleted with {x}"]
+    assert f"parent: {a} -> {b}" in cluster.hns("history", root).stdout
+    assert "No changes" in cluster.hns("history", x, "--since", "1s").stdout
+    assert '"soon" is not a duration' in cluster.hns("history", "--since", "soon", check=False).stderr
+
+    lines = logged(cluster.hedgerow.log, x)
+    assert sorted(each["id"] for each in lines) == sorted(each["id"] for each in shown if each["namespace"] == x)
+    event = eventually(lambda: cluster.find(EVENT, f"history.{lines[-1]['id']}", b))
+    assert (event["type"], event["reason"], event["involvedObject"]["name"]) == ("Normal", "Deleted", x)
+    assert cluster.name("bob") in event["message"]
+
+
+def test_a_tenant_reads_only_its_own_subtree_and_writes_nothing(cluster):
+    ours, theirs = cluster.namespace("ours"), cluster.namespace("theirs")
+    moved = cluster.namespace("moved", ours)
+    cluster.create(NAMESPACE_POLICY, "policy", moved, spec={"limits": {"maxDepth": 5}})
+    await_story(cluster, moved, "Created admin", kind="NamespacePolicy")
+    owner = cluster.tenant("us", ours)
+    cluster.tenant("them", theirs)
+    cluster.set_parent(moved, theirs)
+    await_story(cluster, moved, "Created admin", "Moved admin", "Moved admin")
+    eventually(lambda: cluster.children(theirs), equals=[moved])
+
+    def seen_by(user, root):
+        return records(cluster, "-n", root, "--as", cluster.name(user))
+
+    eventually(lambda: [each["action"] for each in seen_by("them", theirs)], equals=["Created", "Created", "Moved"])
+    assert ours not in json.dumps(seen_by("them", theirs))
+    left = seen_by("us", ours)
+    assert theirs not in json.dumps(left)
+    assert [(each["kind"], each["action"]) for each in left[-2:]] == [
+        ("NamespacePolicy", "Created"),
+        ("Namespace", "Moved"),
+    ]
+    assert "Forbidden" in cluster.hns("history", theirs, "--as", cluster.name("us"), check=False).stderr
+
+    # Not even with every right in the namespace, and what passes in an outage is put back.
+    (published,) = owner.list(HISTORY, ours)
+    name, almighty = published["metadata"]["name"], cluster.as_user(cluster.name("us"), "system:masters")
+    for api, words in ((owner, "cannot delete resource"), (almighty, "only Hedgerow does")):
+        with refused(403, words):
+            api.delete(HISTORY, name, ours)
+    cluster.unchecked.patch(HISTORY, name, ours, records=[])
+    cluster.unchecked.create(HISTORY, "invented", ours, records=published["records"])
+    eventually(lambda: [each["records"] for each in owner.list(HISTORY, ours)], equals=[published["records"]])
+
+
+def test_only_a_request_that_the_api_server_sent_and_stored_gives_a_name(cluster):
+    root = cluster.namespace("root")
+    alice, bob = cluster.tenant("alice", root), cluster.tenant("bob", root)
+    alice.create(NAMESPACE_POLICY, "policy", root, spec={"limits": {"maxDepth": 5}})
+    stored = eventually(lambda: (found := cluster.get(NAMESPACE_POLICY, "policy", root)).get("status") and found)
+
+    hooks = cluster.get(VALIDATING, WEBHOOK_CONFIGURATIONS[VALIDATING])["webhooks"]
+    target = next(hook["clientConfig"] for hook in hooks if hook["name"].startswith("witness."))
+    request = {
+        "uid": "1",
+        "operation": "UPDATE",
+        "resource": {"group": NAMESPACE_POLICY.group, "resource": NAMESPACE_POLICY.plural},
+        "namespace": root,
+        "userInfo": {"username": "framed", "groups": ["system:masters"]},
+        "oldObject": stored,
+        "object": stored | {"spec": {"limits": {"maxDepth": 6}}},
+    }
+    trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
+    guess = httpx.URL(target["url"]).copy_with(path=f"/witness-{'0' * 32}")
+    reply = httpx.post(guess, json={"request": request}, verify=trust, trust_env=False, timeout=60)
+    assert reply.json()["response"]["allowed"]
+    limit(cluster.unchecked, root, 6)  # The very same change, which no webhook sees.
+    await_story(cluster, root, "Created alice", "Changed unknown", kind="NamespacePolicy")
+
+    # Another's anchor of the same name was admitted, and then not stored.
+    child = bob.subnamespace("child", root)
+    with refused(409):
+        alice.create(ANCHOR, child, root)
+    await_story(cluster, child, "Created bob")
+
+
+def test_what_the_controller_does_later_names_the_person_behind_it(cluster):
+    root = cluster.namespace("root")
+    careful, hasty = cluster.subnamespace("careful", root), cluster.subnamespace("hasty", root)
+    cluster.create(NAMESPACE_POLICY, "policy", careful, spec={"lifecycle": {"undoFor": "1h"}})
+    alice, bob = cluster.tenant("alice", root), cluster.tenant("bob", root)
+    eventually(lambda: all(each.can("create", ANCHOR, name) for each in (alice, bob) for name in (careful, hasty)))
+
+    preview, app, born = map(cluster.name, ("preview", "app", "born"))
+    alice.create(ANCHOR, preview, hasty, annotations={f"{HNC}/ttl": "1h"})
+    movable = {f"{HNC}/movable": "true", f"{HNC}/deletion-policy": "Retain"}
+    alice.create(ANCHOR, app, hasty, annotations=movable)
+    cluster.create(NAMESPACE, born, annotations={f"{HNC}/parent": root})
+    kept = alice.subnamespace("kept", careful)
+    bob.create(SHARE, "ca", root, spec={"source": {"kind": "Secret", "name": "ca"}, "to": {"subtrees": [root]}})
+    bob.delete(ANCHOR, kept, careful)
+    await_story(cluster, preview, "Created alice")
+    await_story(cluster, app, "Created alice")
+    bob.patch(ANCHOR, preview, hasty, annotations={f"{HNC}/ttl": "1s"})
+    bob.create(ANCHOR, app, careful, annotations=movable)
+    alice.delete(ANCHOR, app, hasty)
+    cluster.wait_until_gone(ANCHOR, kept, careful)
+    alice.subnamespace(kept, careful)
+
+    await_story(cluster, kept, "Created alice", "SetAside bob", "Restored alice")
+    await_story(cluster, preview, "Created alice", "Changed bob", "Expired bob")
+    await_story(cluster, app, "Created alice", "Moved bob")
+    await_story(cluster, born, "Created admin")
+    await_story(cluster, root, "Created bob", kind="Share")

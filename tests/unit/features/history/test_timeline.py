@@ -1,0 +1,163 @@
+"""Which records follow from what was seen, and whose name they bear."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from shared.api import keys
+from shared.forest.features.history.attribution import Evidence
+from shared.forest.features.history.notes import NOTES, ROOM, Note, is_full, note_of, surplus
+from shared.forest.features.history.states import MORE, Sighting, State, object_state
+from shared.forest.features.history.timeline import KNOWN, LATE, Known, Timeline
+from tests.support.forests import grow
+
+NOW = 1_000_000.0
+KIND = "NamespacePolicy"
+
+
+def namespace(name, parent="", version=1, **fields):
+    fields |= {"parent": parent, "subnamespace": "true"} if parent else {}
+    return State("Namespace", name, name, f"uid-{name}", 10, version, fields, above=parent and f"uid-{parent}")
+
+
+def policy(version, depth):
+    metadata = {"name": "policy", "namespace": "a", "uid": "p", "resourceVersion": str(version)}
+    return {"metadata": metadata, "spec": {"limits": {"maxDepth": depth}}}
+
+
+def edit(user, at, old, new):
+    return note_of(user, at, KIND, old, new, ("a",))
+
+
+def anchor(parent, name, **fields):
+    return State("SubnamespaceAnchor", parent, name, f"anchor-{name}", 10, 1, fields)
+
+
+class History:
+    """Keeps what was last seen as text, as it is kept across restarts."""
+
+    def __init__(self, *states):
+        self.known = {state.uid: Known(state) for state in states}
+
+    def see(self, *sightings, notes=()):
+        evidence = Evidence({each.key: each for each in notes}, grow("a"))
+        timeline = Timeline(self.known, 100, evidence)
+        list(timeline.steps(sightings))
+        left = (each for uid, each in (self.known | timeline.updates).items() if uid not in timeline.gone)
+        self.known = {each.state.uid: each for each in KNOWN.read_all(KNOWN.spell_all(left))}
+        self.entries = [change.entry for change in timeline.changes]
+        return [f"{each.action} {each.name} {each.who}" for each in self.entries]
+
+
+@pytest.mark.parametrize(
+    ("notes", "who"),
+    [
+        pytest.param([edit("al", NOW, policy(5, 1), policy(5, 2))], "al", id="the-request"),
+        pytest.param([], "unknown", id="no-request"),
+        pytest.param([edit("al", NOW, policy(5, 1), policy(5, 3))], "unknown", id="another-change"),
+        pytest.param([edit("al", NOW - 500, policy(5, 1), policy(5, 2))], "unknown", id="long-ago"),
+        pytest.param(
+            [edit("al", NOW - 1, policy(4, 1), policy(4, 2)), edit("bo", NOW - 2, policy(5, 1), policy(5, 2))],
+            "bo",
+            id="of-an-older-version",
+        ),
+        pytest.param(
+            [edit("al", NOW - 20, policy(5, 1), policy(5, 2)), edit("bo", NOW, policy(5, 1), policy(5, 2))],
+            "bo",
+            id="after-a-refused-one",
+        ),
+        pytest.param(
+            [edit("al", NOW - 1, policy(5, 1), policy(5, 2)), edit("bo", NOW, policy(5, 1), policy(5, 2))],
+            "al or bo",
+            id="two-at-once",
+        ),
+    ],
+)
+def test_a_change_bears_the_name_of_whoever_asked_for_exactly_it(notes, who):
+    history = History(namespace("a"), object_state(KIND, policy(3, 1)))
+    assert history.see(Sighting(object_state(KIND, policy(6, 2)), NOW), notes=notes) == [f"Changed policy {who}"]
+
+
+def test_a_request_that_was_not_stored_makes_no_record():
+    history = History(namespace("a"), stored := object_state(KIND, policy(3, 1)))
+    notes = [edit("al", NOW, policy(3, 1), policy(3, 2)), edit("al", NOW, policy(3, 1), None)]
+    assert history.see(Sighting(stored, NOW, live=False), notes=notes) == []
+
+
+def test_what_is_older_than_the_history_is_taken_as_it_is():
+    old, new = namespace("a"), replace(namespace("b", "a"), created=101)
+    assert History().see(Sighting(old, NOW, live=False), Sighting(new, NOW, live=False)) == ["Created b unknown"]
+
+
+def test_a_cache_that_is_behind_undoes_nothing():
+    history = History(namespace("a"), namespace("b"), namespace("c", "b", version=9))
+    assert history.see(Sighting(namespace("c", "a", version=8), NOW, live=False)) == []
+
+
+def test_an_object_that_goes_with_its_namespace_has_no_record_of_its_own():
+    history = History(namespace("a"), stored := object_state(KIND, policy(3, 1)))
+    gone = (Sighting(each, NOW, live=False, gone=True) for each in (stored, namespace("a")))
+    assert history.see(*gone) == ["Deleted a unknown"]
+    assert history.entries[0].cause == LATE
+    assert not history.known
+
+
+def test_an_expiry_names_whoever_last_set_the_lifetime_also_below():
+    history, short = History(namespace("a")), namespace("b", "a", expiresAt="1")
+    creation = Note("al", NOW, None, anchor("a", "b", **{keys.TTL: "1h"}))
+    seen = Sighting(short, NOW, anchor="anchor-b"), Sighting(replace(namespace("c", "b"), created=200), NOW)
+    assert history.see(*seen, notes=[creation]) == ["Created b al", "Created c unknown"]
+
+    longer = namespace("b", "a", 2, expiresAt="2")
+    extension = Note("bo", NOW, creation.new, anchor("a", "b", **{keys.TTL: "2h"}))
+    assert history.see(Sighting(longer, NOW, anchor="anchor-b"), notes=[extension]) == ["Changed b bo"]
+
+    going = (Sighting(replace(each, going=True), NOW, expired="uid-b") for each in (namespace("c", "b"), longer))
+    assert history.see(*going) == ["Deleted c bo", "Expired b bo"]
+
+
+def test_a_deletion_that_could_be_undone_names_whoever_asked_days_before():
+    history = History(namespace("a"), namespace("b", "a"), namespace("c", "b"))
+    aside = Sighting(namespace("b", "a", 2, keptUntil="1"), NOW)
+    assert history.see(aside, notes=[Note("al", NOW, anchor("a", "b"))]) == ["SetAside b al"]
+    back = Sighting(namespace("b", "a", 3), NOW, anchor="anchor-b")
+    assert history.see(back, notes=[Note("bo", NOW, None, anchor("a", "b"))]) == ["Restored b bo"]
+    aside = Sighting(namespace("b", "a", 4, keptUntil="2"), NOW)
+    assert history.see(aside, notes=[Note("cy", NOW, anchor("a", "b"))]) == ["SetAside b cy"]
+    going = (Sighting(replace(each, going=True), 2 * NOW) for each in (aside.state, namespace("c", "b")))
+    assert history.see(*going) == ["Deleted b cy", "Deleted c cy"]
+
+
+def test_a_secret_within_a_spec_is_only_named():
+    def item(password):
+        metadata = {"name": "key", "annotations": {"copy": password}}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"p": password}}
+        return policy(1, 1) | {"spec": {"objects": [{"object": secret}]}}
+
+    note = edit("al", NOW, item("swordfish"), item("hunter2"))
+    assert note.old.fields == {"objects[0].object.kind": "Secret", "objects[0].object.name": "key"}
+    assert "swordfish" not in NOTES.spell(note)
+    assert "hunter2" not in NOTES.spell(note)
+
+
+def test_a_huge_or_deep_spec_takes_bounded_room():
+    deep = json.loads('{"a":' * 400 + "1" + "}" * 400)
+    spec = {"deep": deep, "wide": {str(number): "\x1b" * 5000 for number in range(500)}}
+    fields = object_state(KIND, policy(1, 1) | {"spec": spec}).fields
+    assert MORE in fields
+    assert len(json.dumps(fields)) < 8300
+
+
+def test_a_flood_of_requests_drops_neither_a_neighbours_notes_nor_its_own_deletion():
+    precious = [
+        Note("bo", NOW, None, anchor("b", "x"), ("b", "bo")),
+        Note("al", NOW, anchor("a", "y"), None, ("a", "al")),
+    ]
+    flood = [Note("al", NOW + n / 100, None, anchor("a", f"n{n}"), ("a", "al")) for n in range(2000)]
+    data = {note.key: NOTES.spell(note) for note in (*precious, *flood)}
+    dropped = surplus(data)
+    assert is_full(data)
+    assert dropped.isdisjoint(note.key for note in precious)
+    assert sum(len(line) for key, line in data.items() if key not in dropped) < ROOM
+    assert not is_full({key: line for key, line in data.items() if key not in dropped})
