@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from cli.install.feature_list import FILES
 from cli.install.helm.chart import NOTICE, chart_files
 from cli.install.helm.text import to_yaml
 from cli.install.objects import crds, user_roles
@@ -12,14 +13,16 @@ from cli.install.objects import crds, user_roles
 def render() -> dict[str, str]:
     """Give the text of each file, by path."""
     plain = {"crds.yaml": crds(), "roles.yaml": user_roles()}
-    return {name: f"# {NOTICE}\n{to_yaml(*objects)}" for name, objects in plain.items()} | {
-        f"chart/{name}": text for name, text in chart_files().items()
-    }
+    return (
+        dict(each() for each in FILES)
+        | {name: f"# {NOTICE}\n{to_yaml(*objects)}" for name, objects in plain.items()}
+        | {f"chart/{name}": text for name, text in chart_files().items()}
+    )
 
 
 def drifted(folder: Path) -> list[str]:
     """Name the files that are missing, changed or no longer generated."""
-    patterns = "*.yaml", "chart/**/*.yaml", "chart/*.json", "chart/templates/_values.tpl"
+    patterns = "*.yaml", "*.json", "chart/**/*.yaml", "chart/*.json", "chart/templates/_values.tpl"
     paths = [path for pattern in patterns for path in folder.glob(pattern)]
     wanted, found = render(), {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in paths}
     return sorted(name for name in wanted | found if wanted.get(name) != found.get(name))

@@ -11,6 +11,7 @@ import click
 
 from cli.plugin.commands import PROGRAM, hns
 from cli.plugin.render.terminal import warn
+from cli.plugin.runtime.command import SeveralErrors
 from cli.plugin.runtime.pflag import command_named, normalise
 
 
@@ -32,6 +33,8 @@ def run(arguments: Sequence[str]) -> int:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else PROGRAM
         warn(f"Error: {error.format_message()}", f"Run '{command} --help' for usage.")
+    except SeveralErrors as error:
+        warn(*(f"Error: {line}" for line in error.lines))
     except click.ClickException as error:
         warn(f"Error: {error.format_message()}")
     except OSError as error:  # Click has already dealt with a broken pipe, quietly.

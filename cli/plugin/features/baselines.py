@@ -1,7 +1,12 @@
-"""The part of `explain` about baseline bindings."""
+"""Baseline bindings in `explain`, and in the organisation's file."""
+
+from collections.abc import Iterable
 
 from cli.plugin.explain.subject import Part, Subject
+from cli.plugin.parts import part
 from cli.plugin.runtime.session import if_allowed
+from shared.api.features.baselines import BASELINES, BaselineSpec
+from shared.api.resource import CLUSTER_ROLES, Json, Resource
 from shared.forest.features.baselines.coverage import Action, Baseline, Binding, coverage, grant_of, plan_binding
 from shared.forest.tree import Forest
 from shared.live.policies import read_claimants_of
@@ -39,3 +44,11 @@ def _explain_baseline(baseline: Baseline, forest: Forest, name: str, bindings: d
     if found and action is Action.CONFLICT:
         return f"{scope}; in conflict with a RoleBinding that binds {found.grant}"
     return f"{scope}; {'not in place yet' if action else 'in place'}"
+
+
+class _BaselinePart(part.Part):
+    def references(self, entry: Json) -> Iterable[tuple[Resource, str]]:
+        return [(CLUSTER_ROLES, entry["clusterRole"])]
+
+
+BASELINE_PART = _BaselinePart("baselines", BASELINES, BaselineSpec, "BaselineBindings' specs, by name.", grants=True)

@@ -27,7 +27,8 @@ _WORDING = {  # What a step tries, and what it has done.
 }
 
 
-async def travel(session: Session, verb: str, name: str, parent: str, *, timeout: float) -> None:
+async def travel(session: Session, verb: str, name: str, parent: str, *, timeout: float, quiet: bool = False) -> None:
+    tell = (lambda _: None) if quiet else say
     situation, steps = await plan(session.client, verb, name, parent)
     await check(session.client, situation, steps)
     for number, step in enumerate(steps):
@@ -39,11 +40,11 @@ async def travel(session: Session, verb: str, name: str, parent: str, *, timeout
             if number:
                 warn(f"{quote(name)} is intact. Run the same command again to finish.")
             raise
-        say(done)
+        tell(done)
     if not steps and verb == "move":
-        say(f"The parent of {quote(name)} is already {quote(parent)}")
+        tell(f"The parent of {quote(name)} is already {quote(parent)}")
     elif not steps:
-        say(f"{quote(name)} is already a full namespace")
+        tell(f"{quote(name)} is already a full namespace")
 
 
 async def plan(client: Client, verb: str, name: str, parent: str) -> tuple[Situation, list[Step]]:

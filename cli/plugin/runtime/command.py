@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 _P = ParamSpec("_P")
 
 
+class SeveralErrors(click.ClickException):
+    """Each of these is printed on a line of its own."""
+
+    def __init__(self, lines: list[str], most: int = 20) -> None:
+        self.lines = [*lines[:most], f"and {len(lines) - most} more"] if lines[most:] else lines
+        super().__init__("; ".join(self.lines))
+
+
 class TreeFlag(NamedTuple):
     """A flag with which `tree` draws something beside each namespace."""
 

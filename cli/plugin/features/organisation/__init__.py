@@ -1,0 +1,1 @@
+"""The organisation as one file: `export`, `diff`, `apply` and `render`."""

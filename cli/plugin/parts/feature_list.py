@@ -1,0 +1,17 @@
+"""What the organisation's file holds besides the tree, in the order in which it is printed."""
+
+from cli.plugin.features.baselines import BASELINE_PART
+from cli.plugin.features.quotas.part import QUOTA_PART
+from cli.plugin.parts.access import ACCESS_PART
+from cli.plugin.parts.part import Part, Setting
+from cli.plugin.parts.policies import CLUSTER_POLICY_PART, POLICY_PART
+
+PARTS: tuple[Part, ...] = (
+    CLUSTER_POLICY_PART,
+    BASELINE_PART,  # baselines
+    ACCESS_PART,
+    QUOTA_PART,  # quotas
+    POLICY_PART,
+)
+
+SETTINGS: tuple[Setting, ...] = ()

@@ -1,0 +1,199 @@
+"""`export`, `diff` and `apply` against Hedgerow's own webhook and controller, on the imitation of Kubernetes."""
+
+import json
+import random
+
+import click
+import pytest
+
+from tests.support.kinds import ANCHOR, CONFIG_MAP, HNC, NAMESPACE, RESOURCE_QUOTA, ROLE_BINDING, binding
+from tests.support.organisation import Plugin, parsed, text_of
+from tests.support.tenants.in_memory import memory_site
+from tests.support.tenants.terms import Setting
+
+pytestmark = pytest.mark.all_features
+
+NAMES = ("a", "b", "c", "d", "e", "f")
+
+
+@pytest.fixture
+def site():
+    with memory_site(Setting(strict=False, managed_security=False)) as site:
+        yield site
+        assert "Traceback" not in site.log()
+
+
+@pytest.fixture
+def plugin(site, capsys):
+    return Plugin(site, capsys)
+
+
+def random_organisation(chance):
+    entries = {"top": {}}
+    for name in chance.sample(NAMES, chance.randint(4, 6)):
+        entry = {"full": True} if chance.random() < 0.3 else {}
+        entries[chance.choice(list(entries))].setdefault("children", {})[name] = entries[name] = entry
+    for name, entry in entries.items():
+        if chance.random() < 0.5:
+            users = chance.sample(["ann", "bob", "cy"], chance.randint(1, 2))
+            entry["access"] = {f"{name}-staff": {"clusterRole": chance.choice(["admin", "edit"]), "users": users}}
+        if chance.random() < 0.4:
+            entry["quotas"] = {"budget": {"hard": {"pods": chance.randint(1, 3)}}}
+        if chance.random() < 0.4:
+            entry["labels"] = {f"managed.test/{chance.choice('xy')}": chance.choice(["no", "0123", "gold"])}
+        if chance.random() < 0.2:
+            entry["cascade"] = True
+        if chance.random() < 0.2:
+            entry["policy"] = {"limits": {"maxNamespaces": chance.randint(10, 12)}}
+    return text_of({"top": entries["top"]})
+
+
+def contents(site):
+    """Give the living namespaces, and what the controller writes in them."""
+    found = {}
+    for item in site.operator.list(NAMESPACE):
+        if (name := item["metadata"]["name"]) in ("top", *NAMES) and "deletionTimestamp" not in item["metadata"]:
+            labels = {key: value for key, value in item["metadata"]["labels"].items() if "has-children" not in key}
+            found["Namespace", "", name] = item["metadata"]["uid"], labels
+            for kind in (ROLE_BINDING, RESOURCE_QUOTA):
+                for each in site.operator.list(kind, name):
+                    origin = each["metadata"].get("labels", {}).get(f"{HNC}/inherited-from")
+                    content = origin, each.get("roleRef"), each.get("subjects"), each.get("spec")
+                    found[kind.kind, name, each["metadata"]["name"]] = content
+    return found
+
+
+def grants(state):
+    bindings = ((key[1], held) for key, held in state.items() if key[0] == "RoleBinding")
+    return {(who["name"], role["name"], place) for place, (_, role, subjects, _) in bindings for who in subjects}
+
+
+def happened(before, after):
+    changed = (key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
+    kept = (key for key in changed if not key[1] or ("Namespace", "", key[1]) in after)
+    return {("create" if key not in before else "delete" if key not in after else "update", *key) for key in kept}
+
+
+def foretold(plan):
+    own = [each for each in plan["steps"] if each["kind"] == "RoleBinding" or each["verb"] == "delete"]
+    listed = [
+        each for each in (*own, *plan["changes"]) if each["kind"] in ("Namespace", "RoleBinding", "ResourceQuota")
+    ]
+    return {
+        (each["verb"].replace("change", "update"), each["kind"], each["namespace"], each["name"]) for each in listed
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_diff_is_what_then_happens_and_an_export_applies_with_no_change(site, plugin, seed):
+    chance = random.Random(seed)
+    for _ in range(3):
+        text, before = random_organisation(chance), contents(site)
+        plugin.writes.clear()
+        plan = json.loads(plugin.diff(text, "json", prune=True))
+        assert (plugin.code, plugin.writes, contents(site)) == (1, [], before)
+        while True:
+            plugin.writes_left = chance.randint(1, 8)
+            try:
+                plugin.apply(text, prune=True)
+                break
+            except click.ClickException as error:
+                if "the connection was cut" not in error.message:
+                    raise
+        plugin.writes_left = -1
+        site.sleep(20)
+        after = contents(site)
+        assert happened(before, after) == foretold(plan)
+        access = ((each, name) for each in plan["access"] for name in each["namespaces"])
+        told = {(each["change"], each["subject"]["name"], each["role"]["name"], name) for each, name in access}
+        assert told == {
+            ("gains" if each in grants(after) else "loses", *each) for each in grants(before) ^ grants(after)
+        }
+        assert all(after[key][0] == before[key][0] for key in before.keys() & after.keys() if key[0] == "Namespace")
+
+        exported, wanted = plugin.export("top"), parsed(text)
+        assert (parsed(exported).nodes, parsed(exported).objects) == (wanted.nodes, wanted.objects)
+        plugin.writes.clear()
+        assert (plugin.diff(exported), plugin.code) == ("No differences.\n", 0)
+        assert (plugin.apply(exported, prune=True), plugin.writes) == ("No changes.\n", [])
+
+
+def test_limits_are_written_before_anything_below_them_and_access_last(plugin):
+    team = {
+        "access": {"leads": {"clusterRole": "admin", "users": ["ann"]}},
+        "children": {"dev": {"quotas": {"q": {"hard": {"pods": 1}}}}},
+        "quotas": {"q": {"hard": {"pods": 2}}},
+    }
+    plugin.apply(text_of({"top": {"children": {"team": team}}}))
+    assert [(path.rpartition("/")[2], name) for _, path, name in plugin.writes] == [
+        ("namespaces", "top"),
+        ("subnamespaceanchors", "team"),
+        ("hierarchicalresourcequotas", "q"),
+        ("subnamespaceanchors", "dev"),
+        ("hierarchicalresourcequotas", "q"),
+        ("rolebindings", "leads"),
+    ]
+
+
+def test_a_step_that_is_refused_for_room_is_taken_after_the_move_that_makes_it(plugin):
+    def tree(*in_a, b):
+        a = {"policy": {"limits": {"maxNamespaces": 1}}, "children": {name: {} for name in in_a}}
+        return text_of({"top": {"children": {"a": a, "b": {"children": {"c": {"children": b}}}}}})
+
+    plugin.apply(tree("d", b={}))
+    plugin.apply(tree("e", b={"d": {}}))
+    assert plugin.diff(tree("e", b={"d": {}})) == "No differences.\n"
+    plugin.writes.clear()
+    with pytest.raises(click.ClickException, match=r"org.yaml:\d+: cannot create Namespace \"f\""):
+        plugin.apply(tree("e", "f", b={"d": {"cascade": True}}))
+    assert plugin.writes == []
+
+
+def test_only_prune_deletes_and_it_spares_what_is_protected_retained_or_not_the_files(site, plugin):
+    children = {"a": {"children": {"b": {}, "c": {}}}, "d": {"retain": True}, "e": {"full": True}}
+    access = {"old": {"clusterRole": "edit", "users": ["ann"]}}
+    plugin.apply(text_of({"top": {"access": access, "children": children}, "f": {}}))
+    admin, bare = site.operator, text_of({"top": {}}, wholeCluster=True)
+    admin.patch(NAMESPACE, "b", annotations={f"{HNC}/protect": "true"})
+    admin.create(
+        ROLE_BINDING, "helms", "top", labels={"app.kubernetes.io/managed-by": "Helm"}, **binding("bob", "edit")
+    )
+    admin.create(CONFIG_MAP, "data", "top")
+    assert "helms" not in plugin.export()
+    plugin.writes.clear()
+    assert "only in the cluster" in plugin.apply(bare)
+    assert "Only in the cluster:" in plugin.diff(bare)
+    assert (plugin.code, plugin.writes) == (1, [])
+
+    shown, _, done = plugin.apply(bare, prune=True).partition("Deleted")
+    assert 'To be deleted:\n  - Namespace "c"' in shown
+    assert '"b": never pruned, since it is protected' in shown
+    assert "Applied 3 changes" in done
+    assert {key[2] for key in contents(site)} == {"top", "a", "b", "d", "f", "helms"}
+    assert admin.find(CONFIG_MAP, "data", "top")
+    with pytest.raises(click.ClickException, match=r"not the file's to write, since .*Helm"):
+        plugin.apply(text_of({"top": {"access": {"helms": access["old"]}}}))
+
+
+def test_a_subnamespace_without_its_anchor_is_exported_as_it_is_and_can_be_given_one(site, plugin):
+    plugin.apply(anchored := text_of({"top": {"children": {"a": {"retain": True}}}}))
+    site.operator.delete(ANCHOR, "a", "top")
+    site.sleep(2)
+    assert "a: {anchor: false}" in (exported := plugin.export("top"))
+    assert plugin.diff(exported) == "No differences.\n"
+    assert "create its anchor" in plugin.apply(anchored)
+    assert plugin.diff(anchored) == "No differences.\n"
+
+
+def test_the_number_of_requests_does_not_grow_with_the_cluster(plugin):
+    def tree(size, **changes):
+        return text_of({"top": {"children": {f"n{number}": {} for number in range(size)} | changes}})
+
+    counts = []
+    for size in (3, 30):
+        plugin.apply(tree(size))
+        plugin.requests = 0
+        plugin.diff(plugin.export())
+        plugin.diff(tree(size, n0={"children": {"new": {}}}))
+        counts.append(plugin.requests)
+    assert counts[0] == counts[1]
