@@ -9,6 +9,7 @@ from typing import Any
 import uvloop
 
 from bench import baseline, failover, fanout, history, load, mesh, plugin, proxy, quotas, scale, shapes, shares
+from bench import baseline, failover, fanout, load, mesh, organisation, plugin, quotas, scale, shapes, shares
 from bench.targets import report
 from cli.dev.cluster.binaries import Binaries, find_binaries
 from cli.dev.cluster.control_plane import ControlPlane
@@ -63,6 +64,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "namespaces": {"type": _count, "default": 500, "help": "how many (default: 500, where the targets begin)"},
     "rounds": {"type": _count, "default": 3, "help": "runs of each side (default: 3)"},
     "services": {"type": _count, "default": 1000, "help": "how many, raised to 100 if fewer (default: 1000)"},
+    "teams": {"type": _count, "default": 1000, "help": "how many, of five namespaces each (default: 1000)"},
     "shape": {"action": "append", "choices": shapes.NAMES, "help": "only this one"},
     "plot": {"type": _file_to_write, "metavar": "FILE", "help": "where to draw the results"},
 }
@@ -77,6 +79,7 @@ _SCENARIOS: dict[str, tuple[str, Callable[..., int], tuple[str, ...]]] = {
     "mesh": ("what a proxy imports in each mode, and the log receiver", _mesh, ("services",)),
     "failover": ("how soon a standby takes over", failover.measure, ("namespaces", "rounds")),
     "history": ("what the history adds to a new subnamespace", history.measure, ("namespaces", "rounds")),
+    "organisation": ("reading the whole organisation, against `tree`", organisation.measure, ("teams", "rounds")),
     "plugin": ("plugin commands against kubectl's own", plugin.measure, ("rounds",)),
     "proxy": ("what kubectl hns proxy adds to a request", proxy.measure, ("rounds",)),
 }

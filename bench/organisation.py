@@ -46,7 +46,9 @@ main.main()
 """
 
 
-def _object(kind: Resource, namespace: str, name: str, labels: Json | None = None, **fields: object) -> tuple[str, Json]:
+def _object(
+    kind: Resource, namespace: str, name: str, labels: Json | None = None, **fields: object
+) -> tuple[str, Json]:
     return path_of(kind, namespace), kind.type_meta | {"metadata": {"name": name, "labels": labels}} | fields
 
 
@@ -118,8 +120,8 @@ def _write_files(plane: ControlPlane, folder: Path) -> None:
     (folder / "moved.yaml").write_text(moved)
 
 
-def measure(binaries: Binaries, size: int, rounds: int) -> int:
-    few, teams = 2, max(3, size // _TEAM_SIZE)
+def measure(binaries: Binaries, teams: int, rounds: int) -> int:
+    few, teams = 2, max(3, teams)
     with ControlPlane(binaries) as plane:
         uvloop.run(_add_teams(plane, 0, few))
         _write_files(plane, plane.folder)

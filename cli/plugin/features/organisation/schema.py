@@ -8,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from cli.plugin.features.organisation.syntax import NOT_TEXT, Mistake, Value
 from cli.plugin.parts.feature_list import PARTS, SETTINGS
-from cli.plugin.parts.part import suggestion
+from cli.plugin.parts.part import Part, suggestion
 from shared.api.names import quote
 from shared.api.resource import Json
 
@@ -19,7 +19,7 @@ _TEXT = {"type": "string"}
 _PAIRS = {"type": "object", "additionalProperties": _TEXT}
 _SWITCH = {"type": "boolean"}
 _NAMESPACES = {"type": "object", "propertyNames": _NAME, "additionalProperties": {"$ref": "#/$defs/Namespace"}}
-_OWN_KEYS = {
+_OWN_KEYS: dict[str, tuple[Json, str]] = {
     "parent": (_NAME, "Only at the top: its parent, which the file does not describe. Without it, this is a root."),
     "full": (_SWITCH, "It is a full namespace, with no anchor. A root always is, and any other is a subnamespace."),
     "anchor": (_SWITCH, "With false, the file says nothing of this subnamespace's anchor, and leaves it as it is."),
@@ -46,12 +46,12 @@ _WANTED = {
 @cache
 def schema() -> Json:
     references, generated = models_json_schema([(part.model, "validation") for part in PARTS])
-    parts = {}
+    parts: dict[Part, Json] = {}
     for part in PARTS:
         entry = references[part.model, "validation"]
         shape = entry if part.only_name else {"type": "object", "additionalProperties": entry}
         parts[part] = {part.key: shape | {"description": part.description}}
-    own = {key: shape | {"description": text} for key, (shape, text) in _OWN_KEYS.items()}
+    own: Json = {key: shape | {"description": text} for key, (shape, text) in _OWN_KEYS.items()}
     for setting in SETTINGS:
         shape = {"type": "array", "items": _TEXT} if setting.names else _TEXT
         own[setting.key] = shape | {"description": setting.description}
@@ -99,7 +99,8 @@ class _Converter:
         if isinstance(content, str) and (scalar := self._scalar(value, shape, kinds)) is not None:
             return scalar
         wanted = " or ".join(words for kind, words in _WANTED.items() if kind in kinds)
-        return self._fail(value, f"{quote(subject)} takes {wanted}")
+        self._fail(value, f"{quote(subject)} takes {wanted}")
+        return None
 
     def _resolve(self, shape: Json) -> tuple[Json, set[str]]:
         """Give a shape without references, and its types, which are none if it takes anything."""
@@ -155,7 +156,8 @@ class _Converter:
         if "." in text and _FRACTION.fullmatch(text):
             return float(text)
         advice = "put it in quotes, or write a plain decimal number, true or false"
-        return self._fail(value, f"readers of YAML disagree on the value of {quote(subject)}; {advice}")
+        self._fail(value, f"readers of YAML disagree on the value of {quote(subject)}; {advice}")
+        return None
 
     def _check_text(self, value: Value) -> None:
         if value.is_plain and NOT_TEXT.fullmatch(text := value.content):

@@ -80,7 +80,7 @@ def test_the_diff_is_what_then_happens_and_a_tenant_keeps_its_own_subtree(cluste
     assert (own[a]["parent"], own[a]["anchor"]) == (top, False)
     assert hns("diff", text_of(own), *as_lead).returncode == 0
     own[a]["children"] = {
-        leaf: {"access": {"ci": {"clusterRole": "edit", "users": ["ci"]}}, "labels": {"managed.tset/x": "y"}}
+        leaf: {"access": {"ci": {"clusterRole": "edit", "users": ["ci"]}}, "labels": {"managed.tset/x": "z"}}
     }
     refused = hns("diff", text_of(own), *as_lead)
     assert (refused.returncode, "is not a managed label" in refused.stderr) == (2, True)

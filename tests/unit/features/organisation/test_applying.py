@@ -54,7 +54,8 @@ def contents(site):
     for item in site.operator.list(NAMESPACE):
         if (name := item["metadata"]["name"]) in ("top", *NAMES) and "deletionTimestamp" not in item["metadata"]:
             labels = {key: value for key, value in item["metadata"]["labels"].items() if "has-children" not in key}
-            found["Namespace", "", name] = item["metadata"]["uid"], labels
+            owner = item["metadata"].get("annotations", {}).get(f"{HNC}/subnamespace-of")
+            found["Namespace", "", name] = item["metadata"]["uid"], labels, owner
             for kind in (ROLE_BINDING, RESOURCE_QUOTA):
                 for each in site.operator.list(kind, name):
                     origin = each["metadata"].get("labels", {}).get(f"{HNC}/inherited-from")
