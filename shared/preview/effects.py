@@ -30,6 +30,7 @@ class Effects(NamedTuple):
     halted: dict[str, str]  # The namespaces that nothing would reach any more, each with the reason.
     before: Forest
     after: Forest
+    stored: Snapshot | None = None  # As it is before the change.
 
 
 def effects(now: Snapshot, then: Snapshot, scope: Scope, *, quotas: bool) -> Effects:
@@ -56,7 +57,7 @@ def effects(now: Snapshot, then: Snapshot, scope: Scope, *, quotas: bool) -> Eff
         if then.knows(NAMESPACES, [after.parent(after.root(name))])
     }
     access = _access(now, then, following)
-    return Effects([*asked, *following], metadata, access, halted, before, after)
+    return Effects([*asked, *following], metadata, access, halted, before, after, now)
 
 
 def _is_news(change: Change) -> bool:

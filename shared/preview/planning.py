@@ -40,7 +40,7 @@ from shared.forest.tree import Forest
 from shared.preview.changes import Change, Verb, namespace_update
 from shared.preview.feature import Planned
 from shared.preview.feature_list import FEATURES
-from shared.preview.snapshot import Snapshot
+from shared.preview.snapshot import PROPOSED, Snapshot
 
 _NOW = "2000-01-01T00:00:00Z"  # Times are never shown, so a plan need not depend on the clock.
 
@@ -141,7 +141,9 @@ class _Planner:
         # Level by level, since a proposed anchor may lie in a namespace that is only proposed itself.
         while level := [each for each in known if self._is_live(each.parent) and anchors.is_vacant(self.forest, each)]:
             for anchor in (each for each in level if anchors.is_vacant(self.forest, each)):
-                self.forest.put_namespace(anchor.name, anchors.new_namespace(self.forest, anchor))
+                self.forest.put_namespace(
+                    anchor.name, replace(anchors.new_namespace(self.forest, anchor), uid=PROPOSED)
+                )
                 yield Change(Verb.CREATE, NAMESPACES, "", anchor.name, f"a subnamespace of {quote(anchor.parent)}")
 
     def _deletions(self, known: list[Anchor]) -> Iterator[Change]:

@@ -1,7 +1,9 @@
 """What the organisation's file holds besides the tree, in the order in which it is printed."""
 
 from cli.plugin.features.baselines import BASELINE_PART
+from cli.plugin.features.lifecycle.part import TTL_SETTING
 from cli.plugin.features.quotas.part import QUOTA_PART
+from cli.plugin.features.shares.part import SHARE_PART
 from cli.plugin.parts.access import ACCESS_PART
 from cli.plugin.parts.part import Part, Setting
 from cli.plugin.parts.policies import CLUSTER_POLICY_PART, POLICY_PART
@@ -12,6 +14,15 @@ PARTS: tuple[Part, ...] = (
     ACCESS_PART,
     QUOTA_PART,  # quotas
     POLICY_PART,
+    SHARE_PART,  # shares
 )
 
-SETTINGS: tuple[Setting, ...] = ()
+SETTINGS: tuple[Setting, ...] = (
+    TTL_SETTING,  # lifecycle
+)
+
+# A name in these sections of a policy stands for the namespace that has it then, so that must be created first.
+TRUSTING_SECTIONS: tuple[str, ...] = (
+    "sharing",  # shares
+    "reflector",  # shares
+)

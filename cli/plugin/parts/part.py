@@ -46,6 +46,10 @@ class Part:
         """Name the cluster-wide objects without which an entry does nothing."""
         return ()
 
+    def reach(self, entry: Json) -> Iterable[str]:
+        """Name the subtrees, besides its own, in which an entry has effects. An empty name stands for all."""
+        return ()
+
     def must_replace(self, old: Json, new: Json) -> bool:
         """Say whether the API server would refuse this change of an entry as an update."""
         return False

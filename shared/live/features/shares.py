@@ -27,7 +27,7 @@ async def read_deliveries(client: Client, namespace: str) -> dict[Ref, Held]:
     """Read what is delivered in a namespace, without its data."""
     query = DELIVERIES._replace(namespace=namespace, metadata_only=True)
     return {
-        Ref(kind, namespace, item["metadata"]["name"]): Held.read(resource, item)
+        Ref(kind, item["metadata"]["namespace"], item["metadata"]["name"]): Held.read(resource, item)
         for kind, resource in SHAREABLE.items()
         for item in await client.list(resource, query)
     }

@@ -29,10 +29,12 @@ async def consequences(
 ) -> Forecast:
     """Only the subtrees that a step is about are planned, so the work follows the size of the change."""
     present = cluster.organisation
-    if any(not step.namespace for step in steps):
-        affected = {*present.nodes, *file.nodes}
-    else:
-        affected = {*present.subtrees(tops := [step.namespace for step in steps]), *file.subtrees(tops)}
+    tops = {step.namespace for step in steps}
+    for address in filter(None, (step.address for step in steps)):
+        tops.update(*(address.part.reach(side.objects.get(address, {})) for side in (present, file)))
+    affected = {*present.nodes, *file.nodes}
+    if "" not in tops:
+        affected &= {*present.subtrees(tops), *file.subtrees(tops)}
     ends = {above for name in affected for above in file.lineage(name)}
     involved = {above for name in ends for above in present.lineage(name)}
     involved.update(*(Namespace.read({"metadata": cluster.metadata(name)}).labelled_ancestors for name in file.tops))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from cli.plugin.features.organisation.cluster import Cluster, pairs_in
 from cli.plugin.features.organisation.file import MOST_LEVELS, File
-from cli.plugin.features.organisation.model import Address, Node
-from cli.plugin.features.organisation.wording import differences, summary
-from cli.plugin.parts.feature_list import SETTINGS
+from cli.plugin.features.organisation.model import Address, Node, Organisation
+from cli.plugin.features.organisation.wording import differences
+from cli.plugin.parts.feature_list import SETTINGS, TRUSTING_SECTIONS
 from cli.plugin.parts.part import Setting
 from shared.api import keys
 from shared.api.names import quote
@@ -58,6 +58,7 @@ class Step(NamedTuple):
     namespace: str
     address: Address | None = None  # Without one, the step is about the namespace itself.
     detail: str = ""
+    is_partial: bool = False  # A later step adds the sections that trust a namespace which is yet to be created.
 
     @property
     def subject(self) -> str:
@@ -160,21 +161,51 @@ def means_same(setting: Setting, stored: str | None, wanted: str | None) -> bool
 
 def _object_steps(file: File, cluster: Cluster, levels: Mapping[str, int]) -> Iterator[Step]:
     present = cluster.organisation
+    new = file.nodes.keys() - present.nodes.keys()
     for address, entry in file.objects.items():
         part, namespace, _ = address
         old = present.objects.get(address)
         if old is not None and (old == entry or part.meaning(old) == part.meaning(entry)):
             continue
-        if part.grants:  # New bindings come first, so that one which takes over from another leaves no gap.
+        waits = bool(part.only_name) and not new.isdisjoint(_trusted(entry))
+        if waits and (first := _without_new_trust(entry, old or {})) != (old or {}):
+            yield _object_step(_limit_rank(address, present, levels), address, old, first)._replace(is_partial=True)
+            old = first
+        if part.grants or waits:  # New bindings come first, so that one which takes over from another leaves no gap.
             # Changes go from the bottom up, since the caller's own binding is likely to be near the top.
             rank = Phase.ACCESS, 0 if old is None else MOST_LEVELS - levels[namespace], _Turn.CREATE
         else:
-            is_old = not namespace or namespace in present.nodes
-            rank = Phase.TREE_AND_LIMITS, levels[namespace], _Turn.OLD_LIMITS if is_old else _Turn.NEW_LIMITS
-        if old is None:
-            yield Step(rank, Verb.CREATE, namespace, address, summary(entry))
-        else:
-            yield Step(rank, Verb.CHANGE, namespace, address, "; ".join(differences(old, entry)))
+            rank = _limit_rank(address, present, levels)
+        yield _object_step(rank, address, old, entry)
+
+
+def _limit_rank(address: Address, present: Organisation, levels: Mapping[str, int]) -> tuple[Phase, int, _Turn]:
+    is_old = not address.namespace or address.namespace in present.nodes
+    return Phase.TREE_AND_LIMITS, levels[address.namespace], _Turn.OLD_LIMITS if is_old else _Turn.NEW_LIMITS
+
+
+def _object_step(rank: tuple[Phase, int, int], address: Address, old: Json | None, entry: Json) -> Step:
+    verb = Verb.CREATE if old is None else Verb.CHANGE
+    return Step(rank, verb, address.namespace, address, "; ".join(differences(old or {}, entry)))
+
+
+def _trusted(policy: Json) -> Iterator[str]:
+    for holder in (policy, policy.get("defaults", {})):
+        fields = (field for key in TRUSTING_SECTIONS for field in holder.get(key, {}).values())
+        yield from (name for field in fields if isinstance(field, list) for name in field)
+
+
+def _without_new_trust(policy: Json, old: Json) -> Json:
+    kept = {key: value for key, value in policy.items() if key not in TRUSTING_SECTIONS}
+    if "defaults" in policy:
+        kept["defaults"] = _without_new_trust(policy["defaults"], old.get("defaults", {}))
+    return kept | {key: old[key] for key in TRUSTING_SECTIONS if key in old}
+
+
+def entry_for(step: Step, address: Address, file: File, cluster: Cluster) -> Json:
+    """Give what a step writes."""
+    entry = file.objects[address]
+    return _without_new_trust(entry, cluster.organisation.objects.get(address, {})) if step.is_partial else entry
 
 
 def _extra_objects(file: File, cluster: Cluster) -> Iterator[Address]:

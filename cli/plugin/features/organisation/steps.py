@@ -10,7 +10,7 @@ import click
 from cli.plugin.features.organisation.cluster import Cluster
 from cli.plugin.features.organisation.file import File
 from cli.plugin.features.organisation.model import Address, Node
-from cli.plugin.features.organisation.plan import STAND_BY, Phase, Step, Verb
+from cli.plugin.features.organisation.plan import STAND_BY, Phase, Step, Verb, entry_for
 from cli.plugin.features.organisation.writes import Write, node_writes, object_write, with_metadata
 from cli.plugin.hierarchy import reorganise
 from cli.plugin.hierarchy.anchors import readiness
@@ -101,7 +101,7 @@ class Taker:
         if step.verb is Verb.DELETE:
             await self._delete(step, dry_run)
         elif step.address:
-            await self._put_object(step.address, dry_run)
+            await self._put_object(step.address, entry_for(step, step.address, self.file, self.cluster), dry_run)
         elif step.verb is Verb.MOVE:
             await (self._rehearse_move if dry_run else self._move)(self.file.nodes[step.namespace])
         else:
@@ -145,9 +145,9 @@ class Taker:
         if old.is_full:
             await update(self._client, node.name, parent=node.parent, cascade=None, dry_run=True)
 
-    async def _put_object(self, address: Address, dry_run: bool) -> None:
+    async def _put_object(self, address: Address, entry: Json, dry_run: bool) -> None:
         part, namespace, name = address
-        entry, old = self.file.objects[address], self.cluster.organisation.objects.get(address)
+        old = self.cluster.organisation.objects.get(address)
         write = object_write(address, entry)
 
         def guarded(item: Json) -> Json:

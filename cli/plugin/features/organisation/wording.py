@@ -10,10 +10,6 @@ T = TypeVar("T")
 _PLAIN = re.compile(r"[\w./:@*-]{1,100}", re.ASCII)
 
 
-def summary(entry: Mapping[str, object]) -> str:
-    return "; ".join(differences({}, entry))
-
-
 def differences(old: Mapping[str, object], new: Mapping[str, object], path: str = "") -> list[str]:
     found = []
     for key in {**new, **old}:

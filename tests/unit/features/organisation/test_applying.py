@@ -198,3 +198,35 @@ def test_the_number_of_requests_does_not_grow_with_the_cluster(plugin):
         plugin.diff(tree(size, n0={"children": {"new": {}}}))
         counts.append(plugin.requests)
     assert counts[0] == counts[1]
+
+
+def test_a_share_between_new_namespaces_is_foretold_and_arrives(site, plugin):
+    def tree(*targets):
+        certs = {"shares": {"ca": {"source": {"kind": "ConfigMap", "name": "ca"}, "to": {"namespaces": [*targets]}}}}
+        a = {"policy": {"sharing": {"acceptFrom": ["certs"]}, "limits": {"maxDepth": 2}}, "children": {"b": {}}}
+        return text_of({"top": {"children": {"a": a, "c": {"children": {"certs": certs}}}}})
+
+    def foretold(text):
+        return [(each["gained"], each["namespace"]) for each in json.loads(plugin.diff(text, "json"))["shared"]]
+
+    assert foretold(tree("a")) == [(True, "a")]
+    plugin.apply(tree("a"))
+    site.operator.create(CONFIG_MAP, "ca", "certs", data={"k": "v"})
+    site.sleep(5)
+    assert site.operator.find(CONFIG_MAP, "ca", "a")
+    assert parsed(plugin.export("top")).objects == parsed(tree("a")).objects
+    assert foretold(tree("b")) == [(False, "a"), (True, "b")]
+
+
+def test_lifetimes_are_kept_and_a_pruned_namespace_that_was_set_aside_comes_back(site, plugin):
+    def tree(**children):
+        return text_of({"top": {"policy": {"lifecycle": {"undoFor": "1h", "protect": "b"}}, "children": children}})
+
+    plugin.apply(tree(a={"ttl": "3d"}, b={}))
+    before = contents(site)
+    assert "a: {ttl: 3d}" in plugin.export("top")
+    assert plugin.diff(tree(a={"ttl": "72h"}, b={})) == "No differences.\n"
+    assert '"b": never pruned, since it is protected' in plugin.apply(tree(), prune=True)
+    assert parsed(plugin.export("top")).nodes.keys() == {"top", "b"}
+    plugin.apply(tree(a={"ttl": "3d"}, b={}))
+    assert contents(site) == before
