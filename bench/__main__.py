@@ -8,8 +8,21 @@ from typing import Any
 
 import uvloop
 
-from bench import baseline, failover, fanout, history, load, mesh, plugin, proxy, quotas, scale, shapes, shares
-from bench import baseline, failover, fanout, load, mesh, organisation, plugin, quotas, scale, shapes, shares
+from bench import (
+    baseline,
+    failover,
+    fanout,
+    history,
+    load,
+    mesh,
+    organisation,
+    plugin,
+    proxy,
+    quotas,
+    scale,
+    shapes,
+    shares,
+)
 from bench.targets import report
 from cli.dev.cluster.binaries import Binaries, find_binaries
 from cli.dev.cluster.control_plane import ControlPlane

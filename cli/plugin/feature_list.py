@@ -6,8 +6,8 @@ from cli.plugin.features.access.commands import access, who_can
 from cli.plugin.features.history.commands import history
 from cli.plugin.features.lifecycle.commands import TTL_FLAG, extend, restore
 from cli.plugin.features.mesh.commands import mesh
-from cli.plugin.features.proxy.commands import proxy
 from cli.plugin.features.organisation.commands import ORGANISATION_COMMANDS
+from cli.plugin.features.proxy.commands import proxy
 from cli.plugin.features.quotas.commands import QUOTA_FLAG, hrq
 from cli.plugin.features.report.commands import report
 from cli.plugin.features.tokens.commands import tokens
