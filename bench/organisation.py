@@ -33,6 +33,7 @@ COMMANDS = (
     "diff -f same.yaml",
     "diff -f moved.yaml",
 )
+EVERYWHERE = "diff -f everywhere.yaml"  # It changes a copy in every namespace, so its plan is as large as the cluster.
 _TEAM_SIZE = 5  # A team and its subnamespaces.
 # The plugin, which then says how many requests it has made.
 _COUNTING = """
@@ -108,7 +109,7 @@ def _run(plane: ControlPlane, command: str) -> tuple[float, int, str]:
     started = time.perf_counter()
     done = subprocess.run(arguments, env=environment, cwd=plane.folder, capture_output=True, text=True)
     seconds = time.perf_counter() - started
-    if done.returncode != ("moved.yaml" in command) or "Traceback" in done.stderr:
+    if done.returncode != (command.startswith("diff") and "same" not in command) or "Traceback" in done.stderr:
         raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stdout[:2000]}{done.stderr}")
     return seconds, int(done.stderr.split()[-1]), done.stdout
 
@@ -118,6 +119,7 @@ def _write_files(plane: ControlPlane, folder: Path) -> None:
     (folder / "same.yaml").write_text(exported)
     moved = exported.replace("team-0-1: {}", "new: {}").replace("team-1-1: {}", "team-1-1: {children: {team-0-1: {}}}")
     (folder / "moved.yaml").write_text(moved)
+    (folder / "everywhere.yaml").write_text(exported.replace(f"groups: [{ROOT}]", "groups: [others]"))
 
 
 def measure(binaries: Binaries, teams: int, rounds: int) -> int:
@@ -129,10 +131,12 @@ def measure(binaries: Binaries, teams: int, rounds: int) -> int:
         uvloop.run(_add_teams(plane, few, teams))
         _write_files(plane, plane.folder)
         runs = [{command: _run(plane, command) for command in at_first} for _ in range(rounds)]
+        widest, requests, _ = _run(plane, EVERYWHERE)
     seconds = {command: statistics.median(each[command][0] for each in runs) for command in at_first}
-    figures = []
+    figures, label = [], f"{EVERYWHERE}, in {requests} requests, against {TREE}"
+    last = ratio(label, widest, seconds[TREE])
     for command in COMMANDS:
         requests, label = runs[-1][command][1], f"  its requests, less those at {few * _TEAM_SIZE} namespaces"
         figures.append(ratio(f"{command}, against {TREE}", seconds[command], seconds[TREE], MOST_RATIO))
         figures.append(Figure(label, requests - at_first[command], 0, f"{requests} in all"))
-    return report(f"At {teams * _TEAM_SIZE} namespaces", figures)
+    return report(f"At {teams * _TEAM_SIZE} namespaces", [*figures, last])

@@ -70,5 +70,5 @@ class Plugin(Client):
     def diff(self, text, output="", *, prune=False):
         return self._run(actions.diff, parsed(text), output, prune=prune)
 
-    def apply(self, text, *, prune=False):
-        return self._run(actions.apply, parsed(text), prune=prune, asks=False, timeout=60)
+    def apply(self, text, *, prune=False, asks=False):
+        return self._run(actions.apply, parsed(text), prune=prune, asks=asks, timeout=60)

@@ -112,7 +112,8 @@ async def read(client: Client, names: Collection[str] = (), above: Collection[st
         kinds = [*_TREE, *_IN_NAMESPACES, *_CLUSTER_WIDE]
         lists = dict(zip(kinds, await asyncio.gather(*(_list(client, kind) for kind in kinds)), strict=True))
         snapshot = Snapshot(Catalogue(()), {})
-        if any(isinstance(lists[kind], ApiError) for kind in (*_TREE, *_IN_NAMESPACES)):
+        # Whoever may list every tree, but not some kind, is not made to ask for that in every namespace.
+        if any(isinstance(lists[kind], ApiError) for kind in (*_TREE, *(_IN_NAMESPACES if names else ()))):
             names = names or await _visible_names(client, lists[NAMESPACES])
             snapshot = await read_trees(client, names, above=above, only=_IN_NAMESPACES)
             lists = {kind: lists[kind] for kind in _CLUSTER_WIDE}

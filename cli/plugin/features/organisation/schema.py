@@ -76,7 +76,7 @@ def schema() -> Json:
 
 def convert(value: Value, mistakes: list[Mistake]) -> Json:
     """Give the file as plain data, which is of use only if no mistake was added."""
-    document: Json = _Converter(mistakes).read(value, schema(), "the file")
+    document: Json = _Converter(mistakes).read(value, schema(), "")
     return document
 
 
@@ -99,7 +99,7 @@ class _Converter:
         if isinstance(content, str) and (scalar := self._scalar(value, shape, kinds)) is not None:
             return scalar
         wanted = " or ".join(words for kind, words in _WANTED.items() if kind in kinds)
-        self._fail(value, f"{quote(subject)} takes {wanted}")
+        self._fail(value, f"{_named(subject)} takes {wanted}")
         return None
 
     def _resolve(self, shape: Json) -> tuple[Json, set[str]]:
@@ -118,13 +118,13 @@ class _Converter:
             if name in known:
                 read[name] = self.read(inner, known[name], name)
             elif others is False:
-                self._fail(key, f"{quote(name)} is not a key of {quote(subject)}{suggestion(name, known)}")
+                self._fail(key, f"{quote(name)} is not a key of {_named(subject)}{suggestion(name, known)}")
             else:
                 self._check_text(key)
                 read[name] = self.read(inner, {} if others is True else others, name)
         if len(read) == len(value.content):  # Otherwise the missing key is probably the misspelled one.
             for name in (each for each in shape.get("required", ()) if each not in read):
-                self._fail(value, f"{quote(subject)} lacks the key {quote(name)}")
+                self._fail(value, f"{_named(subject)} lacks the key {quote(name)}")
         return read
 
     def _scalar(self, value: Value, shape: Json, kinds: set[str]) -> object:
@@ -156,7 +156,7 @@ class _Converter:
         if "." in text and _FRACTION.fullmatch(text):
             return float(text)
         advice = "put it in quotes, or write a plain decimal number, true or false"
-        self._fail(value, f"readers of YAML disagree on the value of {quote(subject)}; {advice}")
+        self._fail(value, f"readers of YAML disagree on the value of {_named(subject)}; {advice}")
         return None
 
     def _check_text(self, value: Value) -> None:
@@ -166,3 +166,7 @@ class _Converter:
 
     def _fail(self, value: Value, problem: str) -> None:
         self._mistakes.append(Mistake(value.line, problem))
+
+
+def _named(key: str) -> str:
+    return quote(key) if key else "the file"

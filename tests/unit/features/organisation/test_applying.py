@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import suppress
 
 import click
 import pytest
@@ -117,6 +118,56 @@ def test_the_diff_is_what_then_happens_and_an_export_applies_with_no_change(site
         plugin.writes.clear()
         assert (plugin.diff(exported), plugin.code) == ("No differences.\n", 0)
         assert (plugin.apply(exported, prune=True), plugin.writes) == ("No changes.\n", [])
+
+
+def test_namespaces_change_places_and_kinds_through_an_interruption_after_every_write(site, plugin):
+    def tree(role, children):
+        return text_of({"top": {"access": {"leads": {"clusterRole": role, "users": ["ann"]}}, "children": children}})
+
+    plugin.apply(tree("admin", {"a": {"children": {"b": {"children": {"c": {"full": True}}}}}}))
+    uids = {key: held[0] for key, held in contents(site).items() if key[0] == "Namespace"}
+    wanted = tree("edit", {"c": {"children": {"b": {"full": True, "children": {"a": {"children": {"d": {}}}}}}}})
+    for _ in range(30):
+        plugin.writes_left = 1
+        with suppress(click.ClickException):
+            plugin.apply(wanted)
+        state = contents(site)
+        assert {key: state[key][0] for key in uids} == uids
+        assert all(f"top.tree.{HNC}/depth" in state[key][1] for key in uids)
+        assert any(who == "ann" and place == "top" for who, _, place in grants(state))
+        if plugin.writes_left:
+            break
+    plugin.writes_left = -1
+    assert len(plugin.writes) > 15
+    assert plugin.diff(wanted) == "No differences.\n"
+    anchors = {(each["metadata"]["namespace"], each["metadata"]["name"]) for each in site.operator.list(ANCHOR)}
+    assert anchors == {("top", "c"), ("b", "a"), ("a", "d")}
+
+
+def test_on_a_terminal_prune_asks_before_anything_is_written(plugin, monkeypatch):
+    plugin.apply(text_of({"top": {"children": {"a": {}}}}))
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setattr("click.confirm", lambda _: False)
+    plugin.writes.clear()
+    with pytest.raises(click.ClickException, match="nothing was changed"):
+        plugin.apply(text_of({"top": {"children": {"b": {}}}}), prune=True, asks=True)
+    assert plugin.writes == []
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"access": {"x": {"clusterRole": "admn"}}}, 'no ClusterRole "admn"; did you mean "admin"'),
+        ({"labels": {"team": "a"}}, "not a managed label"),
+        ({"parent": "nowhere"}, 'the parent "nowhere" does not exist'),
+        ({"children": {"hnc-system": {}}}, "is not managed"),
+        ({"access": {"x": {"role": "r"}}, "children": {"a": {"access": {"x": {"role": "r"}}}}}, "hands down"),
+    ],
+)
+def test_a_mistake_that_only_the_cluster_shows_is_found_before_anything_is_written(plugin, entry, cause):
+    with pytest.raises(click.ClickException, match=rf"org.yaml:\d+: .*{cause}"):
+        plugin.apply(text_of({"f": {}, "top": entry}))
+    assert plugin.writes == []
 
 
 def test_limits_are_written_before_anything_below_them_and_access_last(plugin):
