@@ -68,9 +68,10 @@ class _AccessPart(Part):
     def written(self, item: Json, entry: Json) -> Json:
         held = item["metadata"].get("annotations") or {}
         annotations = {key: value for key, value in held.items() if key not in _PROPAGATION.values()}
+        annotations |= _annotations(entry)
         role = next({"kind": kind, "name": entry[key]} for key, kind in _ROLES.items() if key in entry)
         return item | {
-            "metadata": item["metadata"] | {"annotations": annotations | _annotations(entry)},
+            "metadata": item["metadata"] | ({} if annotations == held else {"annotations": annotations}),
             "roleRef": {"apiGroup": RBAC_GROUP} | role,
             "subjects": [_subject(kind, name) for key, kind in _SUBJECTS.items() for name in entry.get(key, ())],
         }
