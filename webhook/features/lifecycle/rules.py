@@ -10,6 +10,7 @@ from shared.forest.policy.policies import describe_origin, policy_address
 from shared.forest.policy.restrictions import Right, policy_rights
 from shared.forest.policy.tree_rules import LIFECYCLE, path_of
 from shared.forest.tree import Forest
+from webhook.hierarchy.deletion import check_late_keeping
 from webhook.policy.strictness import read_isolation
 from webhook.runtime import Context, Denial, PolicyChange, Request
 
@@ -51,6 +52,7 @@ async def check_lifecycle(context: Context, request: Request, change: PolicyChan
     refused = f"cannot set {{}} in {quote(origin)}, which would let subnamespaces outlive their limit"
     if new.protect and new.protect != (old and old.protect):
         await require_say(context, request, forest, caps, "maxTTL", refused.format("spec.lifecycle.protect"))
+        await check_late_keeping(context, request, new.protect, origin)
     allowed = max([0, *(term.seconds for term in undos), span_in(old.undo_for) if old and old.undo_for else 0])
     if new.undo_for and span_in(new.undo_for) > allowed:
         await require_say(context, request, forest, caps, "maxTTL", refused.format("spec.lifecycle.undoFor"))

@@ -59,8 +59,11 @@ def test_a_deleted_subtree_is_closed_stays_under_its_tree_and_comes_back_whole(c
         cluster.create(ANCHOR, c, elsewhere)
     with refused(403, "is set aside"):
         admin.create(ANCHOR, c, sibling, annotations={f"{HNC}/adopt": before[0]})
+    owner = cluster.tenant("owner", c, "cluster-admin")
     with refused(403, SET_ASIDE):
-        cluster.tenant("owner", g, "cluster-admin").patch(NAMESPACE, g, labels={SET_ASIDE: None})
+        owner.patch(NAMESPACE, c, labels={SET_ASIDE: None})
+    with refused(403, "cannot keep", "does not administer"):
+        owner.create(NAMESPACE_POLICY, "policy", c, spec={"lifecycle": {"protect": ".*"}})
     cluster.patch(NAMESPACE_POLICY, "policy", p, spec={"lifecycle": None})
 
     hedgerow.kill()

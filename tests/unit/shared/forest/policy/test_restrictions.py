@@ -36,6 +36,11 @@ def test_a_new_root_escapes_the_count_of_the_clusters_defaults():
         pytest.param({"limits": {"maxDepth": 0}}, {"limits": {"maxNamespaces": 0}}, True, id="swapped"),
         pytest.param({"limits": {"namePattern": "a.*"}}, {"limits": {"namePattern": ".*"}}, True, id="other-pattern"),
         pytest.param({"limits": {"maxDepth": -1}}, {}, True, id="invalid-removed"),
+        pytest.param({"lifecycle": {"maxTTL": "2d"}}, {"lifecycle": {"maxTTL": "1d"}}, False, id="shorter-life"),
+        pytest.param({"lifecycle": {"maxTTL": "2d"}}, {"lifecycle": {"maxTTL": "1w"}}, True, id="longer-life"),
+        pytest.param({"lifecycle": {"undoFor": "2d"}}, {"lifecycle": {"undoFor": "1w"}}, False, id="longer-undo"),
+        pytest.param({"lifecycle": {"undoFor": "2d"}}, {"lifecycle": {"undoFor": "1d"}}, True, id="shorter-undo"),
+        pytest.param({"lifecycle": {"protect": "a.*"}}, {}, True, id="protection-removed"),
     ],
 )
 def test_which_edits_of_a_policy_loosen_it(old, new, drops):
