@@ -90,13 +90,13 @@ def plan(snapshot: Snapshot, scope: Scope, *, quotas: bool = True) -> list[Chang
 
     Events, ledgers, the contents of a deleted namespace, and features without a preview are left out.
     """
-    return outcome(snapshot, scope, quotas=quotas)[0]
+    return list(_Planner(snapshot, scope).changes(quotas=quotas, with_hierarchy=True))
 
 
 def outcome(snapshot: Snapshot, scope: Scope, *, quotas: bool = True) -> tuple[list[Change], Forest]:
-    """Give the plan, and the forest with the namespaces as it would leave them."""
+    """Give the forest as the plan would leave it, and the plan without the updates that the forest shows."""
     planner = _Planner(snapshot, scope)
-    return list(planner.changes(quotas=quotas)), planner.forest
+    return list(planner.changes(quotas=quotas, with_hierarchy=False)), planner.forest
 
 
 class _Planner:
@@ -106,18 +106,20 @@ class _Planner:
         self.forest = snapshot.forest(scope)
         self._stored = dict(self.forest.namespaces)
         self._counts: dict[str, Counts] = {}
+        self._destinations: dict[str, Destination] = {}  # Every kind shares them.
 
-    def changes(self, *, quotas: bool) -> Iterator[Change]:
+    def changes(self, *, quotas: bool, with_hierarchy: bool) -> Iterator[Change]:
         stored = (held[name] for _, held in sorted(self.forest.anchors.items()) for name in sorted(held))
         known = [anchor for anchor in stored if self._is_known(anchor.parent, anchor.name)]
         yield from self._creations(known)
         yield from self._deletions(known)
         names = [name for name in sorted(self.forest.namespaces) if self._is_known(name)]
-        for name in names * 2:  # A former parent loses its has-children label only after its last child is patched.
-            self._patch_namespace(name)
-        for name in names:
+        for _ in range(2):  # A former parent loses its has-children label only after its last child is patched.
+            if not [name for name in names if self._patch_namespace(name)]:
+                break
+        for name in names if with_hierarchy else ():
             yield from self._namespace(name)
-        for anchor in known:
+        for anchor in known if with_hierarchy else ():
             yield from self._anchor(anchor)
         for feature in FEATURES:
             yield from feature.plan(Planned(self._snapshot, self.forest, names, quotas))
@@ -168,12 +170,13 @@ class _Planner:
             namespace = self.forest.namespaces[name]
             self.forest.put_namespace(name, replace(namespace, labels={keys.SET_ASIDE: top, **namespace.labels}))
 
-    def _patch_namespace(self, name: str) -> None:
+    def _patch_namespace(self, name: str) -> bool:
         due = plan_namespace(self.forest, name, _NOW)
         if due.labels or due.annotations:
             labels = patched(due.namespace.labels, due.labels)
             annotations = patched(due.namespace.annotations, due.annotations)
             self.forest.put_namespace(name, replace(due.namespace, labels=labels, annotations=annotations))
+        return bool(due.labels or due.annotations)
 
     def _namespace(self, name: str) -> Iterator[Change]:
         """Describe the patches of a Namespace as one, and then that of its HierarchyConfiguration."""
@@ -208,11 +211,12 @@ class _Planner:
             return
         sources, copies = objects
         held, own = sum(map(len, copies.values())), sum(map(len, sources.by_namespace.values()))
-        for namespace in filter(forest.exists, names):
+        for namespace in filter(forest.exists, names if held or own else ()):
             lineage = forest.lineage(namespace)
             if not self._snapshot.knows(resource, lineage.names):
                 continue
-            destination = Destination.of(forest, lineage)
+            destination = self._destinations.get(namespace) or Destination.of(forest, lineage)
+            self._destinations[namespace] = destination
             for name in sorted(names_to_check(sources, copies[namespace], destination)):
                 step = planner.plan_one(destination, (resource.name, name))
                 if step and not rests_on_unread(snapshot, step, lineage.names):
