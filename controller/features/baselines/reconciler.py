@@ -10,13 +10,13 @@ from controller.policy.reconciler import PolicyReconciler
 from controller.policy.status import write_status
 from controller.runtime.gates import Gate
 from controller.runtime.reconciler import Context
-from shared.api import keys
 from shared.api.resource import CLUSTER_ROLES, ROLE_BINDINGS
 from shared.feed.structure import Placement
 from shared.forest.copies.sources import Destination
 from shared.forest.features.baselines.coverage import Action, Baseline, Binding, plan_binding
 from shared.forest.features.baselines.status import Observed, baseline_status
 from shared.forest.hierarchy.anchors import Pending, is_provisioning
+from shared.forest.hierarchy.placing import began_in_tree
 from shared.forest.ownership import Claimant
 from shared.kube.client import Query, named
 from shared.kube.runtime.events import Subject, timestamp
@@ -167,9 +167,9 @@ class BaselineReconciler(PolicyReconciler[Key]):
 
     def _is_kept_out(self, namespace: str) -> bool:
         forest = self._forest
-        placed = forest.parent(namespace) and keys.PARENT in forest.namespaces[namespace].annotations
-        born_in_tree = bool(forest.owner(namespace) or placed)
-        return born_in_tree and self._gates.keeps_out(Destination.of(forest, forest.lineage(namespace)))
+        return began_in_tree(forest, namespace) and self._gates.keeps_out(
+            Destination.of(forest, forest.lineage(namespace))
+        )
 
     async def _write(
         self, tracked: _Tracked, key: Key, action: Action, baseline: Baseline | None, found: Binding | None

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from shared.api import keys
 from shared.api.isolation import Isolation
 from shared.forest.records import Namespace
+from shared.forest.tree import Forest
 
 
 def asked_parent(namespace: Namespace) -> str:
@@ -30,6 +31,11 @@ def with_pending_parent(proposed: Namespace) -> Namespace:
 def _was_placed_before(proposed: Namespace) -> bool:
     has_history = bool(proposed.labelled_ancestors) or keys.FORMER_PARENT in proposed.annotations
     return has_history and keys.PENDING_PARENT not in proposed.annotations
+
+
+def began_in_tree(forest: Forest, name: str) -> bool:
+    """Say whether a namespace had no life outside a tree, so that its first bindings can wait for its limits."""
+    return bool(forest.owner(name) or (forest.parent(name) and keys.PARENT in forest.namespaces[name].annotations))
 
 
 def may_be_root(isolation: Isolation, name: str) -> bool:

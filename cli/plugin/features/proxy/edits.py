@@ -32,8 +32,9 @@ _NOTED = {
     *(("annotations", key) for key in (keys.LAST_APPLIED, keys.PARENT)),
     *(("annotations", f"meta.helm.sh/release-{part}") for part in ("name", "namespace")),
 }
-_TRANSFERS = (keys.ADOPT, keys.RELEASE, keys.MOVABLE)  # With these, creating a namespace would move another.
-_FOR_ANCHORS = [each for each in KEYS if each.carrier == ANCHORS and each.key not in _TRANSFERS]
+# Commands put these on an anchor. A tool that saw one would remove it, and one that set it could move a namespace.
+_REQUESTS = (keys.ADOPT, keys.RELEASE, keys.MOVABLE, keys.EXTEND_UNTIL, keys.DELETE_NOW)
+_FOR_ANCHORS = [each for each in KEYS if each.carrier == ANCHORS and each.key not in _REQUESTS]
 
 
 class _Owner(Model):

@@ -74,16 +74,18 @@ class Namespaces:
         """Raise 404 only for a name that is known to be free. With `unready`, an anchor alone will do."""
         if not is_dns_label(name):
             raise not_found(name)
-        item = await or_refusal(self.client.find(NAMESPACES, name))
+        item, anchor = await asyncio.gather(
+            or_refusal(self.client.find(NAMESPACES, name)), find_if_allowed(self.client, ANCHORS, name, self.parent)
+        )
         if isinstance(item, dict):
             owner = (item["metadata"].get("annotations") or {}).get(keys.SUBNAMESPACE_OF)
-            anchor = await find_if_allowed(self.client, ANCHORS, name, owner) if owner else None
+            if owner != self.parent:
+                anchor = await find_if_allowed(self.client, ANCHORS, name, owner) if owner else None
             if is_set_aside(item) or (
                 item["metadata"]["uid"] in self._deleted and not (anchor or _is_terminating(item))
             ):
                 raise not_found(name)
             return Found(item, anchor)
-        anchor = await find_if_allowed(self.client, ANCHORS, name, self.parent)
         # A tenant loses its rights in a namespace some time before that has gone.
         if anchor and (_is_terminating(anchor) or (unready and _state(anchor) == AnchorState.MISSING)):
             return Found(sketch(anchor), anchor)

@@ -7,7 +7,7 @@ import pytest
 from tests.support.api import refused
 from tests.support.kinds import ANCHOR, CONFIG_MAP, DEPLOYMENT, HNC, NAMESPACE, ROLE_BINDING, SECRET, TREE_SUFFIX, pairs
 from tests.support.policies import NAMESPACE_POLICY
-from tests.support.tenant_proxy import as_tenant
+from tests.support.tenant_proxy import as_tenant, proxied
 from tests.support.trees import forbidding, ready
 from tests.support.waiting import eventually
 
@@ -205,6 +205,17 @@ def test_a_namespace_that_is_set_aside_is_gone_until_it_is_created_again(cluster
         assert colleague.find(NAMESPACE, name) is None
         assert colleague.create(NAMESPACE, name)["metadata"]["uid"] == uid
     assert (tenant.names(NAMESPACE), bool(tenant.find(CONFIG_MAP, "data", name))) == ([p, name], True)
+
+
+def test_the_first_write_outlasts_an_api_server_that_is_late_to_see_the_binding(cluster, p, proxy):
+    name, late = cluster.name("new"), 'configmaps is forbidden: User "tenant" cannot create resource "configmaps"'
+    with proxied(proxy.kubeconfig, f"--namespace={p}") as caller:
+        with proxy.failing("POST .*/configmaps", 403, times=1, message=late):
+            caller.create(NAMESPACE, name)
+            caller.create(CONFIG_MAP, "first", name)
+        with proxy.failing("POST .*/configmaps", 403, message="exceeded quota"), refused(403, "exceeded quota"):
+            caller.create(CONFIG_MAP, "second", name)
+    assert proxy.count("POST .*/configmaps") == 3
 
 
 def test_a_creation_that_does_not_become_ready_says_why(cluster, p):

@@ -1,7 +1,7 @@
 import pytest
 
 from shared.api import keys
-from shared.forest.hierarchy.placing import with_pending_parent
+from shared.forest.hierarchy.placing import began_in_tree, with_pending_parent
 from shared.forest.hierarchy.plans import plan_namespace
 from shared.forest.metadata.wanted import initial_metadata
 from shared.forest.records import Hierarchy, Namespace
@@ -33,6 +33,7 @@ def test_the_marker_goes_only_once_the_hierarchy_has_taken_over():
     plan = plan_namespace(forest, "n", "now")
     assert (plan.problems, plan.labels, plan.annotations) == ([], {}, {})
     assert plan.hierarchy == {"spec": {"parent": "p"}}
+    assert (began_in_tree(forest, "n"), began_in_tree(forest, "p")) == (True, False)
 
     forest.put_hierarchy("n", Hierarchy("p"))
     assert plan_namespace(forest, "n", "now").annotations == {keys.PENDING_PARENT: None}
