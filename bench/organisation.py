@@ -16,12 +16,14 @@ import uvloop
 
 from bench.bare import Bare, Json, bare_client
 from bench.objects import HNC
+from bench.report_page import page_figures
 from bench.targets import Figure, ratio, report
 from cli.dev.cluster.binaries import Binaries
 from cli.dev.cluster.control_plane import ControlPlane
 from cli.install.objects import crds
 from shared.api import keys
-from shared.api.resource import ANCHORS, HIERARCHIES, QUOTAS, RBAC_GROUP, ROLE_BINDINGS, Resource
+from shared.api.features.history import HISTORIES
+from shared.api.resource import ANCHORS, HIERARCHIES, QUOTAS, RBAC_GROUP, RESOURCE_QUOTAS, ROLE_BINDINGS, Resource
 from shared.kube.client import path_of
 
 MOST_RATIO = 5
@@ -32,6 +34,9 @@ COMMANDS = (
     "export",
     "diff -f same.yaml",
     "diff -f moved.yaml",
+    "report -o html",
+    "report -o csv",
+    "report -o json",
 )
 EVERYWHERE = "diff -f everywhere.yaml"  # It changes a copy in every namespace, so its plan is as large as the cluster.
 _TEAM_SIZE = 5  # A team and its subnamespaces.
@@ -61,7 +66,10 @@ def _namespace(lineage: list[str], children: list[str]) -> tuple[str, Json]:
 
 
 def _contents(lineage: list[str], children: list[str]) -> Iterator[tuple[str, Json]]:
-    """The root and each team have a binding, which all below them have a copy of, and each team has a quota."""
+    """The root and each team have a binding, which all below them have a copy of, and each team has a quota.
+
+    Each namespace has its creation in its history.
+    """
     name, parent = [*lineage, ""][:2]
     yield _object(HIERARCHIES, name, keys.HIERARCHY_NAME, spec={"parent": parent}, status={"children": children})
     if parent:
@@ -71,6 +79,14 @@ def _contents(lineage: list[str], children: list[str]) -> Iterator[tuple[str, Js
         role = {"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": "admin"}
         subjects = [{"kind": "Group", "name": origin}]
         yield _object(ROLE_BINDINGS, name, f"{origin}-admins", labels, roleRef=role, subjects=subjects)
+    created = {"id": name, "time": "2027-01-01T00:00:00Z", "action": "Created", "kind": "Namespace", "user": "argocd"}
+    created_here = created | {"namespace": name, "name": name, "path": lineage[::-1], "after": {"parent": parent}}
+    yield _object(HISTORIES, name, "history", records=[created_here])
+    if parent:
+        limits = {"pods": "100", "requests.cpu": "20"}
+        yield _object(
+            RESOURCE_QUOTAS, name, keys.SINGLETON_QUOTA, {keys.GENERATED_QUOTA: "true"}, spec={"hard": limits}
+        )
     if parent == ROOT:
         yield _object(QUOTAS, name, "budget", spec={"hard": {"pods": "100", "requests.cpu": "20"}})
 
@@ -94,7 +110,14 @@ async def _add_teams(plane: ControlPlane, first: int, end: int) -> None:
         if not first:
             await _install(bare)
         await bare.create_all(_namespace(*place) for place in places)
-        await bare.create_all(each for place in places for each in _contents(*place))
+        names = {lineage[0] for lineage, _ in places}
+        # Kubernetes' counting of the new ResourceQuotas must not run on into the measurements.
+        async with bare.awaiting(
+            path_of(RESOURCE_QUOTAS),
+            len(names),
+            lambda i: i["metadata"]["namespace"] in names and "used" in i["status"],
+        ):
+            await bare.create_all(each for place in places for each in _contents(*place))
         teams = sorted(f"team-{number}" for number in range(end))
         path = f"{HNC}/namespaces/{ROOT}/{HIERARCHIES.plural}/{keys.HIERARCHY_NAME}"
         await bare.call("PATCH", path, {"status": {"children": teams}})
@@ -132,6 +155,8 @@ def measure(binaries: Binaries, teams: int, rounds: int) -> int:
         _write_files(plane, plane.folder)
         runs = [{command: _run(plane, command) for command in at_first} for _ in range(rounds)]
         widest, requests, _ = _run(plane, EVERYWHERE)
+        (page := plane.folder / "report.html").write_text(runs[-1]["report -o html"][2])
+        in_browser = page_figures(page)
     seconds = {command: statistics.median(each[command][0] for each in runs) for command in at_first}
     figures, label = [], f"{EVERYWHERE}, in {requests} requests, against {TREE}"
     last = ratio(label, widest, seconds[TREE])
@@ -139,4 +164,4 @@ def measure(binaries: Binaries, teams: int, rounds: int) -> int:
         requests, label = runs[-1][command][1], f"  its requests, less those at {few * _TEAM_SIZE} namespaces"
         figures.append(ratio(f"{command}, against {TREE}", seconds[command], seconds[TREE], MOST_RATIO))
         figures.append(Figure(label, requests - at_first[command], 0, f"{requests} in all"))
-    return report(f"At {teams * _TEAM_SIZE} namespaces", [*figures, last])
+    return report(f"At {teams * _TEAM_SIZE} namespaces", [*figures, last, *in_browser])

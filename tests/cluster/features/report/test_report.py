@@ -6,7 +6,19 @@ import json
 import re
 from base64 import b64encode
 
-from tests.support.kinds import ANCHOR, DEPLOYMENT, HRQ, RESOURCE_QUOTA, ROLE_BINDING, SECRET, binding
+from tests.support.kinds import (
+    ANCHOR,
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    DEPLOYMENT,
+    HRQ,
+    NAMESPACE,
+    RBAC,
+    RESOURCE_QUOTA,
+    ROLE_BINDING,
+    SECRET,
+    binding,
+)
 from tests.support.policies import BASELINE, CONTAINER, NAMESPACE_POLICY
 from tests.support.quotas import create_pod, limit, used
 from tests.support.waiting import eventually
@@ -117,3 +129,25 @@ def test_it_shows_what_is_about_to_expire_and_what_can_be_restored(cluster):
     assert (
         rows[soon]["expiresAt"] < rows[old]["setAsideUntil"] == rows[below]["setAsideUntil"] < rows[later]["expiresAt"]
     )
+
+
+def test_an_auditor_sees_everything_and_the_history_of_what_is_gone(cluster):
+    root = cluster.namespace("root")
+    lead, auditor, reads = cluster.tenant("lead", root), cluster.name("auditor"), cluster.name("read-rbac")
+    rbac = ["roles", "rolebindings", "clusterroles", "clusterrolebindings"]
+    cluster.create(CLUSTER_ROLE, reads, rules=[{"verbs": ["list"], "apiGroups": [RBAC], "resources": rbac}])
+    for role in (reads, "view", "hnc-history-reader"):
+        cluster.create(CLUSTER_ROLE_BINDING, f"{auditor}-{role}", **binding(auditor, role))
+
+    def history():
+        found = by_name(report(cluster, root))[root]["history"]
+        return [(each["action"], each["who"]) for each in found if each["name"] == gone]
+
+    gone = lead.subnamespace("gone", root)
+    lead.delete(ANCHOR, gone, root)
+    cluster.wait_until_gone(NAMESPACE, gone)
+    eventually(lambda: history()[:1], equals=[("Deleted", cluster.name("lead"))])
+    facts = report(cluster, root, "--as", auditor)
+    (row,) = facts["namespaces"]
+    assert (facts["unseen"], row["lastActivity"]) == ([], row["history"][0]["time"])
+    assert f"Deleted Namespace {gone} by {cluster.name('lead')}" in cluster.hns("report", root, "-ocsv").stdout
