@@ -14,6 +14,7 @@ from controller.features.lifecycle.expiry import ExpiryReconciler
 from controller.features.lifecycle.undo import UndoReconciler
 from controller.features.mesh.reconciler import MeshReconciler
 from controller.features.organisation import AnchorMoveReconciler
+from controller.features.profiles.reconciler import ProfileReconciler
 from controller.features.quotas.ledgers import LedgerReconciler
 from controller.features.quotas.limits import LimitReconciler
 from controller.features.quotas.remains import RemainsReconciler
@@ -46,6 +47,7 @@ RECONCILERS: tuple[type[Reconciler[Any]], ...] = (
     BaselineReconciler,  # baselines
     ExpiryReconciler,  # lifecycle
     UndoReconciler,  # lifecycle
+    ProfileReconciler,  # profiles
     TokenReconciler,  # tokens
     MeshReconciler,  # mesh
     TrustReconciler,  # trust

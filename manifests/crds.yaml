@@ -1468,6 +1468,199 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: namespaceprofiles.policy.hedgerow.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: policy.hedgerow.dev
+  scope: Cluster
+  names:
+    kind: NamespaceProfile
+    listKind: NamespaceProfileList
+    plural: namespaceprofiles
+    singular: namespaceprofile
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Gives labels, annotations and objects to each namespace that it matches, or that has chosen it.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              match:
+                properties:
+                  subtrees:
+                    items:
+                      type: string
+                    maxItems: 1000
+                    minItems: 1
+                    type: array
+                    description: The namespace is one of these, or lies below one.
+                  namePattern:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: An RE2 pattern that matches its whole name.
+                  depth:
+                    minimum: 0
+                    type: integer
+                    description: It has exactly so many ancestors. A root has 0.
+                  selector:
+                    maxLength: 4096
+                    type: string
+                    description: A label selector such as `env=prod`. It does not see profiles' own labels.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: All that is given must hold. Without it, the profile applies only where it is chosen.
+              labels:
+                additionalProperties:
+                  type: string
+                description: Labels for the Namespace.
+                maxProperties: 64
+                type: object
+              annotations:
+                additionalProperties:
+                  type: string
+                description: Annotations for the Namespace.
+                maxProperties: 64
+                type: object
+              objects:
+                description: The objects to put in the namespace.
+                items:
+                  properties:
+                    mode:
+                      enum:
+                      - Sync
+                      - CreateOnce
+                      - Merge
+                      type: string
+                      description: Sync, the default, keeps and guards the object. CreateOnce leaves it to the tenant. Merge
+                        adds its fields to an object that somebody else owns.
+                    onConflict:
+                      enum:
+                      - Report
+                      - Replace
+                      type: string
+                      description: 'What becomes of the namespace''s own object, or for Merge its own value: Report, the default,
+                        leaves it alone.'
+                    object:
+                      description: A manifest of any namespaced kind. Its strings and keys may hold variables.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - object
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 100
+                type: array
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            properties:
+              matched:
+                minimum: 0
+                type: integer
+                description: How many namespaces the profile applies to.
+              ready:
+                minimum: 0
+                type: integer
+                description: How many of them have all of it.
+              problems:
+                description: The first 20 failures and clashes, by namespace.
+                items:
+                  properties:
+                    namespace:
+                      description: Where a part of the profile is not in place.
+                      type: string
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                  required:
+                  - namespace
+                  - reason
+                  - message
+                  type: object
+                type: array
+              conditions:
+                description: Ready, and any present problems.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, as one word for programs.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      maxLength: 32768
+                      type: string
+                    lastTransitionTime:
+                      description: When it last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      minimum: 0
+                      type: integer
+                      description: The generation of the spec that it describes.
+                      format: int64
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Matched
+      type: integer
+      jsonPath: ".status.matched"
+    - name: In Place
+      type: integer
+      jsonPath: ".status.ready"
+    - name: Ready
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - name: Reason
+      type: string
+      jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+    - name: Age
+      type: date
+      jsonPath: ".metadata.creationTimestamp"
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: certinjections.day2-operations.goharbor.io
   annotations:
     helm.sh/resource-policy: keep

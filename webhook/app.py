@@ -13,6 +13,8 @@ from webhook.features.lifecycle.lifetimes import check_lifetime, check_lodging
 from webhook.features.lifecycle.rules import check_lifecycle
 from webhook.features.mesh import check_mesh
 from webhook.features.organisation import MOVE_ROUTE, check_move_request
+from webhook.features.profiles import namespaces as profiles
+from webhook.features.profiles.definitions import PROFILE_ROUTE
 from webhook.features.quotas.charges import CHARGE_ROUTE
 from webhook.features.quotas.definitions import QUOTA_ROUTES
 from webhook.features.quotas.generated import check_generated_quota
@@ -46,6 +48,8 @@ ROUTES = (
     *QUOTA_ROUTES,  # quotas
     *BASELINE_ROUTES,  # baselines
     undo.POD_ROUTE,  # lifecycle
+    PROFILE_ROUTE,  # profiles
+    profiles.PROFILED_NAMESPACE_ROUTE,  # profiles
     TRUST_ROUTE,  # trust
     TOKEN_ROUTE,  # tokens
     *SHARE_ROUTES,  # shares
@@ -55,6 +59,7 @@ ROUTES = (
 CHECKS = Checks(
     new_name=[tree_limits.check_new_name, names.check_reserved, names.check_namesake],
     anchor=[
+        profiles.check_anchor,  # profiles
         undo.check_anchor,  # lifecycle
         check_lifetime,  # lifecycle
         check_move_request,  # organisation
@@ -80,6 +85,9 @@ CHECKS = Checks(
         declarations.check_overridden_keys,
         clashes.check_overwrites,
         removals.warn_of_outcome,
+    ],
+    placement=[
+        profiles.check_placement,  # profiles
     ],
     move_warnings=[
         warn_of_invalidation,  # tokens
@@ -107,6 +115,7 @@ CHECKS = Checks(
         check_lifecycle,  # lifecycle
         policies.check_terminating,
         restrictions.check_policy,
+        profiles.check_policy,  # profiles
     ],
     limits=[
         read_quota_limits,  # quotas

@@ -10,6 +10,7 @@ from cli.dev.features.baselines import BASELINE_DEMO
 from cli.dev.features.history import HISTORY_DEMO
 from cli.dev.features.lifecycle import LIFECYCLE_DEMO
 from cli.dev.features.mesh import Receiver
+from cli.dev.features.profiles import PROFILE_DEMO
 from cli.dev.features.proxy import PROXY_DEMO
 from cli.dev.features.quotas import QUOTA_DEMO
 from cli.dev.features.report import REPORT_DEMO
@@ -30,6 +31,7 @@ DEMO = (
     LIFECYCLE_DEMO,  # lifecycle
     TOKEN_DEMO,  # tokens
     BASELINE_DEMO,  # baselines
+    PROFILE_DEMO,  # profiles
     ACCESS_DEMO,  # access
     REPORT_DEMO,  # report
     SHARE_DEMO,  # shares

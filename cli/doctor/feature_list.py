@@ -6,10 +6,12 @@ from cli.doctor.estate import Estate
 from cli.doctor.facts import Finding
 from cli.doctor.features.lifecycle import overdue_deletions
 from cli.doctor.features.mesh import mesh_values
+from cli.doctor.features.profiles import missing_profiles
 from cli.doctor.features.quotas import held_quotas, needed_ledgers, quota_limits, remaining_usage
 from cli.doctor.features.shares import idle_sharing
 from cli.doctor.features.trust import trust_values
 from shared.api.features.baselines import BASELINES
+from shared.api.features.profiles import PROFILES
 from shared.api.features.shares import SHARES
 from shared.api.features.trust.models import CERT_INJECTIONS
 from shared.api.resource import Json, Resource
@@ -24,6 +26,7 @@ from shared.settings import Settings
 # The check `policies` reports each object of these kinds that is not Ready.
 POLICY_KINDS: tuple[Resource, ...] = (
     BASELINES,  # baselines
+    PROFILES,  # profiles
     CERT_INJECTIONS,  # trust
     SHARES,  # shares
 )
@@ -47,6 +50,7 @@ NEEDED_LEDGERS: tuple[Callable[[Estate], Iterable[str]], ...] = (
 # Findings of the check `holds`.
 HOLDS: tuple[Callable[[Estate], Iterable[Finding]], ...] = (
     held_quotas,  # quotas
+    missing_profiles,  # profiles
     overdue_deletions,  # lifecycle
     idle_sharing,  # shares
 )

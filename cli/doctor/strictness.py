@@ -76,7 +76,9 @@ def _restrictions_left_behind(estate: Estate) -> Iterator[str]:
     found = (each for kind in RESTRICTING for each in Restriction.among(kind, estate.items(kind)))
     restrictions = [each for each in found if each.namespace in living]
     kinds = {kind.name: estate.objects(kind).sources for kind in RESTRICTING if kind.name in estate.propagating}
-    children = grouped((left, child) for child, left in escapes(estate.forest, restrictions, kinds))
+    children = grouped(
+        (left, child) for child, left in escapes(estate.forest, restrictions, kinds, estate.snapshot.claims)
+    )
     for left, names in children.items():
         yield f"{left.subject} of {left.restriction.namespace} does not reach {quote_all(names)}: {left.remedy}"
     for left in _left_by_a_newcomer(estate, restrictions, kinds):
@@ -92,7 +94,7 @@ def _left_by_a_newcomer(
     trial.scope = replace(trial.scope, included_namespaces=Patterns())
     for parent in sorted(by_parent.keys() & _where_tenants_create_anchors(estate)) if by_parent else ():
         trial.put_namespace(_UNBORN, Namespace(_UNBORN, {}, {keys.SUBNAMESPACE_OF: parent}))
-        yield from left_behind(trial, _UNBORN, by_parent[parent], kinds)
+        yield from left_behind(trial, _UNBORN, by_parent[parent], kinds, estate.snapshot.claims)
 
 
 def _where_tenants_create_anchors(estate: Estate) -> set[str]:

@@ -10,6 +10,7 @@ from cli.install.features.history import HISTORY_FEATURE, history_crds
 from cli.install.features.lifecycle import LIFECYCLE_FEATURE
 from cli.install.features.mesh import MESH_FEATURE, mesh_crds
 from cli.install.features.organisation import organisation_schema
+from cli.install.features.profiles import profile_crds
 from cli.install.features.quotas import QUOTA_FEATURE, quota_crds
 from cli.install.features.shares import SHARE_FEATURE, share_crds
 from cli.install.features.tokens import TOKEN_FEATURE
@@ -35,6 +36,7 @@ CRDS = (
     policy_crds,
     mesh_crds,  # mesh
     baseline_crds,  # baselines
+    profile_crds,  # profiles
     trust_crds,  # trust
     share_crds,  # shares
     history_crds,  # history

@@ -90,8 +90,8 @@ def _check_patterns(values: Values) -> None:
                 raise InstallError(f"{key}: {quote(text)} is too broad, as it matches {quote(keys.GROUP)}")
 
 
-def read_file(name: str) -> Json:
-    """Read a values file, or standard input for `-`."""
+def read_documents(name: str) -> list[Any]:
+    """Read a YAML file, or standard input for `-`."""
     try:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
             text = file.read(LARGEST_FILE + 1)
@@ -104,18 +104,23 @@ def read_file(name: str) -> Json:
         raise InstallError(f"{quote(name)} is nested too deeply") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InstallError(f"{quote(name)} is not YAML: {quote(' '.join(str(error).split()))}") from None
+    _check_size(name, documents)
+    return documents
+
+
+def read_file(name: str) -> Json:
+    """Read a values file."""
     layer: Json = {}
-    for document in documents:
+    for document in read_documents(name):
         if not isinstance(document, dict):
             raise InstallError(f"{quote(name)} must hold a map of values, as the chart's values.yaml does")
-        _check_size(name, document)
         layer = overlay(layer, document)
     return layer
 
 
-def _check_size(name: str, document: Json) -> None:
+def _check_size(name: str, documents: list[Any]) -> None:
     """Aliases can make a small file endless."""
-    waiting: list[tuple[Any, int]] = [(document, 0)]
+    waiting: list[tuple[Any, int]] = [(each, 0) for each in documents]
     for node, depth in waiting:
         if len(waiting) > _MOST_NODES or depth > 50:
             raise InstallError(f"{quote(name)} has more than {_MOST_NODES} values, or more than 50 levels")

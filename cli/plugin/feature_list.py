@@ -7,6 +7,7 @@ from cli.plugin.features.history.commands import history
 from cli.plugin.features.lifecycle.commands import TTL_FLAG, extend, restore
 from cli.plugin.features.mesh.commands import mesh
 from cli.plugin.features.organisation.commands import ORGANISATION_COMMANDS
+from cli.plugin.features.profiles.commands import PROFILE_FLAG, profile
 from cli.plugin.features.proxy.commands import proxy
 from cli.plugin.features.quotas.commands import QUOTA_FLAG, hrq
 from cli.plugin.features.report.commands import report
@@ -21,6 +22,7 @@ COMMANDS: tuple[click.Command, ...] = (
     mesh,  # mesh
     history,  # history
     *ORGANISATION_COMMANDS,  # organisation
+    profile,  # profiles
     who_can,  # access
     access,  # access
     report,  # report
@@ -29,6 +31,7 @@ COMMANDS: tuple[click.Command, ...] = (
 
 CREATE_FLAGS: tuple[CreateFlag, ...] = (
     TTL_FLAG,  # lifecycle
+    PROFILE_FLAG,  # profiles
 )
 TREE_FLAGS: tuple[TreeFlag, ...] = (
     QUOTA_FLAG,  # quotas

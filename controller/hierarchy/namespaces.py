@@ -1,6 +1,7 @@
 """Keeps each Namespace's metadata and its HierarchyConfiguration as the forest says."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -45,6 +46,7 @@ class HierarchyReconciler(Reconciler[str]):
         self.workers = self.urgent_workers = context.settings.max_reconciles or 8
         self.problems: dict[str, list[Problem]] = {}
         self.problems_changed = Signal[()]()
+        self.confirmations: list[Callable[[Plan], Awaitable[None]]] = []  # Each raises if a plan's grounds are gone.
         self._placeholders = context.get(PlaceholderReconciler)
         self._locks = Locks()
         structure = self._feed.structure
@@ -155,6 +157,8 @@ class HierarchyReconciler(Reconciler[str]):
         for resource, name, namespace in plan.absences:
             if await self._client.find(resource, name, namespace, metadata_only=True):
                 raise Stale(f"{resource.kind} {name} exists")
+        for confirm in self.confirmations:
+            await confirm(plan)
         if _disinherited(plan):
             await confirm_rules(self._client, self._forest, self._forest.lineage(plan.namespace.name).names[1:])
         if plan.lets_hierarchy_go:
@@ -191,7 +195,7 @@ class HierarchyReconciler(Reconciler[str]):
                         namespace = await self._patch_namespace(namespace, part, str(part))
             raise
         gone = {key for patch in (labels, annotations) for key, value in patch.items() if value is None}
-        gone -= _disinherited(plan)
+        gone -= {*_disinherited(plan), *plan.namespace.profile_keys}
         if removed := sorted(key for key in gone if not keys.is_hnc_key(key)):
             message = f"Removed {quote_all(removed)}: these keys are managed, and no level of the tree sets them"
             self._warn(namespace.name, "ManagedMetadataRemoved", message)

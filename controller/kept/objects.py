@@ -11,7 +11,7 @@ from shared.api import keys
 from shared.api.resource import Resource
 from shared.feed import Feed
 from shared.forest.copies.sources import Destination
-from shared.forest.kept import Action, Kept, Wanted, plan_kept
+from shared.forest.kept import Kept, Wanted, plan_kept
 from shared.forest.ownership import Rank
 from shared.kube.client import Query
 from shared.kube.runtime.informer import Informer
@@ -33,7 +33,7 @@ class KeptObjects:
         context: Context,
         watches: Watches,
         rank: Rank,
-        on_change: Callable[[Resource, str, str], None],
+        on_change: Callable[[str], None],
         on_state: Callable[[], None],
         kinds: Callable[[], Iterable[Resource]] = tuple,
     ) -> None:
@@ -80,9 +80,6 @@ class KeptObjects:
         cache = self.caches.get(resource.name)
         return cache.get(namespace, name) if cache else None
 
-    async def has_any(self, resource: Resource) -> bool:
-        return await self._context.client.glance(resource, self._query.labels)
-
     def copy_origin(self, resource: Resource, namespace: str, name: str) -> str:
         return copy_origin(self._context.feed, resource, namespace, name)
 
@@ -95,22 +92,19 @@ class KeptObjects:
         *,
         confirm: Callable[[], Awaitable[None]],
         look_first: bool = False,
-    ) -> Action | None:
-        """Take the step that is due, and give it if it wrote anything. `confirm` is awaited before a deletion."""
+    ) -> None:
+        """Take the step that is due. `confirm` is awaited before a deletion."""
         if not self.is_listed(resource):
             raise Stale(f"{resource.name} are not listed yet")
         cache = self.caches[resource.name]
-        if not (action := plan_kept(wanted, cache.get(namespace, name))):
-            return None
+        if not plan_kept(wanted, cache.get(namespace, name)):
+            return
         writer = KeptWriter(self._context, cache, self._rank, (namespace, name), confirm)
-        if wanted:
-            return action if await writer.put(wanted, look_first=look_first) else None
-        await writer.remove()
-        return action
+        await (writer.put(wanted, look_first=look_first) if wanted else writer.remove())
 
     def _changed(self, resource: Resource, namespace: str, name: str, old: Kept | None, new: Kept | None) -> None:
-        if old and new and (old.uid, old.digest, old.written) == (new.uid, new.digest, new.written):
+        if old and new and (old.uid, old.digest, old.stamp) == (new.uid, new.digest, new.stamp):
             new.verified = old.verified
         if not new and (kind := self._context.feed.kinds.tracked.get(resource.name)) and kind.sources.holders(name):
             self._propagation.check(namespace, (resource.name, name))  # A copy may have been waiting for the name.
-        self._on_change(resource, namespace, name)
+        self._on_change(namespace)

@@ -47,8 +47,8 @@ class KeptWriter:
         self._kept = cache.get(*place)
         self._subject = Subject(cache.resource, *place, self._kept.uid if self._kept else "")
 
-    async def put(self, wanted: Wanted, *, look_first: bool) -> bool:
-        """Create, update or take over the object, and say whether that needed a write."""
+    async def put(self, wanted: Wanted, *, look_first: bool) -> None:
+        """Create, update or take over the object."""
         if not (self._kept or look_first):
             try:
                 return await self._store(wanted, None)
@@ -61,8 +61,7 @@ class KeptWriter:
         if stored and not self._kept:
             self._require_right_of_way(wanted, stored)
         elif stored and plan_kept(wanted, self._kept) is Action.VERIFY and await self._is_as_sent(wanted, stored):
-            self._accept(stored)
-            return False
+            return self._accept(stored)
         return await self._store(wanted, stored)
 
     async def remove(self) -> None:
@@ -98,9 +97,9 @@ class KeptWriter:
             raise
         return Kept.read(self._resource, trial).digest == Kept.read(self._resource, stored).digest
 
-    async def _store(self, wanted: Wanted, stored: Json | None) -> bool:
+    async def _store(self, wanted: Wanted, stored: Json | None) -> None:
         narrows = stored is not None and self._resource.name in (ROLE_BINDINGS.name, ROLES.name)
-        write = Write(self._subject, wanted.digest, stored and version_of(stored), protects=True, urgent=narrows)
+        write = Write(self._subject, wanted.stamp, stored and version_of(stored), protects=True, urgent=narrows)
         with self._context.writes.attempt(write) as attempt:
             if stored:
                 written = await self._replace(wanted, stored, attempt)
@@ -115,7 +114,6 @@ class KeptWriter:
             self._context.events.warn(
                 self._subject._replace(uid=stored["metadata"]["uid"]), "ObjectOverwritten", message
             )
-        return True
 
     async def _replace(self, wanted: Wanted, stored: Json, attempt: Attempt) -> Json:
         body = overlay(self._resource, wanted.within(self._namespace), stored)

@@ -5,6 +5,7 @@ from shared.admission.features.baselines import baseline_bindings, baseline_role
 from shared.admission.features.history import histories, witness
 from shared.admission.features.lifecycle import set_aside_pods
 from shared.admission.features.organisation import anchor_moves
+from shared.admission.features.profiles import profiled_namespaces, profiles
 from shared.admission.features.quotas import generated_quotas, quota_charges, quota_definitions, quota_quantities
 from shared.admission.features.shares import consent_pins, pulled_mirrors, reflected_sources, share_pins, shares
 from shared.admission.features.tokens import token_secrets
@@ -27,6 +28,8 @@ SPECS = (
     core_specs.kept_objects,
     core_specs.source_deletions,
     baseline_bindings,  # baselines
+    profiles,  # profiles
+    profiled_namespaces,  # profiles
     cert_injections,  # trust
     core_specs.policies,
     baseline_role_bindings,  # baselines

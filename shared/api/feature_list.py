@@ -6,6 +6,7 @@ from shared.api.features.baselines import BASELINES
 from shared.api.features.history import HISTORIES
 from shared.api.features.lifecycle import LIFECYCLE_KEYS
 from shared.api.features.mesh.models import SIDECAR_LABEL, Istio, Mesh
+from shared.api.features.profiles import PROFILE_CHOICE, PROFILES
 from shared.api.features.proxy import TOOL_NOTES_KEY
 from shared.api.features.shares import DELIVERED, SHARES, Reflector, Sharing
 from shared.api.features.tokens import Tokens
@@ -43,6 +44,7 @@ RECORDED_KINDS: tuple[Resource, ...] = (
     CONFIGS,
     QUOTAS,
     BASELINES,  # baselines
+    PROFILES,  # profiles
     CERT_INJECTIONS,  # trust
     SHARES,  # shares
 )
@@ -55,6 +57,7 @@ UNPROPAGATED_LABELS: tuple[str, ...] = (
 # Each label and annotation that users set, or that is defined outside keys.py. Others of ours get a warning.
 KEYS: tuple[KnownKey, ...] = (
     *CORE_KEYS,
+    *PROFILE_CHOICE,  # profiles
     *LIFECYCLE_KEYS,  # lifecycle
     KnownKey(DELIVERED),  # shares
     TOOL_NOTES_KEY,  # proxy

@@ -63,10 +63,18 @@ INHERITED_FROM = f"{GROUP}/inherited-from"
 INHERITED_SECRETS = f"{GROUP}/inherited-secrets"  # On a ServiceAccount: the entries that came from its source.
 APP_MANAGED_BY = "app.kubernetes.io/managed-by"
 
-# On the objects that Hedgerow keeps for a profile or a share.
+# On the objects that Hedgerow keeps for a claimant, such as a profile.
 KEPT_BY = f"{GROUP}/kept-by"
 KEEPER = f"{GROUP}/keeper"
 KEPT_DIGEST = f"{GROUP}/kept-digest"
+
+# The profiles that were chosen, on an anchor or a Namespace.
+PROFILES = f"{GROUP}/profiles"
+# On a Namespace: what profiles have done there, and then "KEY,...;KEY,...": the keys that they set, and that they read.
+PROFILE_STATE = f"{GROUP}/profile-state"
+PROFILE_KEYS = f"{GROUP}/profile-keys"
+PROFILE_RECORDS = (PROFILE_STATE, PROFILE_KEYS)
+MERGED = f"{GROUP}/merged"  # On an object: the fields that profiles have added to it.
 
 # On sources.
 SELECT = f"propagate.{GROUP}/select"

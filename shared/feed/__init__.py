@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from shared.api.resource import Resource
 from shared.feed.kinds import KindFeed
 from shared.feed.names import NameFeed
 from shared.feed.policies import PolicyFeed
 from shared.feed.structure import StructureFeed
-from shared.forest.feature_list import CLAIMANTS
+from shared.forest.feature_list import CLAIMANTS, overlays
 from shared.forest.scope import Scope
 from shared.forest.tree import Forest
 from shared.kube.client import Client
@@ -33,6 +34,9 @@ class Feed:
         self.kinds = KindFeed(client, scope, with_copies=with_copies)
         self.structure = StructureFeed(client, self.forest, on_crd_change=self.kinds.expect_new_catalogue)
         self.policies = PolicyFeed(client, self.forest, CLAIMANTS)
+        self.policies.claims.epoch = self._epoch
+        self.forest.overlays = overlays(self.policies.claims)
+        self.forest.offers_label = self.policies.claims.offers_label
         self.names = NameFeed(client, scope.home)
         self.loaded = asyncio.Event()  # Until it is set, an absent object may only be one that is not listed yet.
         self._features = [make(self) for make in features]
@@ -46,6 +50,10 @@ class Feed:
         """Those of Hedgerow's own kinds and of the structure, without those of the kinds that propagate."""
         parts = self.structure, self.policies, *self._features
         return [self.kinds.configs, *(informer for part in parts for informer in part.informers)]
+
+    def _epoch(self, kind: Resource) -> str:
+        definition = self.structure.definition(kind)
+        return definition.uid[:8] if definition and not definition.terminating else ""
 
     async def run(self) -> None:
         parts = self.structure, self.policies, self.names, *self._features

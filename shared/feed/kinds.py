@@ -30,6 +30,7 @@ class KindFeed:
         self.events = KindEvents()
         self.loaded = asyncio.Event()
         self.resolution = Resolution({}, {})
+        self.catalogue: Catalogue | None = None
         self.tracked: dict[str, Tracked] = {}
         only_config = Query(fields=named(keys.CONFIG_NAME))
         self._watches = Watches(client)
@@ -38,7 +39,6 @@ class KindFeed:
         self._scope = scope
         self._with_copies = with_copies
         self._discovery = Discovery(client)
-        self._catalogue: Catalogue | None = None
         self._outdated = asyncio.Event()
         self._resolving = True
         self._alert_until = 0.0
@@ -81,14 +81,17 @@ class KindFeed:
 
     async def _rediscover(self) -> None:
         self._outdated.clear()
+        before = self.catalogue
         try:
-            self._catalogue = await self.read_catalogue()
+            self.catalogue = await self.read_catalogue()
         except KubeError as error:
             # A failed lookup is not an empty one, so the kinds stay as they are.
-            log.log(logging.DEBUG if self._catalogue else logging.WARNING, "cannot read discovery: %s", error)
+            log.log(logging.DEBUG if self.catalogue else logging.WARNING, "cannot read discovery: %s", error)
             return
         was_resolving, self._resolving = self._resolving, self._resolving and self._outdated.is_set()
-        self._follow(self._catalogue)
+        self._follow(self.catalogue)
+        if self.catalogue != before:
+            self.events.catalogue_changed.emit()
         if was_resolving:
             self._review_state()
 
@@ -96,8 +99,8 @@ class KindFeed:
         if (old.entries if old else ()) != (new.entries if new else ()):
             self._resolving = True
             self._outdated.set()
-            if self._catalogue:  # A change to Ignore must not wait for discovery.
-                self._follow(self._catalogue)
+            if self.catalogue:  # A change to Ignore must not wait for discovery.
+                self._follow(self.catalogue)
         self.events.config_changed.emit()
 
     def _follow(self, catalogue: Catalogue) -> None:

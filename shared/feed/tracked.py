@@ -21,6 +21,7 @@ _COPIES = Query(labels=keys.INHERITED_FROM)
 class KindEvents:
     def __init__(self) -> None:
         self.config_changed = Signal[()]()  # The HNCConfiguration, what it resolves to, or a watch's health.
+        self.catalogue_changed = Signal[()]()  # The cluster serves other kinds than before.
         self.kind_changed = Signal[Tracked]()  # It has been listed in full, has another mode, or is tracked no more.
         self.source_changed = Signal[Tracked, str, str, bool]()  # With its place, and whether its reach changed.
         self.copy_changed = Signal[Tracked, str, str]()

@@ -1,18 +1,23 @@
 """What the features add to the forest's decisions."""
 
 from collections.abc import Callable
+from functools import partial  # profiles
 
 from shared.api.resource import Json, Resource
 from shared.forest.features.baselines.coverage import Baseline
 from shared.forest.features.mesh.settings import mesh_naming
+from shared.forest.features.profiles.matching import Profile
+from shared.forest.features.profiles.metadata import with_profiles
 from shared.forest.features.shares.offers import StoredShare
 from shared.forest.features.shares.trust import sharing_naming
 from shared.forest.features.trust.grants import grant_naming
-from shared.forest.ownership import Claimant
+from shared.forest.ownership import Claimant, Claims
 from shared.forest.policy.policies import Policy
+from shared.forest.tree import Overlay
 
 CLAIMANTS: tuple[type[Claimant], ...] = (
     Baseline,  # baselines
+    Profile,  # profiles
 )
 
 # These keep objects too, but come after copies. They displace nothing, so the core neither watches nor lists them.
@@ -27,6 +32,13 @@ POLICY_REFERENCES: tuple[Callable[[Policy, str], str], ...] = (
     mesh_naming,  # mesh
     sharing_naming,  # shares
 )
+
+
+def overlays(claims: Claims) -> list[Overlay]:
+    """Give what the features make of a namespace's labels and annotations."""
+    return [
+        partial(with_profiles, claims),  # profiles
+    ]
 
 
 def kept_by(resource: Resource, metadata: Json) -> type[Claimant] | None:

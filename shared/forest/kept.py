@@ -14,13 +14,13 @@ from shared.forest.copies.plans import is_counted
 from shared.forest.copies.revocation import revocation
 from shared.forest.ownership import Rank, asks_to_propagate
 
-_STEERING = (*keys.SELECTORS, keys.ENFORCE)
+STEERING = (*keys.SELECTORS, keys.ENFORCE)  # The annotations that say where an object propagates.
 
 
 def _digest(resource: Resource, item: Json) -> bytes:
     """Unlike a copy's digest, this covers the annotations that say where an object propagates."""
     annotations = item["metadata"].get("annotations") or {}
-    return digest({"content": project(resource, item), "steering": list(map(annotations.get, _STEERING))})
+    return digest({"content": project(resource, item), "steering": list(map(annotations.get, STEERING))})
 
 
 class Wanted(NamedTuple):
@@ -31,6 +31,7 @@ class Wanted(NamedTuple):
     keeper: str
     body: Json
     digest: bytes
+    stamp: bytes  # Unlike `digest`, this covers the fields that the cluster may fill in, such as a node port.
     replaces: Callable[[Json], bool] | None = None  # Whether a namespace's own object may be taken over.
 
     @classmethod
@@ -47,9 +48,9 @@ class Wanted(NamedTuple):
         labels = (given.get("labels") or {}) | {keys.KEPT_BY: rank.word, keys.APP_MANAGED_BY: keys.GENERATOR}
         annotations = local_annotations(given) | {keys.KEEPER: keeper}
         body = body | resource.type_meta | {"metadata": {"labels": labels, "annotations": annotations}}
-        hashed = _digest(resource, body)
-        annotations[keys.KEPT_DIGEST] = hashed.hex()
-        return cls(resource, name, keeper, body, hashed, replaces)
+        stamp = digest(body)
+        annotations[keys.KEPT_DIGEST] = stamp.hex()
+        return cls(resource, name, keeper, body, _digest(resource, body), stamp, replaces)
 
     def within(self, namespace: str) -> Json:
         return self.body | {"metadata": self.body["metadata"] | {"name": self.name, "namespace": namespace}}
@@ -68,7 +69,7 @@ class Kept:
     version: str
     keeper: str
     digest: bytes
-    written: bytes  # The digest of what was sent. The API server's defaults can make that differ from what is stored.
+    stamp: bytes  # Stands for what was sent, from which the API server's defaults can make the content differ.
     terminating: bool = False
     grants: bool = False  # It is terminating, and still gives something that can be taken from it.
     in_force: bool = True  # A limit counts only once whoever enforces it has seen it.
@@ -78,17 +79,16 @@ class Kept:
     def read(cls, resource: Resource, item: Json) -> Self:
         metadata = item["metadata"]
         annotations, terminating = metadata.get("annotations") or {}, "deletionTimestamp" in metadata
-        stored, stamp = _digest(resource, item), annotations.get(keys.KEPT_DIGEST, "")
         try:
-            written = stored if stamp == stored.hex() else bytes.fromhex(stamp)
+            stamp = bytes.fromhex(annotations.get(keys.KEPT_DIGEST, ""))
         except ValueError:
-            written = b""
+            stamp = b""
         return cls(
             metadata.get("uid", ""),
             metadata.get("resourceVersion", ""),
             sys.intern(annotations.get(keys.KEEPER, "")),
-            stored,
-            written,
+            _digest(resource, item),
+            stamp,
             terminating=terminating,
             grants=terminating and bool(revocation(resource, item)),
             in_force=_is_in_force(resource, item),
@@ -122,7 +122,7 @@ def plan_kept(wanted: Wanted | None, kept: Kept | None) -> Action | None:
         return Action.CREATE if wanted else None
     if not wanted:
         return (Action.REVOKE if kept.grants else None) if kept.terminating else Action.DELETE
-    if (kept.keeper, kept.written) != (wanted.keeper, wanted.digest):
+    if kept.stamp != wanted.stamp:
         return Action.UPDATE
     return None if kept.verified or kept.digest == wanted.digest else Action.VERIFY
 

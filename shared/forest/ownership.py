@@ -1,7 +1,7 @@
 """Who claims an object's kind, namespace and name, and who gets it when several want it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum, auto
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -85,11 +85,6 @@ class Claimant(ABC):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
-    @property
-    def precedence(self) -> str:
-        """Among claimants of one rank, the lowest comes first."""
-        return self.key
-
     def restricts(self, forest: Forest, lineage: Lineage) -> bool:
         """Say whether, under Strict isolation, a namespace may leave its scope only with the right to update it."""
         return False
@@ -97,6 +92,10 @@ class Claimant(ABC):
     def reserves(self, namespace: str) -> str:
         """Say how it refers to a namespace by name, which a tenant then may not take, or give nothing."""
         return ""
+
+    def offers_label(self, key: str) -> bool:
+        """Say whether a namespace's name or labels, which a tenant may choose, can get it this label or its value."""
+        return False
 
     def __str__(self) -> str:
         return f"{self.kind.kind} {quote(self.key)}"
@@ -108,7 +107,12 @@ C = TypeVar("C", bound=Claimant)
 class Claims:
     """All claimants, indexed by the names that they may claim."""
 
-    def __init__(self, claimants: Iterable[Claimant] = ()) -> None:
+    def __init__(
+        self, claimants: Iterable[Claimant] = (), epoch: Callable[[Resource], str | None] = lambda _: None
+    ) -> None:
+        # Stands for a kind's present CRD, and tells a claimant that was deleted from one that was lost with its CRD.
+        # It is empty if there is none, and None where that is not known.
+        self.epoch = epoch
         self._by_kind: dict[type[Claimant], dict[str, Any]] = {}
         self._by_name: dict[tuple[str, str], dict[tuple[Rank, str], Claimant]] = {}
         for each in claimants:
@@ -119,6 +123,10 @@ class Claims:
 
     def of(self, kind: type[C]) -> Mapping[str, C]:
         return self._by_kind.get(kind, {})
+
+    def offers_label(self, key: str) -> bool:
+        kinds = (held for kind, held in self._by_kind.items() if kind.offers_label is not Claimant.offers_label)
+        return any(each.offers_label(key) for held in kinds for each in held.values())
 
     def put(self, old: Claimant | None, new: Claimant | None) -> None:
         if old:
@@ -133,25 +141,12 @@ class Claims:
                 self._by_name.setdefault(name, {})[new.rank, new.key] = new
 
     def first(
-        self, forest: Forest, resource: Resource, namespace: str, name: str, before: tuple[Rank, str] = (Rank.COPY, "")
+        self, forest: Forest, resource: Resource, namespace: str, name: str, before: Rank = Rank.COPY
     ) -> Claimant | None:
-        """Give the claimant that gets a name ahead of this rank and precedence, or by default ahead of a copy."""
+        """Give the claimant that gets a name ahead of this rank. Within one rank, their keys decide."""
         if not self._by_name:
             return None
         kind = kind_key(resource)
         found = [each for key in (name, ANY_NAME) for each in self._by_name.get((kind, key), {}).values()]
-        ahead = sorted((each for each in found if _place(each) < before), key=_place)
+        ahead = sorted((each for each in found if each.rank < before), key=lambda each: (each.rank, each.key))
         return next((each for each in ahead if each.claims(forest, resource, namespace, name)), None)
-
-    def rival(
-        self, claimant: Claimant, forest: Forest, resource: Resource, namespace: str, name: str, copy_origin: str = ""
-    ) -> str:
-        """Name whoever gets a name ahead of a claimant. `copy_origin` is the ancestor whose copy is due there."""
-        first = self.first(forest, resource, namespace, name, _place(claimant))
-        if copy_origin and (first or claimant).rank > Rank.COPY:
-            return f"the copy from {quote(copy_origin)}"
-        return str(first or "")
-
-
-def _place(claimant: Claimant) -> tuple[Rank, str]:
-    return claimant.rank, claimant.precedence

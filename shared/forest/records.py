@@ -101,6 +101,11 @@ class Namespace:
         return SetAside.read(self.annotations, self.uid)
 
     @property
+    def profile_keys(self) -> list[str]:
+        """The labels and annotations that profiles set here."""
+        return self.annotations.get(keys.PROFILE_KEYS, "").partition(";")[0].split(",")
+
+    @property
     def labelled_ancestors(self) -> dict[str, str]:
         """The depths, by name, that its tree labels give for other namespaces."""
         own = keys.tree_label(self.name)
@@ -175,6 +180,7 @@ class Anchor:
     deletes_now: bool = False
     expired: bool = False
     expires_at: str = ""  # What its status says.
+    profiles: str = ""  # The names that its annotation chooses.
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -200,6 +206,7 @@ class Anchor:
             annotations.get(keys.DELETE_NOW, "").strip().lower() == "true",
             keys.EXPIRED in annotations,
             status.get("expiresAt") or "",
+            profiles=annotations.get(keys.PROFILES, ""),
         )
 
     @property

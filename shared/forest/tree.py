@@ -1,6 +1,6 @@
 """Who is whose parent. Every walk here survives cycles, missing parents and any depth."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from itertools import takewhile
@@ -38,9 +38,15 @@ class Lineage(NamedTuple):
         return self.names[-1 - self.beyond]
 
 
+# Gives all of a namespace's labels and annotations in place of its tree, or None to leave that to the tree.
+Overlay = Callable[["Forest", Namespace, Lineage], tuple[dict[str, str], dict[str, str]] | None]
+
+
 class Forest:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self.overlays: Sequence[Overlay] = ()
+        self.offers_label: Callable[[str], bool] = lambda _: False  # Whether a tenant could get it from an overlay.
         self.namespaces: dict[str, Namespace] = {}
         self.hierarchies: dict[str, Hierarchy] = {}
         self.anchors: dict[str, dict[str, Anchor]] = {}
@@ -65,6 +71,7 @@ class Forest:
     def copy(self) -> "Forest":
         """Make a forest on which a change can be tried out."""
         twin = Forest(self.scope)
+        twin.overlays, twin.offers_label = self.overlays, self.offers_label
         twin.namespaces, twin.hierarchies = dict(self.namespaces), dict(self.hierarchies)
         twin.anchors = {parent: dict(held) for parent, held in self.anchors.items()}
         twin._parents, twin._children = dict(self._parents), self._children.copy()

@@ -32,6 +32,7 @@ class LiveForest:
 
     def __init__(self, client: Client, cached: Forest, ledger: MoveLedger) -> None:
         self.forest = Forest(cached.scope)
+        self.forest.overlays, self.forest.offers_label = cached.overlays, cached.offers_label
         self._client = client
         self._cached = cached
         self.ledger = ledger

@@ -1,6 +1,6 @@
 """How a feature joins the preview. List it in feature_list.py."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from shared.api.resource import Json, Resource
@@ -26,3 +26,4 @@ class Feature(NamedTuple):
     plan: Callable[[Planned], Iterator[Change]]
     reads: tuple[Resource, ...] = ()  # Namespaced kinds that the snapshot must hold.
     infers: tuple[tuple[Resource, Infer], ...] = ()
+    reads_for: Callable[[Snapshot], Iterable[Resource]] = lambda _: ()  # More kinds, given the claimants.

@@ -140,6 +140,8 @@ class _Reader:
         tracked = (kind.resource for kind in snapshot.resolution.kinds.values() if kind.mode is not Mode.IGNORE)
         kinds = {NAMESPACE_POLICIES, *(tracked if self._only is None else self._only), *also}
         kinds.update(*(each.reads for each in FEATURES))
+        if self._only is None:
+            kinds.update(*(each.reads_for(replace(snapshot)) for each in FEATURES))
         if ROLE_BINDINGS in kinds:  # What the copy of a binding holds depends on the Roles.
             kinds.add(ROLES)
         await asyncio.gather(*(self.list_in(kind, namespace) for kind in kinds for namespace in namespaces))

@@ -18,7 +18,7 @@ from shared.api.resource import (
     Resource,
 )
 from shared.forest.copies.kinds import Resolution, resolve
-from shared.forest.feature_list import CLAIMANTS
+from shared.forest.feature_list import CLAIMANTS, overlays
 from shared.forest.ownership import Claimant, Claims
 from shared.forest.policy.tree_rules import CLUSTER, INHERIT, read_rules
 from shared.forest.records import Anchor, Config, Hierarchy, Namespace
@@ -93,11 +93,12 @@ class Snapshot:
 
     @cached_property
     def claims(self) -> Claims:
-        return Claims(self.claimants)
+        return Claims(self.claimants, lambda kind: None if self.knows(kind) else "")
 
     def forest(self, scope: Scope) -> Forest:
         """Build a new forest, which the caller may change."""
         forest = Forest(scope)
+        forest.overlays, forest.offers_label = overlays(self.claims), self.claims.offers_label
         forest.hierarchies_served, forest.hierarchies_since = self.hierarchies_served, self.hierarchies_since
         for namespace in map(Namespace.read, self.items(NAMESPACES)):
             forest.put_namespace(namespace.name, namespace)

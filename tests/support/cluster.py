@@ -38,12 +38,13 @@ from tests.support.kinds import (
     binding,
     pairs,
 )
-from tests.support.policies import BASELINE, NAMESPACE_POLICY
+from tests.support.policies import BASELINE, NAMESPACE_POLICY, PROFILE
 from tests.support.purge import Etcd
 from tests.support.waiting import eventually
 from tests.support.warm.processes import run
 
 _CLUSTER_WIDE = (
+    PROFILE,
     BASELINE,
     ADMISSION_POLICY_BINDING,
     ADMISSION_POLICY,

@@ -66,6 +66,8 @@ NOTES = tuple(
         "metadata-origins",
         "pod-security-at-birth",
         "pod-security-waived",
+        "profile-keys",
+        "profile-state",
         "remaining-usage",
     )
 )

@@ -12,6 +12,7 @@ POLICY = "policy.hedgerow.dev"
 NAMESPACE_POLICY = Kind(f"{POLICY}/v1alpha1", "NamespacePolicy", "namespacepolicies")
 CLUSTER_POLICY = Kind(f"{POLICY}/v1alpha1", "ClusterPolicy", "clusterpolicies")
 BASELINE = Kind(f"{POLICY}/v1alpha1", "BaselineBinding", "baselinebindings")
+PROFILE = Kind(f"{POLICY}/v1alpha1", "NamespaceProfile", "namespaceprofiles")
 POD = Kind("v1", "Pod", "pods")
 
 BASELINE_LABEL = f"{POLICY}/baseline"

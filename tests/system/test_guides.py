@@ -23,7 +23,7 @@ CLEAN_UP = {"README.md": manual.Step(0, "kubectl hns delete checkout -n payments
 
 KINDS = (
     "namespaces,hierarchyconfigurations,subnamespaceanchors,hncconfigurations,hrq,clusterpolicies,namespacepolicies,"
-    "baselinebindings,certinjections,shares,rolebindings,networkpolicies,resourcequotas,secrets,configmaps,pods"
+    "baselinebindings,certinjections,shares,namespaceprofiles,rolebindings,networkpolicies,resourcequotas,secrets,configmaps,pods"
 )
 OWN_NAMESPACES = ("hnc-system", "hedgerow-nodes", "kube-system")
 

@@ -12,7 +12,14 @@ from shared.forest.records import Hierarchy
 from shared.forest.tree import Forest, Halt
 from shared.kube.clock import clock
 from webhook.hierarchy.membership import check_finalizer_removal
-from webhook.hierarchy.moves import approve_move, check_declared, check_move, check_outcome, reserve_move
+from webhook.hierarchy.moves import (
+    approve_move,
+    check_declared,
+    check_move,
+    check_outcome,
+    check_placement,
+    reserve_move,
+)
 from webhook.hierarchy.orphans import check_stopping_cascade
 from webhook.hierarchy.restores import await_placeholder, is_restored, remove_placeholder, require_placeholder
 from webhook.metadata.declarations import check_dropped_keys, check_hierarchy_keys
@@ -92,9 +99,10 @@ async def _validate_write(context: Context, request: Request, old: Hierarchy, ne
         root = Consent(forest.last_known_lineage(parent)[-1], "the root of its tree")
         await context.require_consent(request, root, f"cannot give the hierarchy of {quote(name)} an owner")
     await check_hierarchy_keys(context, request, live, old, new)
-    if moves or new.declared.labels != old.declared.labels:
+    if moves or new.declared != old.declared:
         refused = f"cannot {'move' if moves else 'relabel'} {quote(name)}"
-        await check_outcome(context, request, Move(live, name, parent, refused), lambda f: f.put_hierarchy(name, new))
+        check = check_outcome if moves or new.declared.labels != old.declared.labels else check_placement
+        await check(context, request, Move(live, name, parent, refused), lambda f: f.put_hierarchy(name, new))
 
     if replaces:
         await remove_placeholder(context, request, forest, new)

@@ -46,7 +46,9 @@ async def check_nothing_left_behind(
     sources = await asyncio.gather(*(live.read_sources(kind, ancestors) for kind in kinds))
     after = left_behind.with_subnamespace(live.forest, anchor)
     by_kind = {each.resource.name: each for each in sources}
-    if not (found := list(left_behind.left_behind(after, anchor.name, restrictions, by_kind))):
+    if not (
+        found := list(left_behind.left_behind(after, anchor.name, restrictions, by_kind, context.feed.policies.claims))
+    ):
         return
     isolation, is_operator = await asyncio.gather(read_isolation(context), context.is_operator(request))
     if is_operator or not (binding := await _binding(context, request, found)):

@@ -71,10 +71,16 @@ async def check_loose_members(context: Context, request: Request, move: Move) ->
         await context.require_consent(request, Consent(forest.last_known_lineage(move.parent)[-1], part), move.refused)
 
 
+async def check_placement(context: Context, request: Request, move: Move, change: Callable[[Forest], None]) -> None:
+    for check in context.checks.placement:
+        await check(context, request, move, change)
+
+
 async def check_outcome(
     context: Context, request: Request, move: Move, change: Callable[[Forest], None], *, alone: bool = False
 ) -> None:
     """Try a move or a relabelling on a copy of the forest. With `alone`, it cannot affect any descendant."""
+    await check_placement(context, request, move, change)
     live, before, name = move.live, move.live.forest, move.name
     in_force, *_ = await asyncio.gather(
         context.read_kinds(), live.read() if alone else live.read_subtree(name), live.read_rules()

@@ -24,7 +24,7 @@ def check_inherited(forest: Forest, old: Namespace | None, new: Namespace) -> No
     wanted = wanted_metadata(forest, new, forest.lineage(new.name)) if old else initial_metadata(forest, new)
     for (field, key), due in read_record(wanted.annotations.get(keys.INHERITED_METADATA, "")).items():
         value = getattr(new, field).get(key)
-        if value != due.value and not (old and value == getattr(old, field).get(key)):
+        if value != getattr(wanted, field).get(key) and not (old and value == getattr(old, field).get(key)):
             also = ", as Pod Security can only get stricter further down" if key in POD_SECURITY else ""
             raise Denial.forbidden(
                 f"cannot set or remove {field.removesuffix('s')} {quote(key)} on {quote(new.name)}: it inherits the "

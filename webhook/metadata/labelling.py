@@ -17,7 +17,7 @@ from shared.forest.records import Namespace
 from webhook.hierarchy.moves import absent_parent_denial
 from webhook.runtime import Approval, Context, Request
 
-_COMPUTED = {keys.ANCESTRY, *RECORDS} - {keys.INHERITED_METADATA}
+_COMPUTED = {keys.ANCESTRY, *keys.PROFILE_RECORDS, *RECORDS} - {keys.INHERITED_METADATA}
 
 
 async def mutate(context: Context, request: Request) -> Approval | None:
@@ -83,8 +83,9 @@ async def _wanted(context: Context, request: Request, namespace: Namespace) -> M
         # recognise one. It still refuses callers who do not administer the parent.
         if absent and await context.administers(request, owner):
             raise absent_parent_denial(namespace.name, owner)
-        labels |= {key: value for key, value in namespace.labels.items() if not is_structural(key)}
-        annotations |= {key: value for key, value in namespace.annotations.items() if key not in _COMPUTED}
+        imposed = Namespace(namespace.name, labels, annotations).profile_keys
+        labels |= {key: value for key, value in namespace.labels.items() if not (is_structural(key) or key in imposed)}
+        annotations |= {key: value for key, value in namespace.annotations.items() if key not in (*_COMPUTED, *imposed)}
     elif absent and recorded_parent == owner and await context.is_operator(request):
         # Its parent may be gone for good, and then nothing else says which tree it is in.
         annotations[keys.ANCESTRY] = namespace.annotations[keys.ANCESTRY]

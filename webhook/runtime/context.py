@@ -131,6 +131,8 @@ class Checks(NamedTuple):
     parent: Sequence[Check[Move]]
     move: Sequence[Check[Move]]
     outcome: Sequence[Check[Outcome]]
+    # For any change to a namespace's place, labels or annotations, which the last argument makes on a forest.
+    placement: Sequence[Callable[[Context, Request, Move, Callable[[Forest], None]], Awaitable[None]]]
     move_warnings: Sequence[Callable[[Context, Move], Iterable[str]]]
     deletion: Sequence[Callable[[Context, Request, LiveForest, str], Awaitable[None]]]  # Of a namespace, by name.
     anchor_deletion: Sequence[Check[Anchor]]

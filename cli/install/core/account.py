@@ -108,7 +108,11 @@ def controller_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
         rbac_rule(READ, keys.POLICY_GROUP, "*"),
         rbac_rule(["patch"], keys.POLICY_GROUP, "*/status"),
         rbac_rule(["patch"], keys.POLICY_GROUP, "namespacepolicies"),  # To record which kinds older rules apply to.
-        *(rbac_rule(["update"], each.kind.group, f"{each.kind.plural}/finalizers") for each in CLAIMANTS),
+        *(
+            rbac_rule(["update"], each.kind.group, f"{each.kind.plural}/finalizers")
+            for each in CLAIMANTS
+            if each.generates
+        ),
         right(READ, CRDS),
         right(["get", "create", "patch"], EVENTS),
         right(["list", "watch"], RESOURCE_QUOTAS),  # While a copy waits for room.

@@ -6,6 +6,7 @@ from cli.plugin.explain.subject import Explainer, Part, Subject
 from cli.plugin.features.baselines import explain_baselines
 from cli.plugin.features.lifecycle.reports import explain_lifecycle
 from cli.plugin.features.mesh.explain import explain_mesh
+from cli.plugin.features.profiles.explain import explain_profiles
 from cli.plugin.features.quotas.inherited import explain_quotas
 from cli.plugin.features.shares.explain import explain_deliveries, explain_sharing
 from cli.plugin.features.trust import explain_trust
@@ -22,6 +23,7 @@ INHERITED: tuple[Explainer, ...] = (
 # Shown under "Policies".
 POLICIES: tuple[Explainer, ...] = (
     explain_baselines,  # baselines
+    explain_profiles,  # profiles
     explain_trust,  # trust
     explain_lifecycle,  # lifecycle
 )

@@ -1049,6 +1049,89 @@ webhooks:
     - baselinebindings
     scope: '*'
   namespaceSelector: {}
+- name: namespaceprofiles.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-namespaceprofiles
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.changes-spec
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.operation == 'CREATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec)" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - namespaceprofiles
+    scope: '*'
+  namespaceSelector: {}
+- name: namespaces.policy.hedgerow.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-profiled-namespaces
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.touches-profiles
+    expression: {{ printf `(!(request.userInfo.username in %s)) && (request.operation == 'CREATE' ? ("hnc.x-k8s.io/profiles" in (has(object.metadata.annotations) ? object.metadata.annotations : {})) : (["hnc.x-k8s.io/profile-keys","hnc.x-k8s.io/profile-state","hnc.x-k8s.io/profiles"].exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k]) || oldObject.metadata.?annotations[?'hnc.x-k8s.io/profile-keys'].orValue('').replace(';', ',').split(',').exists(k, object.metadata.?labels[?k] != oldObject.metadata.?labels[?k] || object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - namespaces
+    - namespaces/finalize
+    - namespaces/status
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:{{ if not (or $.Values.hrq.enabled $.Values.hrq.enabled (not $.Values.hrq.enabled)) }} []{{ end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if not $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
 - name: certinjections.day2-operations.goharbor.io
   admissionReviewVersions:
   - v1
@@ -1662,6 +1745,17 @@ webhooks:
     - DELETE
     resources:
     - baselinebindings
+    scope: '*'
+  - apiGroups:
+    - policy.hedgerow.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - namespaceprofiles
     scope: '*'
   - apiGroups:
     - day2-operations.goharbor.io

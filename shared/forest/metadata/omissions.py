@@ -20,6 +20,7 @@ _SWITCHES = frozenset(
         keys.EXTERNAL_MANAGER,
         keys.RELEASED_FROM,
         keys.HAS_RULES,
+        keys.PROFILES,
         keys.POD_SECURITY_WAIVED,
     )
 )
@@ -35,6 +36,7 @@ def omitted(scope: Scope, old: Namespace, new: Namespace, *, by_manager: bool = 
     changed = {(field, key) for field in FIELDS for key in changes(getattr(old, field), getattr(new, field))}
     dropped = {(field, key) for field, key in changed if key not in getattr(new, field)}
     computed = {key for key in dropped if is_bookkeeping(key) or scope.manages_key(*key) or key in recorded(old)}
+    computed.update(key for key in dropped if key[1] in old.profile_keys)
     if by_manager:
         computed = {key for key in computed if not _is_supplied(scope, old, key)}
     switches = dropped & _SWITCHES

@@ -27,7 +27,9 @@ from shared.forest.tree import Forest, Lineage
 # The annotations in which a namespace's inheritance is recorded.
 RECORDS = (keys.INHERITED_METADATA, keys.METADATA_ORIGINS, keys.INITIAL_POD_SECURITY, keys.POD_SECURITY_WAIVED)
 # All that Hedgerow notes on a Namespace for its own use.
-OWN_NOTES = frozenset({keys.ANCESTRY, keys.FORMER_PARENT, keys.REMAINING_USAGE, keys.LIFETIME, *RECORDS})
+OWN_NOTES = frozenset(
+    {keys.ANCESTRY, keys.FORMER_PARENT, keys.REMAINING_USAGE, *keys.PROFILE_RECORDS, keys.LIFETIME, *RECORDS}
+)
 
 
 class Metadata(NamedTuple):
@@ -61,6 +63,14 @@ def flaws(scope: Scope, declared: Declared) -> Iterator[Flaw]:
 
 def wanted_metadata(forest: Forest, namespace: Namespace, lineage: Lineage) -> Metadata:
     """Give all of a namespace's metadata: its own as it is, and Hedgerow's as it should be."""
+    for overlay in forest.overlays if forest.scope.manages(namespace.name) else ():
+        if given := overlay(forest, namespace, lineage):
+            return Metadata(*given)
+    return hierarchy_metadata(forest, namespace, lineage)
+
+
+def hierarchy_metadata(forest: Forest, namespace: Namespace, lineage: Lineage) -> Metadata:
+    """Give a namespace's metadata as its tree alone would have it."""
     scope = forest.scope
     if not scope.manages(namespace.name):
         labels = {key: value for key, value in namespace.labels.items() if key not in _ONLY_WHILE_MANAGED}
@@ -159,7 +169,9 @@ def initial_metadata(forest: Forest, namespace: Namespace) -> Metadata:
     lineage = initial_lineage(forest, namespace)
     if is_backup(namespace):
         return wanted_metadata(forest, namespace, lineage)
-    namespace = replace(namespace, annotations=_without(namespace.annotations, RECORDS.__contains__))
+    namespace = replace(
+        namespace, annotations=_without(namespace.annotations, (*RECORDS, *keys.PROFILE_RECORDS).__contains__)
+    )
     wanted = wanted_metadata(forest, namespace, lineage)
     parent = forest.namespaces[namespace.initial_parent].labels if lineage.names[1:] else {}
     if not (start := _without(starting_labels(parent, namespace.labels), forest.scope.manages_label)):

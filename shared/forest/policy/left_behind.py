@@ -8,6 +8,7 @@ from shared.api.names import quote
 from shared.api.resource import RESOURCE_QUOTAS, Json, Resource
 from shared.forest.copies.sources import Destination, Sources, Stop
 from shared.forest.hierarchy.anchors import new_namespace
+from shared.forest.ownership import Claims
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 
@@ -21,6 +22,7 @@ class Restriction(NamedTuple):
     namespace: str
     name: str
     origin: str  # Where its source is, which is its own namespace unless it is a copy.
+    is_kept: bool = False
 
     @classmethod
     def among(cls, resource: Resource, items: Iterable[Json]) -> Iterator[Self]:
@@ -28,7 +30,9 @@ class Restriction(NamedTuple):
         for metadata in (item["metadata"] for item in items):
             labels, home = metadata.get("labels") or {}, metadata["namespace"]
             if not (resource == RESOURCE_QUOTAS and labels.get(keys.GENERATED_QUOTA) == "true"):
-                yield cls(resource, home, metadata["name"], labels.get(keys.INHERITED_FROM, home))
+                yield cls(
+                    resource, home, metadata["name"], labels.get(keys.INHERITED_FROM, home), keys.KEPT_BY in labels
+                )
 
 
 class LeftBehind(NamedTuple):
@@ -42,6 +46,8 @@ class LeftBehind(NamedTuple):
     @property
     def remedy(self) -> str:
         resource, origin = self.restriction.resource, quote(self.restriction.origin)
+        if self.restriction.is_kept:
+            return "an operator can have the profile that keeps it match the subnamespace too"
         match self.stop:
             case Stop.MODE:
                 group = f" --group {resource.group}" if resource.group else ""
@@ -60,11 +66,17 @@ class LeftBehind(NamedTuple):
 
 
 def left_behind(
-    forest: Forest, child: str, restrictions: Iterable[Restriction], kinds: Mapping[str, Sources]
+    forest: Forest,
+    child: str,
+    restrictions: Iterable[Restriction],
+    kinds: Mapping[str, Sources],
+    claims: Claims | None = None,
 ) -> Iterator[LeftBehind]:
     """Find those of its parent's restrictions that do not reach a namespace. `kinds` are those that propagate."""
     destination = Destination.of(forest, forest.lineage(child))
     for each in restrictions:
+        if claims and claims.first(forest, each.resource, child, each.name):
+            continue
         if not (sources := kinds.get(each.resource.name)):
             yield LeftBehind(each, Stop.MODE)
         elif not sources.winner(destination, each.name):
@@ -81,7 +93,7 @@ def with_subnamespace(forest: Forest, anchor: Anchor) -> Forest:
 
 
 def escapes(
-    forest: Forest, restrictions: Iterable[Restriction], kinds: Mapping[str, Sources]
+    forest: Forest, restrictions: Iterable[Restriction], kinds: Mapping[str, Sources], claims: Claims | None = None
 ) -> Iterator[tuple[str, LeftBehind]]:
     """Find, among a whole cluster's restrictions, each that a subnamespace is free of although its parent is not."""
     by_parent: dict[str, list[Restriction]] = {}
@@ -89,4 +101,4 @@ def escapes(
         by_parent.setdefault(each.namespace, []).append(each)
     for parent, held in sorted(by_parent.items()):
         for child in sorted(filter(forest.owner, forest.children(parent))):
-            yield from ((child, found) for found in left_behind(forest, child, held, kinds))
+            yield from ((child, found) for found in left_behind(forest, child, held, kinds, claims))

@@ -153,7 +153,7 @@ def test_nothing_is_watched_until_a_policy_needs_it_and_a_restart_writes_nothing
     stays(lambda: proxy.count(f"WATCH .*({on_demand})"), equals=0, seconds=1)
     names = ["reconciles_total", "errors_total", "reconciles_in_flight", "last_success_timestamp_seconds"]
     names += ["reconcile_duration_seconds_count", "reconcile_duration_seconds_sum", "managed_objects"]
-    policies = "baseline", "mesh", "share", "tokens", "trust"
+    policies = "baseline", "mesh", "profile", "share", "tokens", "trust"
     assert metrics(hedgerow) == {(policy, name): 0 for policy in policies for name in names}
 
     set_tokens(cluster, auditing, "Audit")

@@ -27,7 +27,7 @@ from tests.support.kinds import (
     binding,
     pairs,
 )
-from tests.support.policies import BASELINE, NAMESPACE_POLICY
+from tests.support.policies import BASELINE, NAMESPACE_POLICY, PROFILE
 from tests.support.quotas import scope
 from tests.support.shares import SHARE
 from tests.support.trust import CERT_INJECTION
@@ -54,6 +54,8 @@ PATHS = {
     "/mutate-policy": NAMESPACE_POLICY,
     "/validate-baselinebindings": BASELINE,
     "/validate-baseline-rolebindings": ROLE_BINDING,
+    "/validate-namespaceprofiles": PROFILE,
+    "/validate-profiled-namespaces": NAMESPACE,
     "/validate-certinjections": CERT_INJECTION,
     "/mutate-rolebinding": ROLE_BINDING,
     "/mutate-token": SECRET,

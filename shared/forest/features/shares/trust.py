@@ -129,6 +129,8 @@ class Receiver:
 
 def is_tenants_label(forest: Forest, cluster: Policy | None, key: str) -> bool:
     """Say whether a tenant could put a label on its namespace, or take it off."""
+    if forest.offers_label(key):
+        return True
     if not forest.scope.manages_label(key):
         return False
     return not is_strict(forest, cluster) or is_left_to_tenants(isolation_of(cluster), key)

@@ -1,0 +1,1 @@
+"""`profile render`, `create --profile`, and the part of `explain` about profiles."""

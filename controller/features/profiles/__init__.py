@@ -1,0 +1,1 @@
+"""Keeps in each namespace what its profiles ask for."""

@@ -1,0 +1,1 @@
+"""Which profiles apply to a namespace, and what they make there."""

@@ -1,0 +1,1 @@
+"""Checks on profiles, and on the changes by which a namespace could shed or gain one."""
