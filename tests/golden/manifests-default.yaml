@@ -5188,10 +5188,10 @@ webhooks:
       && (!has(request.dryRun) || !request.dryRun) && (request.operation != ''DELETE'' || !(request.userInfo.username == ''system:serviceaccount:kube-system:namespace-controller''
       || (request.userInfo.username == ''system:kube-controller-manager'' && (!has(request.name) || request.name == ''''))
       || (request.resource.resource == ''namespaces'' && request.resource.group == '''' && has(oldObject.metadata.deletionTimestamp))))
-      && (request.operation == ''CREATE'' || (!has(oldObject.metadata.deletionTimestamp) && (request.operation == ''DELETE''
-      || (request.resource.group == '''' ? object.metadata.?annotations[?''hnc.x-k8s.io/subnamespace-of''] != oldObject.metadata.?annotations[?''hnc.x-k8s.io/subnamespace-of'']
+      && (request.operation == ''CREATE'' ? true : request.operation == ''DELETE'' ? !has(oldObject.metadata.deletionTimestamp)
+      : request.resource.group == '''' ? object.metadata.?annotations[?''hnc.x-k8s.io/subnamespace-of''] != oldObject.metadata.?annotations[?''hnc.x-k8s.io/subnamespace-of'']
       : request.resource.resource == ''subnamespaceanchors'' ? object.metadata.?annotations != oldObject.metadata.?annotations
-      : object.?spec != oldObject.?spec))))'
+      : object.?spec != oldObject.?spec)'
   rules:
   - apiGroups:
     - ''

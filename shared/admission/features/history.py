@@ -26,9 +26,10 @@ def _changes(path: str) -> str:
 
 _OWNER = f"metadata.?annotations[?'{keys.SUBNAMESPACE_OF}']"
 _MATTERS = (
-    "request.operation == 'CREATE' || (!has(oldObject.metadata.deletionTimestamp) && (request.operation == 'DELETE' || "
-    f"(request.resource.group == '' ? {_changes(_OWNER)} : "
-    f"request.resource.resource == '{ANCHORS.plural}' ? {_changes('metadata.?annotations')} : {_changes('?spec')})))"
+    "request.operation == 'CREATE' ? true : "
+    "request.operation == 'DELETE' ? !has(oldObject.metadata.deletionTimestamp) : "
+    f"request.resource.group == '' ? {_changes(_OWNER)} : "
+    f"request.resource.resource == '{ANCHORS.plural}' ? {_changes('metadata.?annotations')} : {_changes('?spec')}"
 )
 
 

@@ -1,6 +1,6 @@
 """Who changed what: an entry of the history, and the kind in which entries are published."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
 from pydantic import Field
@@ -73,7 +73,13 @@ class Entry:
         return ", ".join(map(spell, sorted(self.before | self.after)))
 
     def document(self) -> Json:
-        return asdict(self) | {"path": list(self.path), "candidates": list(self.candidates)}
+        return {name: getattr(self, name) for name in FIELDS} | {
+            "path": list(self.path),
+            "candidates": list(self.candidates),
+        }
+
+
+FIELDS = tuple(each.name for each in fields(Entry))
 
 
 class HistoryRecord(Model):

@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from http import HTTPStatus
 
-from shared.api.features.history import HISTORIES, Entry
+from shared.api.features.history import FIELDS, HISTORIES, Entry
 from shared.api.resource import Json
 from shared.kube.client import Client, path_of
 from shared.kube.errors import ApiError
 
 _AT_ONCE = 16
-_FIELDS = frozenset(each.name for each in fields(Entry))
 
 
 async def read_history(client: Client, namespaces: Iterable[str] = (), *, below: str = "") -> list[Entry] | None:
@@ -44,7 +43,7 @@ def merged(items: Iterable[Json], below: str = "") -> list[Entry]:
     wanted = set()
     for record in (record for item in items for record in item.get("records") or ()):
         lists: Json = {key: tuple(record.get(key, ())) for key in ("path", "candidates")}
-        part = Entry(**{key: value for key, value in record.items() if key in _FIELDS} | lists)
+        part = Entry(**{key: value for key, value in record.items() if key in FIELDS} | lists)
         if not below or below in part.path:
             wanted.add(part.id)
         if other := entries.get(part.id):

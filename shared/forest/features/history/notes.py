@@ -50,7 +50,7 @@ def note_of(
 ) -> Note | None:
     """Give nothing for a request that changes nothing which is recorded."""
     before, after = (_state(kind, item) if item else None for item in (old, new))
-    if before and (before.going or (after and before.gist == after.gist)):
+    if before and (before.gist == after.gist if after else before.going):
         return None
     if after and after.digest:
         after = replace(after, fields={})  # The record takes them from what was stored.

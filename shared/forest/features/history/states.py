@@ -91,7 +91,7 @@ def object_state(kind: str, item: Json, fields: Fields | None = None) -> State:
 
 def sight_object(kind: str, item: Json, at: float, *, live: bool) -> Sighting:
     labels = item["metadata"].get("labels") or {}
-    generated = keys.INHERITED_FROM in labels or labels.get(keys.APP_MANAGED_BY) == keys.GENERATOR
+    generated = keys.INHERITED_FROM in labels or keys.KEPT_BY in labels
     return Sighting(object_state(kind, item), at, live, generated=generated)
 
 

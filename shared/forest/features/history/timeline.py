@@ -114,14 +114,14 @@ class Timeline:
         if new.uid not in self._known:
             self._meet(seen)
         old = self._known[new.uid].state
-        if old.going:
-            pass
-        elif seen.gone or new.going:
-            if not (new.is_namespace or seen.gone):
+        # A new leader's cache may be behind.
+        if not seen.gone and new.version >= old.version and not 0 < new.placed < old.placed:
+            if not new.is_namespace:  # One that a finalizer keeps can still be changed.
                 self._compare_object(old, seen)
+            elif not (old.going or new.going):
+                self._compare_namespace(old, seen)
+        if (seen.gone or new.going) and not old.going:
             self._end(seen)
-        elif new.version >= old.version and not 0 < new.placed < old.placed:  # A new leader's cache may be behind.
-            (self._compare_namespace if new.is_namespace else self._compare_object)(old, seen)
         if seen.gone:
             self.gone.add(new.uid)
 
@@ -138,7 +138,7 @@ class Timeline:
             self._update(state, state=seen.state)
 
     def _compare_object(self, old: State, seen: Sighting) -> None:
-        new = replace(seen.state, going=False)
+        new = replace(seen.state, going=old.going)
         if old.digest != new.digest:
             asker = self._evidence.asker(self._evidence.edits(old, seen))
             if asker.at or not seen.generated:

@@ -103,6 +103,18 @@ def test_an_object_that_goes_with_its_namespace_has_no_record_of_its_own():
     assert not history.known
 
 
+def test_an_object_that_a_finalizer_keeps_cannot_be_changed_unseen():
+    def kept(version, depth):
+        item = policy(version, depth)
+        return item | {"metadata": item["metadata"] | {"deletionTimestamp": "2030-01-01T00:00:00Z"}}
+
+    history = History(namespace("a"), object_state(KIND, policy(3, 1)))
+    notes = [edit("al", NOW, policy(3, 1), None), edit("bo", NOW, kept(4, 1), kept(4, 2))]
+    seen = [Sighting(object_state(KIND, each), NOW) for each in (kept(4, 1), kept(5, 2))]
+    assert history.see(*seen, notes=notes) == ["Deleted policy al", "Changed policy bo"]
+    assert history.see(replace(seen[-1], gone=True)) == []
+
+
 def test_an_expiry_names_whoever_last_set_the_lifetime_also_below():
     history, short = History(namespace("a")), namespace("b", "a", expiresAt="1")
     creation = Note("al", NOW, None, anchor("a", "b", **{keys.TTL: "1h"}))
