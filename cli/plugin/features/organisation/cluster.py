@@ -9,7 +9,7 @@ import click
 
 from cli.plugin.features.organisation.model import Address, Node, Organisation
 from cli.plugin.objects.overview import list_own
-from cli.plugin.parts.feature_list import PARTS, SETTINGS
+from cli.plugin.parts.feature_list import HIDDEN_LABELS, PARTS, SETTINGS
 from cli.plugin.runtime.session import NOT_INSTALLED, attempting, or_refusal
 from shared.api import keys, marks, ownership_marks
 from shared.api.catalogue import Catalogue
@@ -19,6 +19,7 @@ from shared.forest.metadata.inheritance import own_value
 from shared.forest.records import Namespace
 from shared.kube.client import Client, Query
 from shared.kube.errors import ApiError
+from shared.preview.planning import patched
 from shared.preview.reading import list_at_once, read_trees
 from shared.preview.snapshot import Snapshot, place_of
 
@@ -79,18 +80,23 @@ class Cluster:
             settings={each.key: asked[each.annotation] for each in settings},
         )
 
-    def _own_labels(self, found: Organisation, name: str) -> dict[str, str]:
-        """Leave out what Hedgerow puts there, and the marks by which a tool knows its objects."""
+    def labels_beneath(self, name: str) -> dict[str, str]:
+        """Give a Namespace's labels as they would be without those that a policy or a feature has put there."""
         metadata = self.metadata(name)
-        namespace = Namespace(name, metadata["labels"], metadata.get("annotations") or {})
+        labels, annotations = metadata["labels"], metadata.get("annotations") or {}
+        for hidden in HIDDEN_LABELS:
+            labels = patched(labels, hidden(annotations))
+        namespace = Namespace(name, labels, annotations)
+        return patched({}, {key: own_value(namespace, ("labels", key)) for key in filter(keys.is_inheritable, labels)})
+
+    def _own_labels(self, found: Organisation, name: str) -> dict[str, str]:
+        """Leave out the managed labels too, and the marks by which a tool knows its objects."""
         lineage = found.lineage(name)
         # Above the highest namespace in sight, anything might be declared.
         if not self.snapshot.knows(HIERARCHIES, lineage) or not self.snapshot.knows(ANCHORS, lineage):
             return {}
         declared = {key for level in lineage if level in found.nodes for key in found.nodes[level].labels}
-        candidates = ownership_marks.without(namespace.labels, ownership_marks.LABELS).keys() - declared
-        values = {key: own_value(namespace, ("labels", key)) for key in filter(keys.is_inheritable, candidates)}
-        return {key: value for key, value in values.items() if value is not None}
+        return ownership_marks.without(self.labels_beneath(name), {*ownership_marks.LABELS, *declared})
 
 
 def pairs_in(spec: Json, field: str) -> dict[str, str]:

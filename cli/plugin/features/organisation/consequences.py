@@ -14,8 +14,10 @@ from shared.api.resource import ANCHORS, CLUSTER_POLICIES, NAMESPACE_POLICIES, N
 from shared.forest.hierarchy.transfers import Transfer, annotation_patch
 from shared.forest.records import Namespace
 from shared.kube.client import Client
+from shared.kube.discovery import Discovery
 from shared.preview.disclosure import Disclosure
 from shared.preview.effects import without_namespaces
+from shared.preview.feature_list import FEATURES
 from shared.preview.planning import patched
 from shared.preview.reading import read_contents
 from shared.preview.snapshot import PROPOSED, Snapshot
@@ -42,6 +44,9 @@ async def consequences(
     places = sorted(involved - new) or [min(new, default="")]  # A kind that is never asked for counts as unknown.
     is_wide = cluster.snapshot.scope is None and len(places) > _FEW_NAMESPACES
     kinds = await configured_kinds(client, told)
+    if wide := [step for step in steps if not step.namespace]:  # A new profile may make kinds that no other does.
+        proposed = replace(after(cluster.snapshot, file, cluster, wide), catalogue=await Discovery(client).read())
+        kinds += [kind for each in FEATURES for kind in each.reads_for(proposed)]
     read = await read_contents(client, cluster.snapshot, [""] if is_wide else places, kinds)
     # A tenant is refused whatever it asks of a namespace that does not exist.
     unread = {key: why for key, why in read.unread.items() if key[1] in ("", *involved) and key[1] not in new}

@@ -109,7 +109,8 @@ def _namespace_steps(node: Node, cluster: Cluster, level: int) -> Iterator[Step]
         yield step(_Turn.MOVE, Verb.MOVE, f"from {_place(old)} to {_place(node)}")
     elif node.is_full and _is_half_released(cluster, node):
         yield step(_Turn.MOVE, Verb.MOVE, f"finish its release from {quote(node.parent)}")
-    held = cluster.metadata(node.name)["labels"]
+    held, shown = cluster.labels_beneath(old.name) if node.own_labels else {}, cluster.metadata(old.name)["labels"]
+    held |= dict(node.own_labels.items() & shown.items())
     old = old._replace(own_labels={key: held[key] for key in node.own_labels if key in held})
     if cluster.is_always_retained(old.name, old.parent):
         old = old._replace(retain=node.retain)

@@ -111,6 +111,9 @@ class Taker:
         old = self.cluster.organisation.nodes.get(node.name)
         if dry_run and old and (old.parent, old.is_full) != (node.parent, node.is_full):
             return
+        if old and node.own_labels:  # One that a profile hides for now must not be written over it.
+            beneath = self.cluster.labels_beneath(node.name)
+            node = node._replace(own_labels=dict(node.own_labels.items() - beneath.items()))
         for write in node_writes(node):
             if write.resource == HIERARCHIES and not old and (dry_run or not (node.is_full or node.cascade)):
                 return

@@ -281,3 +281,28 @@ def test_lifetimes_are_kept_and_a_pruned_namespace_that_was_set_aside_comes_back
     assert parsed(plugin.export("top")).nodes.keys() == {"top", "b"}
     plugin.apply(tree(a={"ttl": "3d"}, b={}))
     assert contents(site) == before
+
+
+def test_profiles_are_defined_chosen_and_foretold_and_their_objects_and_secrets_are_left_out(site, plugin):
+    about = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "about"}, "data": {"at": "${path[1]}"}}
+    staff = {"apiVersion": ROLE_BINDING.api_version, "kind": "RoleBinding", "metadata": {"name": "staff"}}
+    key = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": {"k": "classified"}}
+    prod = {"labels": {"stage": "prod"}, "objects": [{"object": about}, {"object": staff | binding("ann", "edit")}]}
+    children = {"a": {"profiles": ["prod"]}, "b": {"full": True, "profiles": ["prod"]}, "c": {}}
+    text = text_of({"top": {"children": children}}, profiles={"prod": prod, "keyed": {"objects": [{"object": key}]}})
+    plan = plugin.diff(text, "json")
+    made = {(each["namespace"], each["name"]) for each in json.loads(plan)["changes"] if "prod" in each["detail"]}
+    assert {each for each in made if each[0]} == {(home, name) for home in "ab" for name in ("about", "staff")}
+    plugin.apply(text)
+    assert [name for name in "abc" if site.operator.find(CONFIG_MAP, "about", name)] == ["a", "b"]
+
+    exported = plugin.export()
+    assert "classified" not in plan + exported
+    assert '# Left out: NamespaceProfile "keyed"' in exported
+    assert parsed(exported).nodes == parsed(text).nodes
+    assert [each.name for each in parsed(exported).objects] == ["prod"]
+    assert plugin.diff(text) == plugin.diff(exported) == "No differences.\n"
+    with pytest.raises(click.ClickException, match='no NamespaceProfile "prd"; did you mean "prod"'):
+        plugin.apply(text_of({"top": {"profiles": ["prd"]}}))
+    with pytest.raises(click.ClickException, match=r"org.yaml:8: .*nmespace"):
+        parsed(text_of({}, profiles={"p": {"match": {"depth": 1}, "labels": {"k": "${nmespace}"}}}))
