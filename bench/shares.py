@@ -18,13 +18,18 @@ from cli.dev.cluster.binaries import Binaries
 MOST_RATIO = 1.4
 _HOME = "certs"
 _DATA = {"ca.crt": b64encode(b"x" * 1536).decode()}
+# As much metadata as a delivered Secret has, under keys that admission does not guard.
+_MARKS = {
+    "labels": {"bench.test/delivered": "share", "bench.test/kept-by": "share", "bench.test/managed-by": "hedgerow"},
+    "annotations": {"bench.test/keeper": "certs/shared-0", "bench.test/none": "true"},
+}
 _UNSHARED_EACH = 5  # For each namespace.
 _NOISE_SECONDS = 0.1
 _NOISE_MEGABYTES = 2.0
 
 
 def _secret(name: str, place: str) -> tuple[str, Json]:
-    return f"/api/v1/namespaces/{place}/secrets", {"metadata": {"name": name}, "data": _DATA}
+    return f"/api/v1/namespaces/{place}/secrets", {"metadata": {"name": name, **_MARKS}, "data": _DATA}
 
 
 def _policy(kind: str, name: str, spec: Json) -> Json:

@@ -68,6 +68,8 @@ class ShareReconciler(PolicyReconciler[Ref]):
         self._consents: dict[str, object] = {}
         self._unlisted: set[Ref] = set()  # The offers that wait for a watch to start.
         self._awaited: dict[str, set[Ref]] = {}  # By new subnamespace.
+        self._creating: set[Ref] = set()
+        self._changes = 0  # Counts the events that could change a plan, so that most are made only once.
         self._started = ""
         feed = cast("ShareFeed", self._feed.feature(ShareFeed))
         self._shares = feed.shares
@@ -119,6 +121,7 @@ class ShareReconciler(PolicyReconciler[Ref]):
 
     def _put_offer(self, ref: Ref, offer: Offer | None) -> None:
         kinds = {each.source.kind for each in (self._offers.get(ref), offer) if each}
+        self._changes += 1
         self._offers.put(ref, offer)
         self._scans.add(ref)
         for kind in kinds:
@@ -175,12 +178,14 @@ class ShareReconciler(PolicyReconciler[Ref]):
         if (own := found.offer if found and self._reflects else None) or self._offers.get(place):
             self._put_offer(place, own)
         self._reports.note_change(old, new)
-        self.queue.add(place)
+        if not (new and new.way and place in self._creating):  # Our own new object needs no second turn.
+            self.queue.add(place)
         tracked = self._feed.kinds.tracked.get(SHAREABLE[place.kind].name)
         if old and old.way and not new and tracked and tracked.sources.holders(place.name):
             self._context.get(PropagationReconciler).check(place.namespace, (tracked.resource.name, place.name))
 
     def _on_policy(self, origin: str, _: bool) -> None:
+        self._changes += 1
         policy = self._policies.by_origin.get(origin)
         matters = policy and (Sharing in policy.levels or origin == CLUSTER)
         consent = (policy.levels.get(Sharing), policy.cluster_settings, policy.annotations) if policy else None
@@ -196,6 +201,7 @@ class ShareReconciler(PolicyReconciler[Ref]):
             for_each(self._forest.governed_by(origin), self._check_namespace)
 
     def _on_placement(self, placement: Placement) -> None:
+        self._changes += 1
         for origin in self._consents:
             if placement.name in named_in(self._policies.by_origin.get(origin)):
                 self._statuses.check(origin)
@@ -204,6 +210,7 @@ class ShareReconciler(PolicyReconciler[Ref]):
             for_each([each.ref for each in self._offers.made_in([placement.name])], self._scans.add)
 
     def _on_namespace(self, name: str, relabelled: bool) -> None:
+        self._changes += 1
         if relabelled and self._kinds:
             self._check_namespace(name)
 
@@ -282,11 +289,19 @@ class ShareReconciler(PolicyReconciler[Ref]):
             raise Stale("its source keeps changing")
         self._reports.note_plan(place, found, plan)
         if plan.action:
-            await self._write(caches, place, found, plan, plan.action)
+            changes = self._changes
+            self._creating.update([] if found else [place])
+            try:
+                await self._write(caches, place, found, plan, plan.action)
+            finally:
+                self._creating.discard(place)
+            if self._changes != changes:
+                self.queue.add(place)
         self.failures.pop(place, None)
 
     async def _write(self, caches: KindCaches, place: Ref, found: Held | None, plan: Plan, action: Action) -> None:
         writer, offer = DeliveryWriter(self._client, self._writes, caches, place, found), plan.offer
+        changes = self._changes
 
         async def report(cause: str) -> None:
             self._events.warn(writer.subject, "CannotDeliver", f"Could not bring this shared object in line: {cause}")
@@ -301,11 +316,14 @@ class ShareReconciler(PolicyReconciler[Ref]):
             if offer:
                 async with self._offers.holding(offer, caches) as supply:
                     # It may have waited for memory, and consent counts as it is when it is used.
-                    if place.namespace not in self._forest.namespaces or self._reports.plan_at(place) != (found, plan):
+                    if self._changes != changes and not self._still_stands(place, found, plan):
                         raise Stale("the offer or the consent has changed")
                     await writer.deliver(action, offer, supply)
             elif found:
                 await writer.remove(action, found)
+
+    def _still_stands(self, place: Ref, found: Held | None, plan: Plan) -> bool:
+        return place.namespace in self._forest.namespaces and self._reports.plan_at(place) == (found, plan)
 
     async def _confirm_loss(self, place: Ref, found: Held) -> None:
         """Decide again on live state before data is taken away, since the watches are not ordered."""
