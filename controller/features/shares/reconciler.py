@@ -1,55 +1,41 @@
 """Keeps what is shared in exactly the namespaces where both sides agree to it."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import cast
 
 from controller.config.installation import InstallationReconciler
 from controller.copies.propagation import PropagationReconciler
-from controller.copies.reports import cause_of
 from controller.copies.sources import SourceReconciler
 from controller.features.shares.caches import KindCaches
+from controller.features.shares.confirmation import confirm_loss
 from controller.features.shares.offers import Offers
 from controller.features.shares.reports import Reports
-from controller.features.shares.writer import DeliveryWriter
+from controller.features.shares.writer import DeliveryWriter, withholding
 from controller.policy.reconciler import PolicyReconciler
 from controller.runtime.gates import Gate
 from controller.runtime.reconciler import Context
 from shared.admission.features.shares import reflection_rules
-from shared.api.features.shares import SHAREABLE, SHARES, Sharing
-from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Resource
+from shared.api.features.shares import SHAREABLE, Sharing
 from shared.api.rights import is_missing_right
 from shared.feed import Feed
 from shared.feed.features.shares import ShareFeed
-from shared.feed.structure import Placement, live_definition
+from shared.feed.structure import Placement
 from shared.feed.tracked import Tracked
 from shared.forest.copies.planner import ObjectKey
 from shared.forest.features.shares.held import Held
 from shared.forest.features.shares.offers import Offer, Ref, StoredShare, Verdict
-from shared.forest.features.shares.plans import Action, Plan, verdict_at
+from shared.forest.features.shares.plans import Action, Plan
 from shared.forest.features.shares.trust import Receiver, named_in, reflector_of
 from shared.forest.hierarchy.anchors import Pending, is_provisioning
 from shared.forest.policy.policies import CLUSTER, Findings
-from shared.kube.errors import ApiError, KubeError
+from shared.kube.errors import ApiError
 from shared.kube.runtime.events import timestamp
 from shared.kube.runtime.pacing import for_each, paced
 from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.watches import all_current
 from shared.live.features.shares import DELIVERIES
-from shared.live.policies import read_policies
 
 _IDLE_SECONDS = 2.0
 _MOST_FETCHES = 8  # In one turn. A name is seldom offered to one namespace twice.
-
-
-@asynccontextmanager
-async def _withholding(resource: Resource) -> AsyncIterator[None]:
-    """Keep what other webhooks say about a Secret out of Events and the log."""
-    try:
-        yield
-    except KubeError as error:
-        error.args = (cause_of(resource, error),)
-        raise
 
 
 class ShareReconciler(PolicyReconciler[Ref]):
@@ -311,8 +297,8 @@ class ShareReconciler(PolicyReconciler[Ref]):
         if is_unsure and await caches.read(place.namespace, place.name, metadata_only=True):
             raise Stale("the name is taken")
         if found and plan.revokes:
-            await self._confirm_loss(place, found)
-        async with self._attempt(place, report=report), _withholding(caches.resource):
+            await confirm_loss(self._context, self._offers, place, found)
+        async with self._attempt(place, report=report), withholding(caches.resource):
             if offer:
                 async with self._offers.holding(offer, caches) as supply:
                     # It may have waited for memory, and consent counts as it is when it is used.
@@ -324,22 +310,3 @@ class ShareReconciler(PolicyReconciler[Ref]):
 
     def _still_stands(self, place: Ref, found: Held | None, plan: Plan) -> bool:
         return place.namespace in self._forest.namespaces and self._reports.plan_at(place) == (found, plan)
-
-    async def _confirm_loss(self, place: Ref, found: Held) -> None:
-        """Decide again on live state before data is taken away, since the watches are not ordered."""
-        if not (origin := found.origin):
-            return
-        if origin.kind == SHARES.kind and not self._feed.structure.defines(SHARES):
-            raise Stale("the Share CRD is gone, or is being deleted")
-        await self._offers.confirm(origin)
-        offer = self._offers.get(origin)
-        if not offer or ((supply := self._offers.supply(offer)) and not supply.body):
-            return  # A supply is always read live.
-        live = self._context.live_forest()
-        await live.read(place.namespace, origin.namespace)
-        policies = await read_policies(self._client, live.forest.last_known_lineage(place.namespace))
-        definitions = [await live_definition(self._client, kind) for kind in (NAMESPACE_POLICIES, CLUSTER_POLICIES)]
-        if place.namespace not in live.forest.namespaces or not all(definitions):
-            raise Stale("its namespace is gone, or the consents have gone with their CRD")
-        if verdict_at(offer, Receiver(live.forest, policies, place.namespace), place, found) >= Verdict.UNKNOWN:
-            raise Stale("the consent or the hierarchy has changed")

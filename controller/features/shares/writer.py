@@ -1,20 +1,34 @@
 """Carries out one step for a delivered object, with writes that fail rather than act on anything but what was seen."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from controller.copies.reports import cause_of
 from controller.features.shares.caches import KindCaches
 from controller.runtime.failures import Obstacle
-from shared.api.resource import Json
+from shared.api.resource import Json, Resource
 from shared.forest.copies.revocation import revocation
 from shared.forest.features.shares.held import Held
 from shared.forest.features.shares.offers import Offer, Ref
 from shared.forest.features.shares.plans import Action, delivered_object, release_patch
 from shared.forest.features.shares.supplies import DATA_FIELDS, Supply
 from shared.kube.client import Client
-from shared.kube.errors import ApiError
+from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.events import Subject, timestamp
 from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.writes import Write, Writes
 
 _HELD = "an outdated object of that name is being deleted, and its finalizers keep it there"
+
+
+@asynccontextmanager
+async def withholding(resource: Resource) -> AsyncIterator[None]:
+    """Keep what other webhooks say about a Secret out of Events and the log."""
+    try:
+        yield
+    except KubeError as error:
+        error.args = (cause_of(resource, error),)
+        raise
 
 
 class DeliveryWriter:
