@@ -26,6 +26,7 @@ from shared.forest.features.shares.offers import Offer, Ref, StoredShare, Verdic
 from shared.forest.features.shares.plans import Action, Plan
 from shared.forest.features.shares.trust import Receiver, named_in, reflector_of
 from shared.forest.hierarchy.anchors import Pending, is_provisioning
+from shared.forest.ownership import Claimant
 from shared.forest.policy.policies import CLUSTER, Findings
 from shared.kube.errors import ApiError
 from shared.kube.runtime.events import timestamp
@@ -72,6 +73,7 @@ class ShareReconciler(PolicyReconciler[Ref]):
         self._subscribe(self._policies.policy_changed, self._on_policy)
         self._subscribe(self._feed.structure.placement_changed, self._on_placement)
         self._subscribe(self._feed.structure.namespace_changed, self._on_namespace)
+        self._subscribe(self._policies.claimant_changed, self._on_claimant)
         self._subscribe(self._feed.kinds.events.kind_changed, self._on_mode)
         self._subscribe(context.get(SourceReconciler).copy_outdated, self._on_copy_due)
 
@@ -123,7 +125,7 @@ class ShareReconciler(PolicyReconciler[Ref]):
             for offer in [each for each in self._offers if each.source.kind == kind]:
                 self._offers.put(offer.ref, offer if offer.is_share else None)
             self._places = {ref: held for ref, held in self._places.items() if reflects or self._has_delivered(held)}
-            for_each({*self._places, *(each.ref for each in self._offers)}, self._scans.add)
+            self._scan_all()
         if caches and not names:
             self._chores.add_after(kind, _IDLE_SECONDS)
 
@@ -202,7 +204,16 @@ class ShareReconciler(PolicyReconciler[Ref]):
 
     def _on_mode(self, kind: Tracked) -> None:
         if kind.resource.kind in self._kinds:
-            for_each({*self._places, *(each.ref for each in self._offers)}, self._scans.add)
+            self._scan_all()
+
+    def _on_claimant(self, old: Claimant | None, new: Claimant | None) -> None:
+        """Its spec may let tenants choose a label that a selector relies on. A new status changes nothing."""
+        if not (old and new) or old.status == new.status:
+            self._scan_all()
+
+    def _scan_all(self) -> None:
+        self._changes += 1
+        for_each({*self._places, *(each.ref for each in self._offers)}, self._scans.add)
 
     def _on_copy_due(self, namespace: str, key: ObjectKey, root: str) -> None:
         for kind, caches in self._kinds.items():
