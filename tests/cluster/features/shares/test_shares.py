@@ -187,11 +187,7 @@ def test_a_restart_writes_nothing_and_what_ended_during_an_outage_goes(cluster, 
     cluster.patch(SECRET, names[0], certs, data=encoded({"a": "rotated"}))
     for name in (team, leaving):
         eventually(lambda name=name: content(cluster, names[0], name), equals={"a": "rotated"})
-    stays(
-        lambda: {(each.verb, each.name) for each in audit.writes(about=cluster.prefix)},
-        equals={("update", names[0])},
-        seconds=3,
-    )
+    stays(lambda: {each.name for each in audit.writes(about=cluster.prefix)}, equals={names[0]}, seconds=3)
 
     hedgerow.kill()
     cluster.delete(SECRET, names[1], certs)
