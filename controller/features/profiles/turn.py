@@ -23,6 +23,7 @@ from shared.forest.features.profiles.metadata import Reason, Trouble
 from shared.forest.features.profiles.objects import Furnishing, Item, Kinds, Stage
 from shared.forest.features.profiles.state import State, state_of
 from shared.forest.hierarchy.anchors import is_provisioning
+from shared.forest.hierarchy.placing import began_in_tree
 from shared.forest.hierarchy.waivers import breach
 from shared.forest.kept import Action, plan_kept
 from shared.forest.ownership import asks_to_propagate
@@ -154,7 +155,8 @@ class Turn:
         if not new or not self._forest.exists(self._name):
             return [item for item in bindings if item not in new]
         forest, gates = self._forest, self._context.gates
-        kept_out = forest.owner(self._name) and gates.keeps_out(Destination.of(forest, forest.lineage(self._name)))
+        is_gated = began_in_tree(forest, self._name)
+        kept_out = is_gated and gates.keeps_out(Destination.of(forest, forest.lineage(self._name)))
         waiting = new if kept_out or not self.has_limits else [item for item in new if self._lacks_role(item)]
         self.is_waiting |= bool(waiting)
         self.working |= bool(waiting) and not any(each.is_failure for each in self.troubles)
