@@ -7,6 +7,7 @@ from typing import Self
 
 from controller.runtime.reconciler import Context
 from shared.api import keys
+from shared.api.features.profiles import MOST_CHOSEN
 from shared.api.resource import Json, Resource
 from shared.forest.copies.content import project
 from shared.forest.copies.sources import is_default_account
@@ -86,13 +87,16 @@ class Merges:
             return target.troubles
         stored = await self._context.client.get(resource, name, namespace)
         due = plan_merge(stored, items, lambda profile: plan.leaves(profile, resource, name))
-        troubles = [item.trouble(Reason.CONFLICT, f"{field} has another value already") for item, field in due.clashes]
+        troubles = [
+            item.trouble(Reason.CONFLICT, f"{field} has another value, or no room for more")
+            for item, field in due.clashes
+        ]
         if due.patch and rank_of(stored["metadata"]) is not Rank.OWN:
             troubles = [item.trouble(Reason.CONFLICT, "it is a copy, or is kept by Hedgerow") for item in items]
         elif due.patch:
             due.patch.setdefault("metadata", {})["resourceVersion"] = stored["metadata"]["resourceVersion"]
             if gone := due.owners.difference(item.profile for item in items):
-                await confirm(gone)
+                await confirm(sorted(gone)[:MOST_CHOSEN])  # The names come from an annotation that a tenant can write.
             trial = partial(merge, self._context.client, cache, (namespace, name), due.patch, dry_run=True)
             if not (due.is_repeat and project(resource, await trial()) == project(resource, stored)):
                 stored = await self._context.writes.patch(cache, namespace, name, due.patch, part="merge")

@@ -240,7 +240,7 @@ class ProfileReconciler(PolicyReconciler[str]):
             self._note(name, result if names or turn.troubles or turn.errors else _NOTHING)
         if turn.is_waiting:
             self.queue.add_after(name, _GATE_SECONDS)
-        if any(each.reason in (Reason.CONFLICT, Reason.LOST) for each in turn.troubles):
+        if any(each.reason is Reason.CONFLICT and each not in plan.troubles for each in turn.troubles):
             self.queue.add_after(name, _CLASH_SECONDS)
         if turn.errors:
             raise gravest(turn.errors)

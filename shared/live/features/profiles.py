@@ -48,6 +48,7 @@ class TemplateChecker:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._known: dict[str, tuple[str, Schemas]] = {}
+        self._reading = asyncio.Lock()  # A document has megabytes, and many profiles may be applied at once.
 
     async def faults(self, catalogue: Catalogue, profile: Profile) -> list[Fault]:
         kinds, templates = kinds_in(catalogue, ()), profile.recipe.templates if profile.recipe else ()
@@ -62,7 +63,8 @@ class TemplateChecker:
                 faults.append(Fault(f"{each.field}.object.apiVersion", problem))
             else:
                 if resource.api_version not in schemas:
-                    schemas[resource.api_version] = await self._read(resource)
+                    async with self._reading:
+                        schemas[resource.api_version] = await self._read(resource)
                 faults += content_faults(schemas[resource.api_version], each)
         return faults[:MOST_FAULTS]
 

@@ -147,7 +147,7 @@ def test_nothing_is_watched_until_a_policy_needs_it_and_a_restart_writes_nothing
     for namespace in (c, auditing):
         static_token(cluster, "robot", namespace)
     on_demand = "/v1/(pods|services)[?]|/(certinjections|daemonsets|learnedegresses|serviceaccounts|clusterroles)[?]"
-    on_demand += "|service-account-token|/rolebindings.*fieldSelector|/delivered"
+    on_demand += "|service-account-token|/rolebindings.*fieldSelector|/delivered|kept-by.*profile"
     hedgerow.restart(through=proxy)
     assert cluster.patch(SECRET, "robot", c, labels={CONSIDER: "true"})["data"]["token"] != PLACEHOLDER
     stays(lambda: proxy.count(f"WATCH .*({on_demand})"), equals=0, seconds=1)

@@ -199,6 +199,10 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
             "metadata": {"name": "b"},
             "spec": {"clusterRole": "view", "subjects": [{"kind": "Group", "name": "g"}], "subtrees": [p]},
         },
+        PROFILE: {
+            "metadata": {"name": "p"},
+            "spec": {"objects": [{"object": {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}}]},
+        },
         ROLE_BINDING: {
             "metadata": {"name": "b", "labels": {"policy.hedgerow.dev/baseline": "true"}, **metadata},
             **binding("u"),

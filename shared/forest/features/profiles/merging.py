@@ -4,7 +4,6 @@ Server-side apply would own the whole of an atomic list, such as a ServiceAccoun
 treated as a set here, and an annotation on the object says which fields and entries are whose.
 """
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,12 +12,16 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from shared.api import keys
+from shared.api.features.profiles import MOST_NESTING
 from shared.api.resource import Json
 from shared.forest.features.profiles.objects import Item
 from shared.forest.features.profiles.recipes import spell
 
 Path = tuple[str, ...]
 
+# A tenant can write the record and the lists, and their product bounds the work.
+MOST_PARTS = 128
+MOST_ENTRIES = 256
 _FIXED = ("apiVersion", "kind", "status")
 
 
@@ -52,13 +55,13 @@ def _recorded(stored: Json) -> list[Part]:
         parts = _adapter().validate_json((stored["metadata"].get("annotations") or {}).get(keys.MERGED, "[]"))
     except ValidationError:
         return []
-    return [each for each in parts if _is_mergeable(each.path)]
+    return [each for each in parts[:MOST_PARTS] if _is_mergeable(each.path)]
 
 
 def _is_mergeable(path: Path) -> bool:
     if path[:1] == ("metadata",):
         return len(path) == 3 and path[1] in ("labels", "annotations") and not keys.is_hnc_key(path[2])
-    return bool(path) and path[0] not in _FIXED
+    return 0 < len(path) <= MOST_NESTING and path[0] not in _FIXED
 
 
 def _leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -76,9 +79,9 @@ def _at(item: Any, path: Path) -> Any:
 
 
 def _put(item: Json, path: Path, value: Any) -> None:
-    """Set a value or, for None, remove it along with the maps that this empties."""
+    """Set a value or, for None, remove it along with the maps that this empties. Inner maps are copied first."""
     if path[1:]:
-        inner = item[path[0]] if isinstance(item.get(path[0]), dict) else {}
+        inner = dict(item[path[0]]) if isinstance(item.get(path[0]), dict) else {}
         _put(inner, path[1:], value)
         value = inner or None
     if value is None:
@@ -108,7 +111,7 @@ def _entries(item: Json, path: Path) -> list[Any]:
 
 def plan_merge(stored: Json, items: Iterable[Item], leaves: Callable[[str], bool]) -> Merge:
     """`leaves` says whether a profile's parts stay as they are."""
-    old, result = _recorded(stored), copy.deepcopy(stored)
+    old, result = _recorded(stored), dict(stored)
     asked = [(item, path, value) for item in items for path, value in _leaves(item.body)]
     entries = [
         Part(item.profile, path, each) for item, path, value in asked if isinstance(value, list) for each in value
@@ -117,7 +120,7 @@ def plan_merge(stored: Json, items: Iterable[Item], leaves: Callable[[str], bool
     for part in (each for each in old if each not in parts):
         if part.entry is None:
             _put(result, part.path, None)
-        elif part not in entries and (listed := _entries(result, part.path)):
+        elif part not in entries and 0 < len(listed := _entries(result, part.path)) <= MOST_ENTRIES:
             _put(result, part.path, [each for each in listed if not _is_entry(part.entry, each)] or None)
     clashes = []
     for item, path, value in asked:
@@ -137,6 +140,8 @@ def _set_field(result: Json, part: Part, value: Any, item: Item, parts: list[Par
     present = _at(result, part.path)
     if present == value:
         return True
+    if len(parts) >= MOST_PARTS:
+        return False
     if present is not None and (not item.template.replaces or any(each.path == part.path for each in parts)):
         return False
     _put(result, part.path, value)
@@ -146,6 +151,8 @@ def _set_field(result: Json, part: Part, value: Any, item: Item, parts: list[Par
 
 def _add_entry(result: Json, part: Part, item: Item, old: list[Part], parts: list[Part]) -> bool:
     listed = _entries(result, part.path)
+    if len(listed) >= MOST_ENTRIES or len(parts) >= MOST_PARTS:
+        return False
     if any(_is_entry(part.entry, each) for each in listed):
         parts += [part] if part in old and part not in parts else []
         return True
@@ -163,6 +170,8 @@ def _patch(old: Json, new: Json) -> Json:
     patch: Json = {}
     for key in old.keys() | new.keys():
         before, after = old.get(key), new.get(key)
+        if before is after:
+            continue
         if isinstance(before, dict) and (isinstance(after, dict) or key in ("labels", "annotations")):
             patch |= {key: inner} if (inner := _patch(before, after or {})) else {}
         elif before != after:

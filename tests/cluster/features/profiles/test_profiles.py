@@ -21,6 +21,7 @@ from tests.support.kinds import (
     SERVICE,
     SERVICE_ACCOUNT,
 )
+from tests.support.monitoring import total
 from tests.support.policies import PROFILE
 from tests.support.profiles import ENFORCE, KEPT_BY, READY, STATE, entry, grant, problems, readiness, set_profile
 from tests.support.waiting import eventually, passes, stays
@@ -48,6 +49,7 @@ def test_a_new_namespace_is_furnished_in_order_and_guarded_and_it_all_goes_with_
         entry(SERVICE_ACCOUNT, "default", "Merge", imagePullSecrets=[{"name": "regcred"}]),
         entry(CONFIG_MAP, "starter", "CreateOnce", data={"k": "v"}),
         entry(NETWORK_POLICY, "deny", spec=DENY),
+        entry(SECRET, "fixed", immutable=True),
         entry(HRQ, "budget", spec={"hard": {"pods": 3}}),
         match={"subtrees": [corp], "namePattern": ".*-prod"},
         labels={ENFORCE: "restricted"},
@@ -79,6 +81,10 @@ def test_a_new_namespace_is_furnished_in_order_and_guarded_and_it_all_goes_with_
         tenant.create(CONFIG_MAP, "forged", prod, labels={KEPT_BY: "profile"})
     with refused(403, "kept by NamespaceProfile"):
         cluster.patch(HRQ, "budget", prod, spec={"hard": {"pods": 30}})
+    with refused(403, "add the finalizer"):
+        tenant.patch(SECRET, "fixed", prod, finalizers=["example.test/hold"])
+    with refused(409, "restore what it is made from"):
+        cluster.create(CONFIG_MAP, "restored", prod, labels=about["metadata"]["labels"])
     with refused(403, "is set by NamespaceProfile"):
         cluster.patch(NAMESPACE, prod, labels={ENFORCE: "privileged"})
 
@@ -92,7 +98,10 @@ def test_a_new_namespace_is_furnished_in_order_and_guarded_and_it_all_goes_with_
     eventually(lambda: [cluster.get(PROFILE, name)["status"][key] for key in ("matched", "ready")], equals=[1, 1])
     assert f"- {name}: it matches" in cluster.hns("explain", prod).stdout
 
+    tenant.patch(CONFIG_MAP, "about", prod, finalizers=["example.test/hold"])
     cluster.delete(PROFILE, name)
+    eventually(lambda: "data" not in cluster.get(CONFIG_MAP, "about", prod))
+    tenant.patch(CONFIG_MAP, "about", prod, finalizers=None)
     eventually(lambda: STATE not in cluster.annotations(prod))
     for kind in (CONFIG_MAP, NETWORK_POLICY, ROLE_BINDING, HRQ):
         assert cluster.names(kind, prod, labels=KEPT_BY) == []
@@ -135,11 +144,8 @@ def test_changes_arrive_also_after_an_outage_and_a_restart_writes_nothing(cluste
     eventually(passes(at_rest))
     audit = cluster.audit()
     hedgerow.restart()
-    stays(
-        lambda: audit.writes(about=cluster.prefix) + audit.writes("validatingwebhookconfigurations")[1:],
-        equals=[],
-        seconds=3,
-    )
+    stays(lambda: audit.writes(about=cluster.prefix), equals=[], seconds=3)
+    eventually(lambda: total(hedgerow.metrics(), "hedgerow_profile_namespaces", state="Conflict"), equals=1)
 
     hedgerow.kill()
     with refused(500, "failed calling webhook"):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from shared.api.resource import CONFIG_MAPS, ROLE_BINDINGS, SECRETS, SERVICE_ACCOUNTS
+from shared.api.resource import CONFIG_MAPS, RESOURCE_QUOTAS, ROLE_BINDINGS, SECRETS, SERVICE_ACCOUNTS
 from shared.forest.feature_list import overlays
 from shared.forest.features.baselines.coverage import Baseline
 from shared.forest.features.profiles.matching import Profile, Site
@@ -13,8 +13,22 @@ from shared.forest.features.profiles.objects import furnishing
 from shared.forest.features.profiles.shifts import shifts, shifts_below
 from shared.forest.features.profiles.state import state_of
 from shared.forest.ownership import Claims, kind_key
+from shared.forest.policy.left_behind import Restriction, left_behind
+from tests.support.doctor import facts, said
 from tests.support.forests import SCOPE, edit, grow, settle
-from tests.support.kinds import ANCHOR, CONFIG_MAP, HIERARCHY, HNC, HRQ, ROLE, SECRET, SERVICE_ACCOUNT, Kind
+from tests.support.kinds import (
+    ANCHOR,
+    CONFIG_MAP,
+    HIERARCHY,
+    HNC,
+    HRQ,
+    RESOURCE_QUOTA,
+    ROLE,
+    ROLE_BINDING,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Kind,
+)
 from tests.support.policies import NAMESPACE_POLICY
 from tests.support.profiles import CHOICE, ENFORCE, STATE, entry, grant
 
@@ -239,6 +253,26 @@ def test_a_label_that_a_tenant_can_get_by_a_name_is_not_one_to_trust():
     assert list(map(claims.offers_label, "abc")) == [True, False, False]
 
 
+@pytest.mark.parametrize(("match", "is_left"), [({"depth": 0}, True), ({}, False)])
+def test_a_subnamespace_leaves_a_profiles_limit_behind_unless_it_gets_its_own(match, is_left):
+    forest = grow("p => c")
+    claims = apply(forest, profile("p", entry(RESOURCE_QUOTA, "q"), match=match))
+    found = left_behind(forest, "c", [Restriction(RESOURCE_QUOTAS, "p", "q", "p", is_kept=True)], {}, claims)
+    assert ["profile" in each.remedy for each in found] == [True] * is_left
+
+
+def test_a_profile_reserves_the_names_that_it_refers_to():
+    subjects = [{"kind": "ServiceAccount", "name": "robot", "namespace": "ci"}]
+    read = profile("p", entry(ROLE_BINDING, "b", subjects=subjects), match={"subtrees": ["corp"]})
+    assert [bool(read.reserves(name)) for name in ("corp", "ci", "other")] == [True, True, False]
+
+
+def test_the_doctor_names_the_profiles_that_are_gone():
+    found = said(facts("a; b", notes={"a": {STATE: '{"profiles": {"lost": "x"}}'}, "b": {CHOICE: "absent"}}))
+    assert '"lost" is gone, and what it made is held in "a"' in found["ProfileLost"]
+    assert '"absent" does not exist, but is chosen by "b"' in found["ProfileMissing"]
+
+
 def test_a_damaged_record_reads_as_none():
     assert {state_of({STATE: text}) == state_of({}) for text in ("{", "7", '{"labels": {"k": 1}}')} == {True}
 
@@ -293,3 +327,8 @@ def test_a_forged_merge_record_removes_nothing_that_admission_guards():
     record = f'[["p", ["metadata", "finalizers"], null], ["p", ["metadata", "labels", "{HNC}/x"], null]]'
     kept = {"name": "s", "finalizers": ["f"], "labels": {f"{HNC}/x": "v"}}
     assert merge({"metadata": kept | {"annotations": {f"{HNC}/merged": record}}})[0] == {"metadata": kept}
+
+
+def test_a_list_that_a_tenant_has_padded_is_reported_and_left_alone():
+    stored = {"metadata": {"name": "s"}, "imagePullSecrets": [{"name": str(number)} for number in range(256)]}
+    assert merge(stored, {"imagePullSecrets": [{"name": "regcred"}]}) == (stored, ["imagePullSecrets"])
