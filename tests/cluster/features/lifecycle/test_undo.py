@@ -3,10 +3,13 @@
 import json
 
 from tests.support.api import refused
-from tests.support.kinds import ANCHOR, CONFIG_MAP, HNC, NAMESPACE, ROLE_BINDING, binding, pairs
+from tests.support.kinds import ANCHOR, CONFIG_MAP, HNC, NAMESPACE, ROLE_BINDING, SECRET, Kind, binding, pairs
 from tests.support.lifecycle import DELETE_NOW, SET_ASIDE, TTL, expires_at, set_lifecycle
 from tests.support.policies import CONTAINER, NAMESPACE_POLICY, POD
+from tests.support.quotas import create_pod, limit, used
 from tests.support.waiting import eventually
+
+REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets")
 
 
 def pod(api, name, namespace, **options):
@@ -80,6 +83,32 @@ def test_a_deleted_subtree_is_closed_stays_under_its_tree_and_comes_back_whole(c
     assert (anchor["metadata"]["labels"], anchor["spec"]) == (settings["labels"], settings["spec"])
     assert (anchor["metadata"]["annotations"][TTL], expires_at(cluster, c, p)) == ("3d", end)
     eventually(lambda: pod(cluster, "late", g))
+
+
+def test_setting_aside_is_no_way_round_a_quota_or_a_revocation_and_stops_controllers_too(cluster):
+    p = cluster.namespace("p")
+    set_lifecycle(cluster, p, undoFor="1h")
+    c, sibling = cluster.subnamespace("c", p, labels={"managed.test/a": "b"}), cluster.subnamespace("sibling", p)
+    limit(cluster, p, {"pods": 2, "count/secrets": 0}, c, sibling)
+    leaver = cluster.tenant("leaver", p, "edit")
+    eventually(lambda: leaver.can("create", CONFIG_MAP, c))
+    create_pod(cluster, c)
+    cluster.delete(ANCHOR, c, p)
+    cluster.wait_until_gone(ANCHOR, c, p)
+    eventually(lambda: is_closed(cluster, c))
+
+    template = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [CONTAINER]}}
+    leaver.create(REPLICA_SET, "web", c, spec={"selector": {"matchLabels": {"app": "a"}}, "template": template})
+    eventually(lambda: "is set aside" in cluster.get(REPLICA_SET, "web", c)["status"]["conditions"][0]["message"])
+    assert (cluster.names(POD, c, labels="app"), cluster.labels(c)["managed.test/a"]) == ([], "b")
+    with refused(403, "quota"):
+        leaver.create(SECRET, "more", c)
+    eventually(lambda: create_pod(cluster, sibling))
+    with refused(403, "used: pods=2"):
+        create_pod(cluster, sibling)
+    eventually(lambda: used(cluster, p)["pods"], equals="2")
+    cluster.delete(ROLE_BINDING, f"{cluster.name('leaver')}-edit", p)
+    eventually(lambda: not leaver.can("create", CONFIG_MAP, c))
 
 
 def test_what_expires_is_set_aside_comes_back_with_its_anchor_and_goes_when_its_time_is_up(cluster):

@@ -3,7 +3,9 @@
 import asyncio
 import time
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
+from controller.features.lifecycle import deadlines
 from controller.features.lifecycle.expiry import ExpiryReconciler
 from controller.features.lifecycle.undo import UndoReconciler
 from controller.runtime.reconciler import Context
@@ -13,6 +15,7 @@ from shared.feed import Feed
 from shared.forest.records import Anchor, Namespace
 from shared.forest.scope import Scope
 from shared.kube.clock import clock
+from tests.support.forests import edit, edit_anchor, grow
 from tests.support.imitation.clock import skipping_runner
 
 DAY = 86400
@@ -62,3 +65,41 @@ def test_ten_thousand_lifetimes_take_no_turn_and_no_request_while_they_wait(monk
 
     with skipping_runner() as runner:
         runner.run(wait_a_week())
+
+
+def test_when_the_clocks_jump_both_reconcilers_delete_on_time_and_no_sooner(monkeypatch):
+    async def jump_and_wait():
+        loop, now = asyncio.get_running_loop(), int(time.time())
+        start = {"wall": now - loop.time()}
+        monkeypatch.setattr(clock, "now", lambda: start["wall"] + loop.time())
+        monkeypatch.setattr(deadlines, "time", SimpleNamespace(time=clock.now, monotonic=loop.time))
+        feed, grown = Feed(NoRequests(), Scope(), with_copies=False), grow("p => timed; p => aside")
+        monkeypatch.setattr(feed.structure, "defines", lambda _: True)
+        forest, owned = feed.forest, {keys.SUBNAMESPACE_OF: "p"}
+        for name, namespace in grown.namespaces.items():
+            forest.put_namespace(name, namespace)
+        edit_anchor(forest, "p", "timed", ttl="1d")
+        edit(forest, "timed", annotations=owned | {keys.LIFETIME: str(Lifetime(DAY, DAY, now))})
+        record = {keys.SET_ASIDE: str(SetAside("uid-aside", "p", now, now + DAY, "a"))}
+        edit(forest, "aside", labels={keys.SET_ASIDE: "aside"}, annotations=owned | record)
+        context = Context(feed, NoRequests(), SimpleNamespace(namespace="hnc-system"))
+        expiry, undo = ExpiryReconciler(context), UndoReconciler(context)
+        expiry._say, expiry._expire, undo._delete = AsyncMock(), AsyncMock(), AsyncMock()
+        running = []
+        for each in (expiry, undo):
+            each._needs = []
+            running.append(asyncio.create_task(each.queue.run(1)))
+            await each.start()
+        await asyncio.sleep(60)
+        start["wall"] += 30 * DAY
+        expiry.check_all()
+        undo.check_all()
+        await asyncio.sleep(DAY - 120)
+        assert (expiry._expire.await_count, undo._delete.await_count) == (0, 0)
+        await asyncio.sleep(120)
+        assert (expiry._expire.await_count, undo._delete.await_count) == (1, 1)
+        for task in running:
+            task.cancel()
+
+    with skipping_runner() as runner:
+        runner.run(jump_and_wait())
