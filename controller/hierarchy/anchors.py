@@ -178,7 +178,7 @@ class AnchorReconciler(Reconciler[Key]):
             await self._publish(checked)
             return
         self._recent_creations.note(checked)
-        wanted = new_namespace(self._forest, checked)
+        wanted = new_namespace(self._forest, checked, math.ceil(clock.now()))
         metadata = {"name": name, "labels": wanted.labels, "annotations": wanted.annotations}
         async with self._attempt(key, report=lambda _: self._publish(self._forest.anchor(*key))):
             await self._writes.create(self._feed.structure.namespaces, {"metadata": metadata}, part=checked.uid)

@@ -175,6 +175,7 @@ class Anchor:
     releases: str = ""
     detached: bool = False
     created: str = ""
+    deleted: str = ""
     ttl: str | None = None  # This and the next are as written, and may be unreadable.
     extend_until: str | None = None
     deletes_now: bool = False
@@ -201,6 +202,7 @@ class Anchor:
             annotations.get(keys.RELEASE, "").strip().lower(),
             keys.DETACHED in annotations,
             metadata.get("creationTimestamp") or "",
+            metadata.get("deletionTimestamp") or "",
             asked_ttl(annotations),
             annotations.get(keys.EXTEND_UNTIL),
             annotations.get(keys.DELETE_NOW, "").strip().lower() == "true",

@@ -5,13 +5,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from shared.api import keys
-from shared.api.lifetimes import spell_time
+from shared.api.lifetimes import spell_time, time_in
 from shared.api.models import AnchorState
 from shared.api.names import quote
 from shared.api.resource import Json
 from shared.forest.conditions import condition
 from shared.forest.copies.holds import describe_hold
-from shared.forest.hierarchy.cascades import doomed, is_spent, protected_within
+from shared.forest.hierarchy.cascades import doomed, follows_anchor, is_spent, protected_within
 from shared.forest.hierarchy.lifetimes import EXPIRING, expiry_of, first_lifetime
 from shared.forest.hierarchy.plans import finalizer_patch
 from shared.forest.hierarchy.transfers import Transfer, asked
@@ -22,6 +22,7 @@ from shared.forest.tree import Forest
 READY = "Ready"
 _CREATION_FAILED = "CreationFailed"
 _PROPAGATION_FAILED = "PropagationFailed"
+_RACE_SECONDS = 30  # The longest that admission can take over a deletion.
 
 
 class Progress(NamedTuple):
@@ -106,9 +107,9 @@ def is_unready(forest: Forest, anchor: Anchor) -> bool:
     return is_wanted and anchor.state != AnchorState.OK
 
 
-def new_namespace(forest: Forest, anchor: Anchor) -> Namespace:
+def new_namespace(forest: Forest, anchor: Anchor, now: int = 0) -> Namespace:
     """Give the namespace to create for a vacant anchor."""
-    timed = {keys.LIFETIME: str(lifetime)} if (lifetime := first_lifetime(forest, anchor)) else {}
+    timed = {keys.LIFETIME: str(lifetime)} if (lifetime := first_lifetime(forest, anchor, now)) else {}
     blank = Namespace(anchor.name, {}, {keys.SUBNAMESPACE_OF: anchor.parent} | timed)
     return Namespace(anchor.name, *initial_metadata(forest, blank))
 
@@ -207,7 +208,18 @@ def blocked_by(forest: Forest, anchor: Anchor) -> list[str]:
     """Give the children that keep an anchor from taking its subnamespace with it."""
     if not owns(forest, anchor) or forest.namespaces[anchor.name].terminating or forest.allows_cascade(anchor.name):
         return []
-    return dependants(forest, anchor.name)
+    children = dependants(forest, anchor.name)
+    if anchor.deleted and forest.namespaces[anchor.name].lifetime:  # Left without its anchor, it would never expire.
+        return [child for child in children if not _raced(forest, child, anchor)]
+    return children
+
+
+def _raced(forest: Forest, child: str, deleted: Anchor) -> bool:
+    """Say whether a subnamespace is so new that the check of its parent's deletion may have missed it."""
+    if not forest.exists(child):
+        return True
+    is_new = forest.namespaces[child].created >= spell_time(time_in(deleted.deleted) - _RACE_SECONDS)
+    return is_new and follows_anchor(forest, child) is not None
 
 
 def fate(forest: Forest, anchor: Anchor) -> Fate:

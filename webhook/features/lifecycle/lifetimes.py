@@ -6,8 +6,8 @@ from shared.api import keys
 from shared.api.lifetimes import FOREVER, Lifetime, spell_span, spell_time, time_in, ttl_in
 from shared.api.names import quote
 from shared.api.resource import ANCHORS
-from shared.forest.features.lifecycle.expiry import bound_by, latest_end
-from shared.forest.hierarchy.lifetimes import asked_by
+from shared.forest.features.lifecycle.expiry import latest_end
+from shared.forest.hierarchy.lifetimes import asked_by, bound_by, first_lifetime
 from shared.forest.policy.lifecycle import Term, default_ttl, max_ttl, terms
 from shared.forest.policy.policies import describe_origin
 from shared.forest.records import Anchor
@@ -42,7 +42,7 @@ async def check_lifetime(context: Context, request: Request, old: Anchor | None,
         await _check_ttl(context, request, forest, new, lifetime, is_new=is_new)
     if extends and lifetime and (cap := max_ttl(forest, new.parent)):
         until = time_in(new.extend_until or "")
-        if until != lifetime.extended and until > (latest := latest_end(lifetime, cap)):
+        if until != lifetime.extended and until > (latest := latest_end(forest, new.parent, lifetime, cap)):
             why = f"{describe(cap, 'maxTTL')}, so it ends by {spell_time(latest)}"
             raise Denial.forbidden(f"cannot extend {quote(new.name)}: {why}; ask for less, or have the limit raised")
 
@@ -79,16 +79,18 @@ async def _check_ttl(
                 f"{quote(name)} came under a lifecycle rule, and still expires at {spell_time(lifetime.expires)}"
             )
         return
+    if lifetime and asked == lifetime.ttl:  # As in a restoration.
+        return
     # Hedgerow would delete it on this caller's word.
     if asked != FOREVER and not is_new and not await context.may(request, "delete", ANCHORS, anchor.parent, name):
         why = f"user {quote(request.username)} may not delete its anchor, which is what expiry does"
         raise Denial.forbidden(f"{refused}: {why}; ask someone who may")
-    if not cap or (lifetime and asked == lifetime.ttl):
+    if not cap:
         return
     is_bound = default_ttl(forest, name, anchor.parent) if is_new else bound_by(forest, name)
     if asked > cap.seconds or (asked == FOREVER and is_bound):
         raise Denial.forbidden(f"{refused}: {describe(cap, 'maxTTL')}; ask for less, or have the limit raised")
-    if lifetime and clock.now() + asked > (latest := latest_end(lifetime, cap)):
+    if lifetime and clock.now() + asked > (latest := latest_end(forest, anchor.parent, lifetime, cap)):
         request.warn(f"{quote(name)} expires at {spell_time(latest)}, since {describe(cap, 'maxTTL')}")
 
 
@@ -103,7 +105,13 @@ async def _check_arrival(context: Context, request: Request, anchor: Anchor) -> 
         if overdue := _overdue_above(forest, parent):
             refused = f"cannot create subnamespace {quote(name)} below {quote(overdue[0])}, which has expired"
             await require_say(context, request, forest, [overdue[1]], "maxTTL", refused)
-    if anchor.ttl is None and (given := default_ttl(cached, name, parent)):
+    if not (given := default_ttl(cached, name, parent)):
+        return
+    first, cap = first_lifetime(cached, anchor, int(clock.now())), max_ttl(cached, parent)
+    if first and cap and first.span < min(first.ttl, cap.seconds):
+        why = "as it may not outlive the maxTTL of a namespace above it"
+        request.warn(f"{quote(name)} expires after {spell_span(first.span, 2)}, {why}")
+    elif anchor.ttl is None:
         rule = f"a lifecycle rule of {describe_origin(given.origin)}"
         request.warn(f"{quote(name)} expires after {spell_span(given.seconds)}, by {rule}")
 

@@ -65,4 +65,7 @@ async def check_lifecycle(context: Context, request: Request, change: PolicyChan
         )
         if text and above and sign * span_in(text) > sign * above.seconds
     ]
-    return [f"spec.lifecycle.{field} has no effect, since {describe(above, field)}" for field, above in vain]
+    warnings = [f"spec.lifecycle.{field} has no effect, since {describe(above, field)}" for field, above in vain]
+    if "-*" in (new.protect or ""):  # Meant as a wildcard, it is valid and protects nothing.
+        warnings.append('spec.lifecycle.protect is a regular expression: for any text after a dash, write "-.*"')
+    return warnings

@@ -8,7 +8,7 @@ from shared.api.lifetimes import FOREVER, Lifetime, spell_time, time_in
 from shared.api.names import quote, quote_all
 from shared.forest.hierarchy.anchors import blocked_by
 from shared.forest.hierarchy.cascades import protected_within
-from shared.forest.hierarchy.lifetimes import asked_by, is_unreadable
+from shared.forest.hierarchy.lifetimes import asked_by, bound_by, ceilings, is_unreadable
 from shared.forest.hierarchy.membership import survivors
 from shared.forest.policy.lifecycle import Term, max_ttl, undo_for
 from shared.forest.records import Anchor
@@ -22,15 +22,13 @@ class Obstacle(NamedTuple):
     message: str
 
 
-def bound_by(forest: Forest, name: str) -> Term | None:
-    """Give the maxTTL that a subnamespace cannot leave. One that is older than the rules need not expire."""
-    lifetime = forest.namespaces[name].lifetime if forest.owner(name) else None
-    return max_ttl(forest, forest.owner(name)) if lifetime and lifetime.ruled else None
+def _ceiling(forest: Forest, parent: str, lifetime: Lifetime, cap: Term) -> int:
+    return min([lifetime.start + cap.seconds, *(ceilings(forest, parent) if lifetime.ruled else ())])
 
 
-def latest_end(lifetime: Lifetime, cap: Term) -> int:
+def latest_end(forest: Forest, parent: str, lifetime: Lifetime, cap: Term) -> int:
     """A rule that has been tightened takes back nothing that was granted."""
-    return max(lifetime.start + cap.seconds, lifetime.expires)
+    return max(_ceiling(forest, parent, lifetime, cap), lifetime.expires)
 
 
 def warns_at(lifetime: Lifetime) -> int:
@@ -54,25 +52,26 @@ def wanted_lifetime(forest: Forest, name: str, now: int) -> Lifetime | None:
         return None
     if not stored:
         first = Lifetime(asked, min(asked, cap.seconds) if cap else asked, now) if asked else None
-        return first and _extended(first, anchor, cap)
+        return first and _extended(forest, first, anchor)
     if asked is None and not stored.ruled:
         return None
     if asked and asked != stored.ttl:
-        stored = _ending(stored._replace(ttl=asked), now + asked, cap)
+        stored = _ending(forest, parent, stored._replace(ttl=asked), now + asked)
     elif anchor.created >= spell_time(stored.expires):  # An anchor's arrival must not be what deletes its namespace.
         stored = renewed(forest, name, stored, now)
-    return _extended(stored, anchor, cap)
+    return _extended(forest, stored, anchor)
 
 
-def _extended(lifetime: Lifetime, anchor: Anchor, cap: Term | None) -> Lifetime:
+def _extended(forest: Forest, lifetime: Lifetime, anchor: Anchor) -> Lifetime:
     with suppress(ValueError):
         if anchor.extend_until and (until := time_in(anchor.extend_until)) != lifetime.extended:
-            return _ending(lifetime._replace(extended=until), max(until, lifetime.expires), cap)
+            return _ending(forest, anchor.parent, lifetime._replace(extended=until), max(until, lifetime.expires))
     return lifetime
 
 
-def _ending(lifetime: Lifetime, end: int, cap: Term | None) -> Lifetime:
-    end = min(end, latest_end(lifetime, cap)) if cap else end
+def _ending(forest: Forest, parent: str, lifetime: Lifetime, end: int) -> Lifetime:
+    if cap := max_ttl(forest, parent):
+        end = min(end, latest_end(forest, parent, lifetime, cap))
     return lifetime.ending(end)._replace(final=lifetime.final if end <= lifetime.final else 0)
 
 
@@ -87,7 +86,7 @@ def renewed(forest: Forest, name: str, lifetime: Lifetime, now: int) -> Lifetime
         return Lifetime(lifetime.ttl, lifetime.ttl, now, lifetime.ruled, lifetime.extended)
     undo = undo_for(forest, forest.owner(name))
     last_stretch = min(lifetime.ttl, cap.seconds, undo.seconds if undo else lifetime.ttl)
-    if (ceiling := lifetime.start + cap.seconds) > now:
+    if (ceiling := _ceiling(forest, forest.owner(name), lifetime, cap)) > now:
         return lifetime.ending(min(now + lifetime.ttl, ceiling))._replace(final=0)
     final = lifetime.final or now + last_stretch
     return lifetime.ending(final)._replace(final=final)

@@ -3,6 +3,7 @@
 import json
 from datetime import datetime
 
+from shared.api.lifetimes import spell_time
 from tests.support.api import refused
 from tests.support.kinds import ANCHOR, HNC, NAMESPACE, ROLE, ROLE_BINDING, binding
 from tests.support.lifecycle import EXTEND_UNTIL, LIFETIME, TTL, expires_at, expiring, set_lifecycle
@@ -99,9 +100,22 @@ def test_a_tenant_cannot_outlast_max_ttl(cluster):
     admin.patch(ANCHOR, c, p, annotations={TTL: "7d"})
     eventually(lambda: expires_at(cluster, c, p), equals=end + 4 * DAY)
     assert "ends by" in cluster.hns("extend", c, "1h", "--as", cluster.name("admin"), check=False).stderr
+    late = admin.subnamespace("late", c)
+    with refused(403, "ends by"):  # Within its own maxTTL, but not within its parent's.
+        admin.patch(ANCHOR, late, c, annotations={EXTEND_UNTIL: spell_time(end + 4 * DAY + 1)})
     explained = json.loads(cluster.hns("explain", c, "-o", "json").stdout)
     assert explained["lifecycle"]["expiresAt"] == cluster.get(ANCHOR, c, p)["status"]["expiresAt"]
     assert any(rule.startswith("New subnamespaces live for at most 7d") for rule in explained["tree"]["rules"])
+
+
+def test_a_child_that_races_the_deletion_goes_with_its_parent(cluster):
+    p = cluster.namespace("p")
+    set_lifecycle(cluster, p, maxTTL="1h", protect="prod-*")
+    assert "is a regular expression" in cluster.warnings[-1]
+    c = cluster.subnamespace("c", p)
+    late = cluster.subnamespace("late", c)
+    cluster.unchecked.delete(ANCHOR, c, p)  # As if admission had looked just before the child came.
+    eventually(lambda: cluster.is_going(c) and cluster.is_going(late))
 
 
 def test_a_lifetime_takes_the_right_to_delete(cluster):
@@ -112,3 +126,5 @@ def test_a_lifetime_takes_the_right_to_delete(cluster):
     eventually(lambda: labeller.patch(ANCHOR, c, p, labels={"a": "b"}))
     with refused(403, "may not delete its anchor"):
         labeller.patch(ANCHOR, c, p, annotations={TTL: "1s"})
+    set_lifecycle(cluster, p, defaultTTL="1h")
+    labeller.patch(ANCHOR, cluster.subnamespace("timed", p), p, annotations={TTL: "60m"})  # That changes nothing.

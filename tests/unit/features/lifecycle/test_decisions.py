@@ -12,6 +12,7 @@ from shared.api import keys
 from shared.api.durations import seconds_in
 from shared.api.lifetimes import Lifetime, SetAside, asked_ttl, span_in, spell_span, spell_time, ttl_in
 from shared.forest.features.lifecycle.expiry import obstacle, renewed, wanted_lifetime
+from shared.forest.hierarchy.anchors import Fate, fate
 from shared.forest.hierarchy.cascades import protected_within, set_aside_with
 from shared.forest.hierarchy.lifetimes import first_lifetime
 from shared.forest.hierarchy.undo import kept_until, setting_aside
@@ -161,6 +162,41 @@ def test_no_sequence_of_edits_deletions_and_restorations_outlasts_the_rules(seed
             now += 1
     assert not kept
     assert now <= NOW + 9 * DAY
+
+
+def test_a_late_child_cannot_hold_its_parent_past_max_ttl():
+    forest = ruled("p => c => g", p={"maxTTL": "7d"})
+    note(forest, "c", keys.LIFETIME, Lifetime(DAY, 7 * DAY, NOW - 6 * DAY, ruled=True))
+    assert first_lifetime(forest, Anchor("g", "new"), NOW).span == DAY
+    waited = Anchor("c", "new", created=spell_time(NOW))  # For its name, perhaps.
+    assert [first_lifetime(forest, waited, NOW + delay).span for delay in (HOUR, 2 * DAY)] == [23 * HOUR, 1]
+    assert first_lifetime(forest, Anchor("c", "new"), NOW + 2 * DAY).span == 7 * DAY  # The rule's owner made it.
+
+    note(forest, "g", keys.LIFETIME, short := Lifetime(HOUR, HOUR, NOW, ruled=True))
+    for asking in ({"ttl": "7d"}, {"ttl": "1h", "extend_until": spell_time(NOW + 7 * DAY)}):
+        edit_anchor(forest, "c", "g", **asking)
+        assert wanted_lifetime(forest, "g", NOW).expires == NOW + DAY
+    assert renewed(forest, "g", short, NOW + DAY - 60).expires == NOW + DAY
+    forest.put_rules("p", rules("p", maxTTL="1s"))  # Tightening it takes nothing back.
+    assert wanted_lifetime(forest, "g", NOW).expires == NOW + HOUR
+
+
+@pytest.mark.parametrize(
+    ("tree", "age", "timed", "expected"),
+    [
+        ("p => c => g?", 0, True, Fate.DELETE_NAMESPACE),
+        ("p => c => g", 1, True, Fate.DELETE_NAMESPACE),
+        ("p => c => g", 60, True, Fate.RELEASE),
+        ("p => c > g", 1, True, Fate.RELEASE),
+        ("p => c => g", 1, False, Fate.RELEASE),
+    ],
+)
+def test_a_child_that_races_the_deletion_is_no_way_out_of_a_lifetime(tree, age, timed, expected):
+    forest = grow(tree)
+    note(forest, "c", keys.LIFETIME, timed and Lifetime(DAY, DAY, NOW))
+    if forest.exists("g"):
+        edit(forest, "g", created=spell_time(NOW - age))
+    assert fate(forest, edit_anchor(forest, "p", "c", terminating=True, deleted=spell_time(NOW))) is expected
 
 
 @pytest.mark.parametrize(
