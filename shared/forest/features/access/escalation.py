@@ -77,8 +77,10 @@ class _Writer:
 
     def policies(self) -> Iterator[tuple[Origin, str]]:
         """Hedgerow writes a policy's bindings itself, so admission asks its author for `bind` across the cluster."""
+        writes_bindings = self._may("create", ROLE_BINDINGS) or self._may("update", ROLE_BINDINGS)
         for claimant in CLAIMANTS:
-            if self._may_write_some(claimant.kind):
+            # One that can make any kind also takes the right to write what it makes.
+            if self._may_write_some(claimant.kind) and (ROLE_BINDINGS in claimant.generates or writes_bindings):
                 bindable = (each for each in self._references() if self._gives(each) and self._may_bind(each))
                 if role := next(bindable, None):
                     yield Origin(claimant.rank.word), f"writes {claimant.kind.kind}s, and may bind {_named(role)}"

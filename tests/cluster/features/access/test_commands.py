@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.api import refused
 from tests.support.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, RBAC, ROLE, ROLE_BINDING, SECRET, binding
-from tests.support.policies import BASELINE
+from tests.support.policies import BASELINE, PROFILE
+from tests.support.profiles import grant, set_profile
 from tests.support.waiting import eventually
 
 STAYS = {"propagate.hnc.x-k8s.io/none": "true"}
@@ -98,7 +99,7 @@ def test_those_named_as_able_to_take_a_right_can_and_the_others_cannot(cluster, 
     cluster.create(CLUSTER_ROLE, reader, rules=[READ])
     cluster.create(ROLE, "shared", root, rules=[rule("get", "pods", group="")])
 
-    def grant(short, *rules):
+    def appoint(short, *rules):
         """Give rights in the root alone."""
         name = cluster.name(short)
         cluster.create(ROLE, name, root, annotations=STAYS, rules=rules)
@@ -117,15 +118,15 @@ def test_those_named_as_able_to_take_a_right_can_and_the_others_cannot(cluster, 
 
     edits, baselines = rule("patch", "roles", "shared"), rule("create", "baselinebindings", group=BASELINE.group)
     able = {
-        grant("binder", writes, rule("bind", "clusterroles", reader)): bind,
-        grant("holder", writes, READ): bind,
-        grant("escalator", edits, rule("escalate", "roles", "shared")): widen,
+        appoint("binder", writes, rule("bind", "clusterroles", reader)): bind,
+        appoint("holder", writes, READ): bind,
+        appoint("escalator", edits, rule("escalate", "roles", "shared")): widen,
         cluster.name("keeper"): keep,
     }
     unable = {
-        grant("writer", writes, rule("bind", "clusterroles", "view")): bind,
-        grant("onlooker", READ, rule("bind", "clusterroles")): bind,
-        grant("editor", edits): widen,
+        appoint("writer", writes, rule("bind", "clusterroles", "view")): bind,
+        appoint("onlooker", READ, rule("bind", "clusterroles")): bind,
+        appoint("editor", edits): widen,
         cluster.name("clerk"): keep,
     }
     for short, rules in (("keeper", [baselines, rule("bind", "clusterroles", reader)]), ("clerk", [baselines])):
@@ -149,3 +150,22 @@ def test_those_named_as_able_to_take_a_right_can_and_the_others_cannot(cluster, 
         assert not cluster.as_user(user).can("get", SECRET, prod)
         take(user)
         eventually(lambda user=user: cluster.as_user(user).can("get", SECRET, prod))
+
+
+def test_a_profile_is_named_as_an_origin_and_as_a_way_to_take_a_right(cluster):
+    root = cluster.namespace("root")
+    writes, binds = rule("create", "namespaceprofiles", group=PROFILE.group), rule("bind", "clusterroles", "edit")
+    for short, rules in (("author", [writes, binds, rule("create", "rolebindings")]), ("clerk", [writes, binds])):
+        cluster.create(CLUSTER_ROLE, name := cluster.name(short), rules=rules)
+        cluster.create(CLUSTER_ROLE_BINDING, name, **binding(name, name))
+    set_profile(cluster, "zone", grant("editors", "edit", "editors"), match={"subtrees": [root]})
+
+    printed = rows(cluster, "who-can", "get", "secrets", "-n", root)
+    assert printed[2] == ["Group/editors", "ClusterRole/edit", "RoleBinding/editors", "profile zone"]
+    assert ["User/author", "profile", 'writes NamespaceProfiles, and may bind ClusterRole "edit"'] in printed
+    assert [row for row in printed if row[0] == "User/clerk"] == []
+    spec = {"match": {"subtrees": [root]}, "objects": [grant("takes", "edit", "clerks", mode="CreateOnce")]}
+    eventually(lambda: cluster.as_user(cluster.name("clerk")).can("create", PROFILE))
+    cluster.as_user(cluster.name("author")).create(PROFILE, cluster.name("takes"), spec=spec, dry_run=True)
+    with refused(403, "create rolebindings"):
+        cluster.as_user(cluster.name("clerk")).create(PROFILE, cluster.name("takes"), spec=spec, dry_run=True)

@@ -10,6 +10,7 @@ from tests.support.kinds import (
     ANCHOR,
     CLUSTER_ROLE,
     CLUSTER_ROLE_BINDING,
+    CONFIG_MAP,
     DEPLOYMENT,
     HRQ,
     NAMESPACE,
@@ -20,6 +21,7 @@ from tests.support.kinds import (
     binding,
 )
 from tests.support.policies import BASELINE, CONTAINER, NAMESPACE_POLICY
+from tests.support.profiles import entry, grant, problems, set_profile
 from tests.support.quotas import create_pod, limit, used
 from tests.support.waiting import eventually
 
@@ -151,3 +153,17 @@ def test_an_auditor_sees_everything_and_the_history_of_what_is_gone(cluster):
     (row,) = facts["namespaces"]
     assert (facts["unseen"], row["lastActivity"]) == ([], row["history"][0]["time"])
     assert f"Deleted Namespace {gone} by {cluster.name('lead')}" in cluster.hns("report", root, "-ocsv").stdout
+
+
+def test_it_shows_profiles_with_the_owners_that_they_appoint_and_their_problems(cluster):
+    root = cluster.namespace("root")
+    team = cluster.subnamespace("team", root)
+    cluster.create(CONFIG_MAP, "about", team, data={"own": "yes"})
+    objects = grant("admins", "admin", "${namespace}-admins"), entry(CONFIG_MAP, "about")
+    zone = set_profile(cluster, "zone", *objects, until=None, match={"subtrees": [root], "depth": 1})
+    eventually(lambda: problems(cluster, zone) and cluster.find(ROLE_BINDING, "admins", team))
+
+    rows = by_name(report(cluster, root))
+    assert [row["profiles"] for row in rows.values()] == [[], [zone]]
+    assert rows[team]["owners"] == [{"kind": "Group", "name": f"{team}-admins", "from": team}]
+    assert [each["type"] for each in rows[team]["problems"]] == ["Profile"]
