@@ -12,7 +12,6 @@ from shared.api.resource import SECRETS, Json, Resource
 from shared.forest.copies.bodies import Body
 from shared.forest.copies.content import digest, is_barred
 from shared.forest.copies.sources import mark_against
-from shared.forest.feature_list import kept_by
 from shared.forest.features.shares.offers import Offer
 from shared.forest.features.shares.reflector import is_copy, is_mirror
 from shared.forest.scope import Scope
@@ -52,8 +51,8 @@ def why_barred(resource: Resource, item: Json, scope: Scope) -> str:
         )
     if DELIVERED in (metadata.get("labels") or ()) or is_mirror(metadata.get("annotations") or {}):
         return "it is itself shared from elsewhere, and only its source can be shared"
-    if keeper := kept_by(resource, metadata):
-        return f"it is kept by a {keeper.kind.kind}"
+    if keeper := (metadata.get("labels") or {}).get(keys.KEPT_BY):
+        return f"Hedgerow keeps it for a {quote(keeper)[1:-1]}"
     if is_barred(resource, item):
         return f"its type {item['type']} keeps it in its namespace"
     return f"its {mark} keeps it in its namespace" if (mark := mark_against(resource, metadata, scope)) else ""

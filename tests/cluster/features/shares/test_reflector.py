@@ -6,7 +6,8 @@ import yaml
 from bench.harness.process import SCRIPTS
 from tests.support.api import Refused, refused
 from tests.support.kinds import CLUSTER_ROLE, CONFIG_MAP, ROLE_BINDING, SECRET, binding
-from tests.support.policies import CLUSTER_POLICY, conditions
+from tests.support.monitoring import ask_doctor
+from tests.support.policies import CLUSTER_POLICY
 from tests.support.shares import (
     DELIVERED,
     REFLECTOR,
@@ -61,7 +62,8 @@ def test_mirrors_are_taken_over_in_place_with_the_consents_that_migrate_prints(c
     cluster.patch(SECRET, "wildcard", certs, data=encoded(NEW))
     eventually(lambda: [content(cluster, *each) for each in mirrors], equals=[NEW] * 3)
     assert [uid(cluster, *each) for each in mirrors] == uids
-    eventually(lambda: conditions(cluster.get(CLUSTER_POLICY, "cluster"))["MirrorsLeftAlone"])
+    eventually(lambda: f"{dropped}/wildcard" in str(cluster.get(CLUSTER_POLICY, "cluster")["status"]))
+    assert f"{dropped}/wildcard" in str([each for each in ask_doctor(cluster) if each["reason"] == "MirrorsLeftAlone"])
     eventually(lambda: any("acceptFrom" in each["message"] for each in cluster.events(dropped)))
     assert (content(cluster, "wildcard", dropped), content(cluster, "stolen", hostile)) == (OLD, {})
 
