@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Collection
 from http import HTTPStatus
 
-import orjson
-
 from shared.api.catalogue import Catalogue
 from shared.api.features.profiles import PROFILES
 from shared.api.names import quote
@@ -91,5 +89,5 @@ class TemplateChecker:
             return Schemas({}, {})
         if known and reply.code == HTTPStatus.NOT_MODIFIED:
             return known[1]
-        self._known[path] = reply.headers.get("etag", ""), Schemas.read(orjson.loads(reply.body))
+        self._known[path] = reply.headers.get("etag", ""), Schemas.read(reply.body)
         return self._known[path][1]

@@ -1,5 +1,7 @@
 """Finds what a cluster would not take of a template: its kind, or keys that the API server would drop in silence."""
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
@@ -16,6 +18,7 @@ from shared.forest.features.profiles.variables import RenderError, Values, rende
 from shared.forest.ownership import kind_key
 from shared.forest.policy.policies import Policy
 
+_COMPONENTS = re.compile(rb'"components"\s*:\s*(?={)')  # Within a string, the quotes would be escaped.
 _GVK = "x-kubernetes-group-version-kind"
 
 
@@ -50,8 +53,11 @@ class Schemas(NamedTuple):
     kinds: dict[tuple[str, str], str]  # The name of the shape, by group and kind.
 
     @classmethod
-    def read(cls, document: Json) -> Self:
-        schemas = (document.get("components") or {}).get("schemas") or {}
+    def read(cls, document: bytes) -> Self:
+        """Decode only the schemas. The paths are most of a document, and would take ten megabytes more."""
+        found = _COMPONENTS.search(document)
+        components = json.JSONDecoder().raw_decode(document[found.end() :].decode())[0] if found else {}
+        schemas = components.get("schemas") or {}
         kinds = {
             (each["group"], each["kind"]): name for name, schema in schemas.items() for each in schema.get(_GVK, ())
         }

@@ -46,7 +46,7 @@ def _adapter() -> TypeAdapter[State]:
     return TypeAdapter(State)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _read(text: str) -> State:
     try:
         return _adapter().validate_json(text) if text else State()

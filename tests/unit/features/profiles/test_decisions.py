@@ -1,5 +1,6 @@
 """Variables, matching, labels and clashes, decided on a forest."""
 
+import json
 import random
 
 import pytest
@@ -10,6 +11,7 @@ from shared.forest.features.baselines.coverage import Baseline
 from shared.forest.features.profiles.matching import Profile, Site
 from shared.forest.features.profiles.merging import plan_merge
 from shared.forest.features.profiles.objects import furnishing
+from shared.forest.features.profiles.schemas import Schemas
 from shared.forest.features.profiles.shifts import shifts, shifts_below
 from shared.forest.features.profiles.state import state_of
 from shared.forest.ownership import Claims, kind_key
@@ -332,3 +334,16 @@ def test_a_forged_merge_record_removes_nothing_that_admission_guards():
 def test_a_list_that_a_tenant_has_padded_is_reported_and_left_alone():
     stored = {"metadata": {"name": "s"}, "imagePullSecrets": [{"name": str(number)} for number in range(256)]}
     assert merge(stored, {"imagePullSecrets": [{"name": "regcred"}]}) == (stored, ["imagePullSecrets"])
+
+
+def test_a_schema_tells_unknown_keys_and_wrong_types_wherever_it_is_in_its_document():
+    fields = {"size": {"type": "integer"}, "any": {"type": "object"}, "parts": {"type": "array", "items": {}}}
+    kind = {"x-kubernetes-group-version-kind": [{"group": "g", "kind": "K"}], "type": "object", "properties": fields}
+    document = {"paths": {"/": '"components":{'}, "components": {"schemas": {"k": kind}}, "info": {}}
+    schemas = Schemas.read(json.dumps(document).encode())
+    body = {"size": "${root}", "any": {"thing": 1}, "parts": [1], "sise": 1}
+    assert list(schemas.misfits("g", "K", body)) == [
+        (("size",), "must be of type integer"),
+        (("sise",), "is not a field of K"),
+    ]
+    assert list(Schemas.read(b"{}").misfits("g", "K", body)) == []
