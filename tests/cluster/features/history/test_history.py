@@ -8,8 +8,8 @@ import httpx
 
 from tests.support.api import refused
 from tests.support.history import HISTORY, await_story, logged, story
-from tests.support.kinds import ANCHOR, EVENT, HNC, NAMESPACE, VALIDATING, WEBHOOK_CONFIGURATIONS
-from tests.support.policies import NAMESPACE_POLICY
+from tests.support.kinds import ANCHOR, CONFIG_MAP, EVENT, HNC, HRQ, NAMESPACE, VALIDATING, WEBHOOK_CONFIGURATIONS
+from tests.support.policies import NAMESPACE_POLICY, PROFILE
 from tests.support.shares import SHARE
 from tests.support.waiting import eventually
 
@@ -161,3 +161,28 @@ def test_what_the_controller_does_later_names_the_person_behind_it(cluster):
     await_story(cluster, app, "Created alice", "Moved bob")
     await_story(cluster, born, "Created admin")
     await_story(cluster, root, "Created bob", kind="Share")
+
+
+def test_quotas_and_cluster_wide_policies_are_recorded_without_a_secrets_data(cluster):
+    root, name = cluster.namespace("root"), cluster.name("profile")
+    carol = cluster.as_user(cluster.name("carol"), "system:masters")
+    cluster.create(HRQ, "budget", root, spec={"hard": {"pods": "4", "secrets": "9"}})
+    eventually(lambda: cluster.get(HRQ, "budget", root).get("status"))
+    carol.patch(HRQ, "budget", root, spec={"hard": {"pods": "8"}})
+
+    def spec(password):
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": {"p": password}}
+        return {"match": {"subtrees": [root]}, "objects": [{"object": secret}]}
+
+    cluster.create(PROFILE, name, spec=spec("swordfish"))
+    carol.patch(PROFILE, name, spec=spec("swordfish too"))
+    cluster.delete(PROFILE, name)
+
+    await_story(cluster, root, "Created admin", "Changed carol", kind=HRQ.kind)
+    assert "hard.pods: 4 -> 8\n" in cluster.hns("history", root).stdout
+    expected = [("Created", "admin"), ("Changed", cluster.name("carol")), ("Deleted", "admin")]
+    eventually(
+        lambda: [(each["action"], each["user"]) for each in records(cluster) if each["name"] == name], equals=expected
+    )
+    stored = json.dumps([cluster.list(kind, "hnc-system") for kind in (HISTORY, CONFIG_MAP, EVENT)])
+    assert "swordfish" not in stored + cluster.hedgerow.log
