@@ -97,8 +97,12 @@ async def _memory(plane: ControlPlane, size: int) -> float:
             hedgerow.start()
             await _at_rest()
             before, names = peak_megabytes(hedgerow.pid), [f"{_PREFIX}{number}" for number in range(_PROFILES)]
-            profiles = ((_PATH, _profile(name, "n[0-9]+", 1, {name: "yes"})) for name in names)
-            await _timed(bare, size * _PROFILES, bare.create_all(profiles))
+
+            async def apply_each() -> None:
+                for name in names:
+                    await bare.call("POST", _PATH, _profile(name, "n[0-9]+", 1, {name: "yes"}))
+
+            await _timed(bare, size * _PROFILES, apply_each())
             await _at_rest()
             return peak_megabytes(hedgerow.pid) - before
 

@@ -13,12 +13,14 @@ from shared.feed import Feed
 from shared.feed.structure import live_definition
 from shared.forest.features.profiles.matching import Profile, Site
 from shared.forest.features.profiles.objects import kinds_in
-from shared.forest.features.profiles.recipes import MOST_FAULTS
+from shared.forest.features.profiles.recipes import MOST_FAULTS, Template
 from shared.forest.features.profiles.schemas import Schemas, content_faults, kind_fault
 from shared.kube.client import JSON, Client
 from shared.kube.errors import ApiError
 from shared.kube.runtime.queue import Stale
 from shared.live.forest import LiveForest
+
+_UNKNOWN = "", Schemas({}, {})
 
 
 async def confirm_profiles(feed: Feed, live: LiveForest, client: Client, site: Site, names: Collection[str]) -> None:
@@ -50,7 +52,7 @@ class TemplateChecker:
 
     async def faults(self, catalogue: Catalogue, profile: Profile) -> list[Fault]:
         kinds, templates = kinds_in(catalogue, ()), profile.recipe.templates if profile.recipe else ()
-        faults, schemas = list[Fault](), dict[str, Schemas]()
+        faults, renewed = list[Fault](), set[str]()
         for each in templates:
             if not (preferred := kinds.get(each.kind_key)):
                 faults.append(kind_fault(catalogue, kinds, each))
@@ -60,11 +62,23 @@ class TemplateChecker:
                 problem = f"{quote(each.kind_key)} has no version {quote(each.version)}: use {preferred.api_version}"
                 faults.append(Fault(f"{each.field}.object.apiVersion", problem))
             else:
-                if resource.api_version not in schemas:
-                    async with self._reading:
-                        schemas[resource.api_version] = await self._read(resource)
-                faults += content_faults(schemas[resource.api_version], each)
+                faults += await self._content_faults(resource, each, renewed)
         return faults[:MOST_FAULTS]
+
+    async def _content_faults(self, resource: Resource, template: Template, renewed: set[str]) -> list[Fault]:
+        """A remembered schema is enough to accept a template. Before a refusal, it is read again."""
+        version = resource.api_version
+
+        def is_accepted() -> bool:
+            schemas = self._known.get(version, _UNKNOWN)[1]
+            return (template.group, template.kind) in schemas.kinds and not any(content_faults(schemas, template))
+
+        if version not in renewed and not is_accepted():
+            async with self._reading:
+                if not is_accepted():
+                    await self._read(resource)
+                    renewed.add(version)
+        return list(content_faults(self._known.get(version, _UNKNOWN)[1], template))
 
     async def _serves(self, resource: Resource) -> bool:
         if not (resource.group and resource.version.isalnum()):
@@ -77,17 +91,19 @@ class TemplateChecker:
             return False
         return any(each.get("name") == resource.plural for each in listed.get("resources") or ())
 
-    async def _read(self, resource: Resource) -> Schemas:
+    async def _read(self, resource: Resource) -> None:
         """A CRD's schema is published a moment after it is served, and some API servers publish none."""
-        path = f"/openapi/v3/{'apis' if resource.group else 'api'}/{resource.api_version}"
-        known = self._known.get(path)
+        version = resource.api_version
+        path, (tag, _) = (
+            f"/openapi/v3/{'apis' if resource.group else 'api'}/{version}",
+            self._known.get(version, _UNKNOWN),
+        )
         try:
             reply = await self._client.send(
-                "GET", path, None, {"Accept": JSON} | ({"If-None-Match": known[0]} if known else {})
+                "GET", path, None, {"Accept": JSON} | ({"If-None-Match": tag} if tag else {})
             )
         except ApiError:
-            return Schemas({}, {})
-        if known and reply.code == HTTPStatus.NOT_MODIFIED:
-            return known[1]
-        self._known[path] = reply.headers.get("etag", ""), Schemas.read(reply.body)
-        return self._known[path][1]
+            self._known.pop(version, None)
+            return
+        if reply.code != HTTPStatus.NOT_MODIFIED:
+            self._known[version] = reply.headers.get("etag", ""), Schemas.read(reply.body)
