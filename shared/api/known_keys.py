@@ -18,6 +18,7 @@ class KnownKey(NamedTuple):
     carrier: Resource | None = None  # The kind on which users set it. Hedgerow's own keys have none.
     field: str = "annotations"
     any_case: bool = False
+    guesses: tuple[str, ...] = ()  # Other names that people try for it, without the prefix.
 
     def is_spelled(self, key: str) -> bool:
         return (key.lower() if self.any_case else key) == self.key
@@ -38,10 +39,13 @@ CORE_KEYS = (
     *(KnownKey(key, NAMESPACES) for key in (keys.PARENT, keys.SUBNAMESPACE_OF, keys.EXTERNAL_MANAGER)),
     *(KnownKey(key, NAMESPACES, any_case=True) for key in (keys.PROTECT, keys.STANDALONE)),
     *(KnownKey(key, ANCHORS) for key in (keys.ADOPT, keys.RELEASE, keys.MOVABLE)),
+    KnownKey(keys.MOVABLE, NAMESPACES),
     KnownKey(keys.DELETION_POLICY, ANCHORS, any_case=True),
     *(KnownKey(key, SOURCE) for key in (*keys.SELECTORS, keys.ENFORCE, keys.KEEP_PROPAGATING)),
 )
 _DEFINED = frozenset(value for value in vars(keys).values() if isinstance(value, str) and value.startswith(_PREFIXES))
+# Those of Hedgerow's own records on a Namespace that sound like settings.
+_NAMESPACE_RECORDS = (keys.LIFETIME, keys.SET_ASIDE, keys.PENDING_PARENT, keys.FORMER_PARENT)
 
 
 def advice(known: Sequence[KnownKey], resource: str, field: str, given: Iterable[str]) -> Iterator[str]:
@@ -53,10 +57,13 @@ def advice(known: Sequence[KnownKey], resource: str, field: str, given: Iterable
         if namesakes := [each for each in known if each.is_spelled(key)]:
             if not any(each.works_on(resource, field) for each in namesakes):
                 yield f"{subject} has no effect here; set it as {namesakes[0].place}"
-        elif key not in _DEFINED and not marks.RETAIN.is_spelled(key):
+            continue
+        is_stray = key in _NAMESPACE_RECORDS and resource != NAMESPACES.name
+        if is_stray or (key not in _DEFINED and not marks.RETAIN.is_spelled(key)):
+            fault = "has no effect here" if is_stray else "is not known, and has no effect"
             near = nearest(known, key, resource)
             where = "" if near.works_on(resource, field) else f", as {near.place}"
-            yield f"{subject} is not known, and has no effect; the nearest known key is {near.key}{where}"
+            yield f"{subject} {fault}; the nearest known key is {near.key}{where}"
 
 
 def nearest(known: Sequence[KnownKey], key: str, resource: str) -> KnownKey:
@@ -65,6 +72,7 @@ def nearest(known: Sequence[KnownKey], key: str, resource: str) -> KnownKey:
 
     def likeness(each: KnownKey) -> tuple[float, bool]:
         typed, name = (text.lower().partition("/")[2][:63] for text in (key, each.key))
-        return SequenceMatcher(None, typed, name).ratio(), each.works_on(resource, each.field)
+        ratios = (SequenceMatcher(None, typed, spelling).ratio() for spelling in (name, *each.guesses))
+        return max(ratios), each.works_on(resource, each.field)
 
     return max((each for each in known if each.carrier), key=likeness)

@@ -14,6 +14,7 @@ from shared.api.resource import ANCHORS, NAMESPACES, SECRETS
         (NAMESPACES, "annotations", "hnc.x-k8s.io/adpot", f"{keys.ADOPT}, as an annotation on the SubnamespaceAnchor"),
         (NAMESPACES, "labels", "hnc.x-k8s.io/parnt", f"{keys.PARENT}, as an annotation on the Namespace"),
         (NAMESPACES, "annotations", keys.NONE, "set it as an annotation on the object that propagates"),
+        (ANCHORS, "annotations", keys.FORMER_PARENT, f"{keys.PARENT}, as an annotation on the Namespace"),
         (SECRETS, "labels", keys.ENFORCE, "set it as an annotation on the object that propagates"),
         (SECRETS, "annotations", keys.PROTECT, "set it as an annotation on the Namespace"),
         (SECRETS, "annotations", "hnc.x-k8s.io/none", f"nearest known key is {keys.NONE}"),
