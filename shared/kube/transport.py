@@ -20,6 +20,8 @@ from shared.kube.auth.connection import Connection
 from shared.kube.clock import clock, tells_time
 from shared.kube.errors import TimedOut, Unreachable, Untrusted
 
+USER_AGENT = "hedgerow"
+
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 60
 # A watch on a server that has vanished is only quiet. These notice it in 30 s. macOS calls the first TCP_KEEPALIVE.
@@ -37,7 +39,7 @@ class Transport:
         proxy = URL(connection.proxy) if connection.proxy else None
         self._proxy_headers = _proxy_authorization(proxy)
         # These go to the proxy too, so the API server's credentials are never among them.
-        headers = {"User-Agent": "hedgerow", "Accept-Encoding": "identity"}
+        headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}
         if self._base.startswith("http://"):  # No CONNECT is sent, so the proxy reads each request itself.
             headers |= self._proxy_headers
         self._session = aiohttp.ClientSession(

@@ -52,10 +52,13 @@ async def read_body(request: web.Request, kind: str) -> Any:
     raise refusal(415, "UnsupportedMediaType", f"cannot read {quote(form, 80)}; send JSON, YAML or protobuf")
 
 
-def respond(document: Json, code: int = 200) -> web.Response:
+def warning_headers() -> list[tuple[str, str]]:
     texts = (plain(each).replace("\\", "\\\\").replace('"', '\\"') for each in dict.fromkeys(warnings.get([])))
-    headers = [("Warning", f'299 - "{text}"') for text in texts]
-    return web.Response(status=code, body=orjson.dumps(document), content_type=JSON, headers=headers)
+    return [("Warning", f'299 - "{text}"') for text in texts]
+
+
+def respond(document: Json, code: int = 200) -> web.Response:
+    return web.Response(status=code, body=orjson.dumps(document), content_type=JSON, headers=warning_headers())
 
 
 def status_of(error: ApiError, name: str = "") -> Json:

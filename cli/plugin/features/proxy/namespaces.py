@@ -10,9 +10,11 @@ from cli.plugin.dry_run.visibility import ask_settings
 from cli.plugin.features.proxy.edits import Changes, Wanted, declared, forbidden, sketch
 from cli.plugin.features.proxy.messages import not_found, warn_caller, warnings
 from cli.plugin.hierarchy.anchors import new_anchor, readiness
+from cli.plugin.hierarchy.removal import saved_anchor
 from cli.plugin.runtime.session import find_if_allowed, or_refusal
 from resourcelist.options import refusal
 from shared.api import keys
+from shared.api.lifetimes import SetAside
 from shared.api.models import AnchorState
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import ANCHORS, NAMESPACES, Json
@@ -125,6 +127,23 @@ class Namespaces:
             except ApiError as error:
                 await self._check_is_going(name, error, dry_run=dry_run)
         raise refusal(409, "AlreadyExists", f"object is being deleted: namespaces {quote(name)} already exists")
+
+    async def restore_if_set_aside(self, name: str) -> None:
+        """Raise if it stays set aside, since what is deployed there would never run, and would be deleted with it."""
+        if not (item := await find_if_allowed(self.client, NAMESPACES, name)) or not is_set_aside(item):
+            return
+        metadata, why = item["metadata"], ""
+        record = SetAside.read(metadata.get("annotations") or {}, metadata["uid"])
+        if record and record.parent == self.parent and not _is_terminating(item):
+            try:
+                await self.create(saved_anchor(name, record), dry_run=False)
+            except ApiError as error:
+                why = f" ({error.message})"
+            if not is_set_aside(await self.client.get(NAMESPACES, name)):
+                warn_caller(f"namespace {quote(name)} was set aside, and this release has restored it")
+                return
+        remedy = f"first run `kubectl hns restore {metadata['labels'][keys.SET_ASIDE]}`"
+        raise refusal(403, "Forbidden", f"cannot deploy into {quote(name)}: it is set aside{why}; {remedy}")
 
     async def _check_is_going(self, name: str, error: ApiError, *, dry_run: bool) -> None:
         """Return only if the name is about to be free. Tools go on after AlreadyExists, so that waits for Ready too."""

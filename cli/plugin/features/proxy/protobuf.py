@@ -10,6 +10,7 @@ _MAGIC = b"k8s\0"
 _MESSAGES = {
     "Unknown": {1: "TypeMeta typeMeta", 2: "bytes raw"},
     "TypeMeta": {1: "string apiVersion", 2: "string kind"},
+    "PartialObjectMetadata": {1: "ObjectMeta metadata"},
     "Namespace": {1: "ObjectMeta metadata", 2: "NamespaceSpec spec"},
     "NamespaceSpec": {1: "*string finalizers"},
     "ObjectMeta": {

@@ -7,6 +7,7 @@ from typing import Self
 
 from aiohttp import ClientResponse, StreamReader, web
 
+from cli.plugin.features.proxy.messages import warning_headers
 from cli.plugin.runtime.session import FOREVER
 from shared.kube.auth.connection import Connection
 from shared.kube.errors import Unreachable
@@ -64,6 +65,7 @@ class Relay:
         if answer.status == 101:
             return await _tunnel(request, answer)
         headers = [(name, value) for name, value in answer.headers.items() if name.lower() not in _HOP_BY_HOP]
+        headers += warning_headers()
         if answer.content.is_eof():
             return web.Response(status=answer.status, headers=headers, body=await self.read(answer))
         response = web.StreamResponse(status=answer.status, headers=headers)

@@ -8,7 +8,7 @@ import orjson
 from aiohttp import web
 
 from cli.plugin.features.proxy.listing import Listing
-from cli.plugin.features.proxy.messages import Form, not_found, respond, status_of, warnings
+from cli.plugin.features.proxy.messages import Form, not_found, read_body, respond, status_of, warnings
 from cli.plugin.features.proxy.namespaces import Namespaces
 from cli.plugin.features.proxy.relay import LARGEST_BODY, Relay, is_repeatable
 from cli.plugin.features.proxy.verbs import Verbs
@@ -17,10 +17,22 @@ from shared.api.names import quote
 from shared.api.resource import ANCHORS, NAMESPACES, Json, Resource
 from shared.kube.client import JSON, named, path_of
 from shared.kube.errors import ApiError, ConfigError, KubeError
+from shared.kube.transport import USER_AGENT
 
 _OWN_REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 _REVIEW_PATH = path_of(_OWN_REVIEWS).split("/")[1:]
 _RETRY_SECONDS = 0.1
+_HELM_RECORD = "sh.helm.release.v1."
+
+
+async def _records_release(request: web.Request) -> bool:
+    """Helm stores the record of a revision before anything that belongs to it."""
+    if "dryRun" in request.query or not is_repeatable(request) or _HELM_RECORD.encode() not in await request.read():
+        return False
+    match await read_body(request, "PartialObjectMetadata"):
+        case {"metadata": {"name": str(name)}}:
+            return name.startswith(_HELM_RECORD)
+    return False
 
 
 class Routes:
@@ -60,6 +72,9 @@ class Routes:
             raise refusal(403, "Forbidden", "cannot impersonate through the proxy; give --as to `kubectl hns proxy`")
 
     async def _route(self, request: web.Request) -> web.StreamResponse:
+        # `kubectl hns` knows trees, and has to see a namespace that is set aside in order to restore it.
+        if request.headers.get("User-Agent") == USER_AGENT:
+            return await self._relay.forward(request)
         parts = request.path.strip("/").split("/")
         match request.method, parts:
             case "GET", ["api", "v1", "namespaces"]:
@@ -75,6 +90,11 @@ class Routes:
                 return await self._verbs.update(request, name)
             case "DELETE", ["api", "v1", "namespaces", name]:
                 return await self._verbs.delete(request, name)
+            case "POST", ["api", "v1", "namespaces", name, "secrets" | "configmaps" as kind]:
+                # Helm finds its old release in a namespace that is set aside, and so never asks to create that.
+                if await _records_release(request):
+                    await self._namespaces.restore_if_set_aside(name)
+                return await self._inside(request, "/api/v1", name, [kind])
             case _, ["api", _, "namespaces", name, *rest] | ["apis", _, _, "namespaces", name, *rest] if rest:
                 return await self._inside(request, "/".join(["", *parts[: -len(rest) - 2]]), name, rest)
             case "POST", _ if parts == _REVIEW_PATH:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from bench.harness.process import SCRIPTS
 from tests.support.api import refused
 from tests.support.kinds import ANCHOR, CONFIG_MAP, DEPLOYMENT, HNC, NAMESPACE, ROLE_BINDING, SECRET, TREE_SUFFIX, pairs
 from tests.support.policies import NAMESPACE_POLICY
@@ -205,6 +206,31 @@ def test_a_namespace_that_is_set_aside_is_gone_until_it_is_created_again(cluster
         assert colleague.find(NAMESPACE, name) is None
         assert colleague.create(NAMESPACE, name)["metadata"]["uid"] == uid
     assert (tenant.names(NAMESPACE), bool(tenant.find(CONFIG_MAP, "data", name))) == ([p, name], True)
+
+
+def test_a_new_helm_revision_or_the_plugin_restores_a_namespace_that_is_set_aside(cluster, p, tenant):
+    cluster.create(NAMESPACE_POLICY, "policy", p, spec={"lifecycle": {"undoFor": "1h"}})
+    name, record = cluster.name("app"), "sh.helm.release.v1.web.v2"
+    uid = tenant.create(NAMESPACE, name, labels={TIER: "gold"})["metadata"]["uid"]
+
+    def set_aside():
+        tenant.delete(NAMESPACE, name)
+        cluster.wait_until_gone(ANCHOR, name, p)
+
+    set_aside()
+    tenant.create(CONFIG_MAP, "notes", name, data={"about": record})
+    tenant.create(SECRET, record, name, dry_run=True)
+    with as_tenant(cluster, name, short="deployer") as deployer, refused(403, f"kubectl hns restore {name}"):
+        deployer.create(SECRET, record, name)
+    assert cluster.names(ANCHOR, p) == []
+
+    tenant.create(SECRET, record, name)
+    assert "has restored it" in tenant.warnings[-1]
+    assert cluster.get(ANCHOR, name, p)["spec"] == {"labels": pairs({TIER: "gold"})}
+
+    set_aside()
+    tenant.run(SCRIPTS / "kubectl-hns", "restore", name)  # As in a shell that the proxy has started.
+    assert tenant.get(NAMESPACE, name)["metadata"]["uid"] == uid
 
 
 def test_the_first_write_outlasts_an_api_server_that_is_late_to_see_the_binding(cluster, p, proxy):

@@ -75,6 +75,12 @@ def test_helm_creates_its_namespace_every_time_and_installs_there_again(cluster,
         assert "REVISION: 2" in install(tenant, "web", name).stdout
         install(tenant, "second", name)
         install(tenant, "in-a-full-namespace", p)
+
+        cluster.create(NAMESPACE_POLICY, "policy", p, spec={"lifecycle": {"undoFor": "1h"}})
+        tenant.delete(NAMESPACE, name)
+        cluster.wait_until_gone(ANCHOR, name, p)
+        assert "REVISION: 3" in install(tenant, "web", name).stdout
+        assert f"{HNC}/set-aside" not in cluster.labels(name)
     with as_tenant(cluster, name, short="deployer") as deployer:  # This one may not even read the anchor.
         install(deployer, "third", name)
     assert cluster.names(ANCHOR, p) == sorted(names)
