@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from shared.api import keys, unpropagated
 from shared.api.feature_list import SECTIONS
 from shared.api.names import is_dns_label, is_label_value, is_qualified_name
+from shared.api.resource import CLUSTER_POLICIES
 from shared.forest.copies.bindings import NOT_ALLOWED
 from shared.forest.copies.generated_fields import ANNOTATION_PREFIXES
 from shared.forest.scope import Patterns, Scope
@@ -141,6 +142,18 @@ def excluded_names(scope: Scope) -> list[str]:
 
 def namespace_is_managed(scope: Scope) -> str:
     return f"({_not_excluded(scope)} && {name_is_included(scope)})"
+
+
+def is_named(name: str) -> str:
+    return f"{NAME} == '{name}'"
+
+
+def new_root_matters(scope: Scope) -> str:
+    """Leave out what mending an outage can take: the installation's namespaces, and one that an operator insists on."""
+    placed = [has("object", "annotations", key) for key in (keys.PARENT, keys.SUBNAMESPACE_OF)]
+    policies = f"authorizer.group('{keys.POLICY_GROUP}').resource('{CLUSTER_POLICIES.plural}')"
+    insists = f"({has('object', 'annotations', keys.STANDALONE, 'true')} && {policies}.check('update').allowed())"
+    return f"!{_any([*placed, is_named(scope.node_agents), insists])}"
 
 
 def name_is_included(scope: Scope) -> str:

@@ -48,8 +48,8 @@ def namespaces(options: Options) -> Webhooks:
     yield Webhook(f"namespaces.{keys.GROUP}", rules, in_tree, spec.not_excluded(options.scope))
     yield Webhook(f"other-namespaces.{keys.GROUP}", rules, elsewhere, namespaces=[], fails_open=True)
     # The controller gives this one its rule only while the ClusterPolicy requires a parent.
-    placed = " || ".join(cel.has("object", "annotations", key) for key in (keys.PARENT, keys.SUBNAMESPACE_OF))
-    yield Webhook(NEW_ROOTS, (), {"managed": cel.namespace_is_managed(options.scope), "has-no-parent": f"!({placed})"})
+    scope = options.scope
+    yield Webhook(NEW_ROOTS, (), {"managed": cel.namespace_is_managed(scope), "is-a-root": cel.new_root_matters(scope)})
 
 
 @spec.validating("/validate-objects")

@@ -4227,12 +4227,14 @@ webhooks:
   timeoutSeconds: 10
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow.managed.has-no-parent
+  - name: not-hedgerow.managed.is-a-root
     expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
       && ((!((request.operation == ''DELETE'' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name
       : '''') in ["hnc-system","kube-node-lease","kube-public","kube-system"]) && true)) && (!(("hnc.x-k8s.io/parent" in (has(object.metadata.annotations)
       ? object.metadata.annotations : {})) || ("hnc.x-k8s.io/subnamespace-of" in (has(object.metadata.annotations) ? object.metadata.annotations
-      : {}))))'
+      : {})) || (request.operation == ''DELETE'' ? oldObject.metadata.name : has(object.metadata.name) ? object.metadata.name
+      : '''') == ''hedgerow-nodes'' || (("hnc.x-k8s.io/standalone" in (has(object.metadata.annotations) ? object.metadata.annotations
+      : {}) && object.metadata.annotations["hnc.x-k8s.io/standalone"] in ["true"]) && authorizer.group(''policy.hedgerow.dev'').resource(''clusterpolicies'').check(''update'').allowed())))'
   namespaceSelector: {}
 - name: objects.hnc.x-k8s.io
   admissionReviewVersions:

@@ -17,7 +17,8 @@ async def check_placing(context: Context, request: Request, old: Namespace | Non
     if old:
         if pending != old.annotations.get(keys.PENDING_PARENT):
             raise _forged(new.name)
-        if parent and parent != asked_parent(old):
+        # A movable one is applied together with the HierarchyConfiguration that moves it, and ahead of that.
+        if parent and parent != asked_parent(old) and new.annotations.get(keys.MOVABLE) != "true":
             await _check_edit(context, new, parent)
     elif parent:
         _check_request(context, new, parent)
@@ -69,6 +70,9 @@ async def _check_root(context: Context, request: Request, new: Namespace) -> Non
     # A restored child has no parent until its hierarchy is back. Anyone can set the label, so it takes a right too.
     if keys.VELERO_RESTORE in new.labels and await context.may(request, "update", CLUSTER_POLICIES):
         return
+    # Admission runs before the API server looks at the name, and `helm --create-namespace` goes on only after this.
+    if await context.client.find(NAMESPACES, new.name, metadata_only=True):
+        raise Denial(HTTPStatus.CONFLICT, f"namespaces {quote(new.name)} already exists", reason="AlreadyExists")
     raise Denial.forbidden(
         f"cannot create namespace {quote(new.name)} outside any tree: spec.isolation.requireParent of the "
         f"ClusterPolicy does not list it as a root; give it the annotation {keys.PARENT}, or use `kubectl hns create`"

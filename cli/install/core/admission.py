@@ -9,7 +9,7 @@ from typing import Any
 from cli.install.core.account import ACCOUNT, WEBHOOK_ACCOUNT, user_name
 from cli.install.core.certificates import injection
 from cli.install.helm.template import Symbol, by_cases, fields_when, go, hole, is_open
-from cli.install.values import Values
+from cli.install.values import NodeAgent, Values
 from shared.admission import cel
 from shared.admission.registration import configurations, object_rules, with_object_rules
 from shared.api import keys, ownership_marks
@@ -65,6 +65,7 @@ def webhook_configurations(values: Values) -> list[Json]:
 
 _STAND_INS = Values(
     namespace=_STAND_IN,
+    node_agent=NodeAgent(namespace=f"{_STAND_IN}-agents"),
     hnc_exclude_namespaces=[],
     included_namespace_regex=f"{_STAND_IN}-name",
     managed_namespace_labels=[f"{_STAND_IN}-label"],
@@ -84,6 +85,7 @@ def _pieces(values: Values, scope: Scope, users: set[str]) -> dict[str, str]:
     return {
         cel.listed(users): helper("users", values.controller_users, *own),
         cel.listed(cel.excluded_names(scope)): hole('(include "hedgerow.excluded" $)'),
+        cel.is_named(scope.node_agents): cel.is_named(values.node_agent.namespace),
         cel.name_is_included(scope): helper("included", cel.NAME, values.included_namespace_regex),
         cel.matches("k", scope.managed_labels): helper("managed", values.managed_namespace_labels),
         cel.matches("k", scope.managed_annotations): helper("managed", values.managed_namespace_annotations),

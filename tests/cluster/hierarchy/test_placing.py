@@ -1,9 +1,11 @@
 """The parent annotation on a new Namespace, `requireParent`, and warnings of keys that do nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
+from cli.install.values import Values
 from tests.support.api import Refused, refused
 from tests.support.kinds import (
     ANCHOR,
@@ -105,6 +107,8 @@ def test_afterwards_the_annotation_moves_nothing(cluster):
     assert backup["labels"][q + TREE_SUFFIX] == "1"
     assert p + TREE_SUFFIX not in restored["metadata"]["labels"]
     cluster.patch(NAMESPACE, name, annotations={PARENT: q})
+    cluster.patch(NAMESPACE, name, annotations={PARENT: p, f"{HNC}/movable": "true"})
+    assert (cluster.ancestors(name), [each for each in cluster.warnings if "movable" in each]) == ([q], [])
 
     cluster.delete(HIERARCHY, "hierarchy", name)
     eventually(lambda: cluster.ancestors(name), equals=[])
@@ -154,13 +158,22 @@ def test_require_parent_admits_only_listed_roots_even_in_an_outage(cluster, hedg
     cluster.create(NAMESPACE, stray, labels=restored, dry_run=True)
     cluster.create(NAMESPACE, "excluded", dry_run=True)
     cluster.subnamespace("sub", root)
-    place(cluster, cluster.name("full"), root)
+    with refused(409, "already exists") as caught:  # After this one answer, `helm --create-namespace` goes on.
+        argo.create(NAMESPACE, place(cluster, cluster.name("full"), root)["metadata"]["name"])
+    assert caught.error.reason == "AlreadyExists"
 
     with hedgerow.stopped():
         for annotations in ({}, {PARENT: root}, {PENDING: root}):
             with refused(500, "failed calling webhook"):
                 cluster.create(NAMESPACE, stray, annotations=annotations)
         cluster.create(NAMESPACE, "excluded", dry_run=True)
+        for installed in (Values().namespace, Values().node_agent.namespace):
+            with refused(409, "already exists") if cluster.find(NAMESPACE, installed) else nullcontext():
+                argo.create(NAMESPACE, installed, dry_run=True)
+        insisting = {f"{HNC}/standalone": "true"}
+        cluster.create(NAMESPACE, stray, annotations=insisting, dry_run=True)
+        with refused(500, "failed calling webhook"):
+            argo.create(NAMESPACE, stray, annotations=insisting)
 
 
 def test_a_key_that_does_nothing_gets_a_warning_once(cluster):

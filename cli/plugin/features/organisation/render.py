@@ -13,7 +13,7 @@ from cli.plugin.render.grouping import grouped
 from cli.plugin.render.terminal import say
 from shared.api import keys, marks
 from shared.api.names import quote
-from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, Json
+from shared.api.resource import ANCHORS, CLUSTER_POLICIES, HIERARCHIES, NAMESPACES, Json
 
 _WAVE = "argocd.argoproj.io/sync-wave"
 _NEVER_PRUNED = {
@@ -45,13 +45,20 @@ def _manifests(file: File) -> Iterator[Manifest]:
     def manifest(write: Write, wave: int, folder: str) -> Manifest:
         item = write.change(write.blank)
         annotations = item["metadata"].get("annotations", {}) | _ANNOTATIONS.get(write.resource, {})
+        if keys.PARENT in annotations:
+            annotations[keys.MOVABLE] = "true"  # Or it could not name a new parent ahead of its hierarchy.
         return Manifest(wave, folder, with_metadata(item, annotations=annotations | {_WAVE: str(wave)}))
 
     levels = file.levels
+    # Only if it must, since the controller then creates each hierarchy too, and a tool that loses that race retries.
+    names_parent = any(
+        (entry.get("isolation") or {}).get("requireParent") is not None
+        for address, entry in file.objects.items()
+        if address.part.resource == CLUSTER_POLICIES
+    )
     for name, node in file.nodes.items():
         level = levels[name]
-        # A Namespace whose annotation names another parent is refused, so with that a full one could never move.
-        for write in node_writes(node, names_parent=False):
+        for write in node_writes(node, names_parent=names_parent):
             if node.is_full or write.resource == ANCHORS:
                 yield manifest(write, _FIRST_WAVE + 2 * level + 2, f"level-{level}")
             elif node.cascade:

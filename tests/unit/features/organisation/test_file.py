@@ -180,6 +180,15 @@ def test_the_published_schema_is_the_one_that_the_plugin_reads_by(hns):
     assert {"access", "quotas", "policy", "children"} <= schema["$defs"]["Namespace"]["properties"].keys()
 
 
+@pytest.mark.parametrize(("isolation", "due"), [({}, [None, None]), ({"requireParent": {}}, ["top", "true"])])
+def test_render_names_a_full_childs_parent_where_the_file_requires_one(hns, isolation, due):
+    given = text_of({"top": {"children": {"dev": {"full": True}}}}, clusterPolicy={"isolation": isolation})
+    items = yaml.safe_load_all(hns("render", "-f", "org.yaml", given=given)[1])
+    top, dev = (each["metadata"]["annotations"] for each in items if each["kind"] == "Namespace")
+    assert [dev.get(f"hnc.x-k8s.io/{key}") for key in ("parent", "movable")] == due
+    assert "hnc.x-k8s.io/parent" not in top
+
+
 def test_render_puts_parents_before_children_limits_before_both_and_access_last(hns, tmp_path):
     team = {"access": {"x": {"clusterRole": "admin"}}, "quotas": {"q": {}}, "children": {"dev": {"full": True}}}
     given = text_of({"top": {"children": {"team": team}}}, clusterPolicy={})
