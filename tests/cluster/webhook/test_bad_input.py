@@ -199,6 +199,10 @@ def test_no_value_in_any_field_makes_a_rule_fail(cluster, ask):
             "metadata": {"name": "b"},
             "spec": {"clusterRole": "view", "subjects": [{"kind": "Group", "name": "g"}], "subtrees": [p]},
         },
+        SHARE: {
+            "metadata": {"name": "s"},
+            "spec": {"source": {"kind": "Secret", "name": "key"}, "to": {"subtrees": [p]}},
+        },
         PROFILE: {
             "metadata": {"name": "p"},
             "spec": {"objects": [{"object": {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}}]},
