@@ -12,7 +12,7 @@ from webhook.features.lifecycle import undo
 from webhook.features.lifecycle.lifetimes import check_lifetime, check_lodging
 from webhook.features.lifecycle.rules import check_lifecycle
 from webhook.features.mesh import check_mesh
-from webhook.features.organisation import MOVE_ROUTE, check_move_request
+from webhook.features.organisation import MOVE_ROUTE, await_move, check_move_request, explain_refused_move
 from webhook.features.profiles import namespaces as profiles
 from webhook.features.profiles.definitions import PROFILE_ROUTE
 from webhook.features.quotas.charges import CHARGE_ROUTE
@@ -63,6 +63,7 @@ CHECKS = Checks(
         undo.check_anchor,  # lifecycle
         check_lifetime,  # lifecycle
         check_move_request,  # organisation
+        explain_refused_move,  # organisation
     ],
     # Consent comes first, since the other denials name namespaces that the caller may not be allowed to see.
     parent=[
@@ -99,6 +100,7 @@ CHECKS = Checks(
     ],
     anchor_deletion=[
         undo.check_anchor_deletion,  # lifecycle
+        await_move,  # organisation
     ],
     object=[
         check_binding_name,  # baselines

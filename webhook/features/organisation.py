@@ -5,7 +5,7 @@ import asyncio
 from shared.admission.features.organisation import anchor_moves
 from shared.api import keys
 from shared.api.names import quote
-from shared.api.resource import HIERARCHIES, NAMESPACES
+from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES
 from shared.forest.features.organisation import (
     EVERY_NAMESPACE,
     MoveRequest,
@@ -14,6 +14,7 @@ from shared.forest.features.organisation import (
     objection,
     possible_consents,
 )
+from shared.forest.hierarchy.cascades import set_aside_with
 from shared.forest.hierarchy.moves import Consent, Intent, base_of, cycle
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
@@ -22,7 +23,7 @@ from webhook.hierarchy.transfers import check_requests
 from webhook.runtime import Approval, Context, Denial, Request, shapes
 from webhook.runtime.context import Route
 
-_CYCLE_POLLS, _POLL_SECONDS = 20, 0.1
+_POLLS, _POLL_SECONDS = 20, 0.1
 
 
 async def request_move(context: Context, request: Request) -> Approval | None:
@@ -52,7 +53,7 @@ def _annotated(annotations: dict[str, str]) -> Approval:
 
 async def _read_settled(context: Context, name: str, parent: str) -> Forest:
     """When a parent and its child change places, the first move may have been admitted only a moment ago."""
-    for _ in range(_CYCLE_POLLS):
+    for _ in range(_POLLS):
         forest = (await context.read_live(name, parent)).forest
         below = cycle(forest, name, parent)[1:]
         if not (below and (page := await context.ledger.read())):
@@ -94,6 +95,44 @@ async def check_move_request(context: Context, request: Request, old: Anchor | N
     intent = Intent(name, parent, NAMESPACES.plural, base_of(forest, name, NAMESPACES.plural))
     await context.reservations.reserve(intent, dry_run=bool(request.dry_run))
     request.warn(f"this moves the subnamespace {quote(name)} from {quote(former)} to {quote(parent)}")
+
+
+async def explain_refused_move(context: Context, request: Request, old: Anchor | None, new: Anchor) -> None:
+    """Tell whoever administers another parent's subnamespace how to move it. The core would refuse this anyway."""
+    name, parent = new.name, new.parent
+    if old or new.adopts or not former_parent(context.feed.forest, name, parent):
+        return
+    if not await context.administers(request, name):
+        return
+    forest = (await context.read_live(name)).forest
+    if not (former := former_parent(forest, name, parent)) or forest.namespaces[name].terminating:
+        return
+    advice = (
+        f'choose another name, use `kubectl hns move`, or give this anchor the annotations {keys.MOVABLE}: "true" '
+        f"and {keys.DELETION_POLICY}: Retain, which move it here"
+    )
+    if top := set_aside_with(forest, name):
+        advice = f"it is set aside, so first run `kubectl hns restore {top} -n {forest.owner(top)}`; then {advice}"
+    why = f"namespace {quote(name)} already exists in {quote(former)}, and names are unique across the cluster"
+    raise Denial.conflict(f"cannot create subnamespace {quote(name)} in {quote(parent)}: {why}; {advice}")
+
+
+async def await_move(context: Context, request: Request, anchor: Anchor) -> None:
+    """A tool prunes the old anchor just after it creates the new one. Without Retain, the namespace would go too."""
+    name = anchor.name
+    if anchor.keeps or anchor.terminating or not (page := await context.ledger.read()):
+        return
+    ends = {each.parent for each in page.intents if each.namespace == name and each.through == NAMESPACES.plural}
+    for parent in sorted(ends - {anchor.parent, ""}):
+        for _ in range(_POLLS):
+            item = await context.client.find(ANCHORS, name, parent)
+            asking = MoveRequest.read(item["metadata"].get("annotations")) if item else None
+            if not asking or asking.former != anchor.parent or asking.has_lapsed(clock.now()):
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+        else:
+            why = f"its subnamespace is being moved to {quote(parent)}, and would be deleted with it; try again"
+            raise Denial.conflict(f"cannot delete the anchor {quote(name)} yet: {why}")
 
 
 MOVE_ROUTE = Route(anchor_moves, request_move, shapes.ANCHOR)

@@ -57,16 +57,28 @@ def test_an_anchor_moves_in_either_order_and_keeps_its_namespace(cluster, org):
     assert cluster.find(CONFIG_MAP, "data", app)
 
 
+def test_a_plain_anchor_that_is_pruned_as_soon_as_a_movable_one_is_created_deletes_nothing(cluster, org):
+    _, old, new, _ = org
+    plain = cluster.subnamespace("plain", old)
+    before = uid(cluster, plain)
+    cluster.create(ANCHOR, plain, new, annotations=RENDERED)
+    eventually(lambda: cluster.delete(ANCHOR, plain, old) or True)
+    eventually(lambda: cluster.anchor_state(plain, new), equals="Ok")
+    assert uid(cluster, plain) == before
+
+
 def test_it_takes_the_consents_and_checks_of_a_move(cluster, org):
     top, old, new, app = org
     neighbour = cluster.tenant("neighbour", new)
     with refused(403, "does not administer"):
         neighbour.create(ANCHOR, app, new, annotations=RENDERED)
+    with refused(409, "already exists, and names"):  # It does not learn whose it is.
+        neighbour.create(ANCHOR, app, new)
     both = cluster.tenant("neighbour", old)
     eventually(lambda: both.can("create", ANCHOR, app))
     with refused(403, f'does not administer "{top}"'):
         both.create(ANCHOR, app, new, annotations=RENDERED)
-    with refused(409, "already exists"):
+    with refused(409, f'already exists in "{old}"', f'{HNC}/movable: "true"'):
         cluster.create(ANCHOR, app, new)
     leaf = cluster.subnamespace("leaf", app)
     with refused(409, "cycle"):
