@@ -12,7 +12,7 @@ from shared.forest.metadata.wanted import changes as patch_between
 from shared.forest.scope import Scope
 from shared.forest.tree import Forest
 from shared.preview.changes import NOTES, Change, Verb, describe_patch
-from shared.preview.planning import outcome
+from shared.preview.planning import contents, outcome
 from shared.preview.snapshot import Place, Snapshot
 
 
@@ -34,8 +34,10 @@ class Effects(NamedTuple):
 
 
 def effects(now: Snapshot, then: Snapshot, scope: Scope, *, quotas: bool) -> Effects:
-    due, before = outcome(now, scope, quotas=quotas)
-    planned, after = outcome(then, scope, quotas=quotas)
+    # Access that changes at a root reaches every namespace, but changes no tree and no quota.
+    is_access = _differ_only_in_bindings(now, then)
+    due, before = outcome(now, scope, quotas=quotas and not is_access)
+    planned, after = (contents(then, before), before) if is_access else outcome(then, scope, quotas=quotas)
     deaths = [each for each in planned if each.resource == NAMESPACES and each.verb is Verb.DELETE]
     doomed = {each.name for each in deaths}
     asked = [each for each in _asked(now, then) if each.namespace not in doomed]
@@ -58,6 +60,11 @@ def effects(now: Snapshot, then: Snapshot, scope: Scope, *, quotas: bool) -> Eff
     }
     access = _access(now, then, following)
     return Effects([*asked, *following], metadata, access, halted, before, after, now)
+
+
+def _differ_only_in_bindings(now: Snapshot, then: Snapshot) -> bool:
+    one, other = (replace(each, objects={**each.objects, ROLE_BINDINGS.name: {}}) for each in (now, then))
+    return now.objects.get(ROLE_BINDINGS.name) != then.objects.get(ROLE_BINDINGS.name) and one == other
 
 
 def _is_news(change: Change) -> bool:

@@ -99,11 +99,17 @@ def outcome(snapshot: Snapshot, scope: Scope, *, quotas: bool = True) -> tuple[l
     return list(planner.changes(quotas=quotas, with_hierarchy=False)), planner.forest
 
 
+def contents(snapshot: Snapshot, settled: Forest) -> list[Change]:
+    """Plan what is in the namespaces, but for quotas, in a forest that `outcome` has given for the same trees."""
+    planner = _Planner(snapshot, settled.scope, settled)
+    return list(planner.contents(planner.known_names(), quotas=False))
+
+
 class _Planner:
-    def __init__(self, snapshot: Snapshot, scope: Scope) -> None:
+    def __init__(self, snapshot: Snapshot, scope: Scope, forest: Forest | None = None) -> None:
         self._snapshot = snapshot
         self._scope = scope
-        self.forest = snapshot.forest(scope)
+        self.forest = forest or snapshot.forest(scope)
         self._stored = dict(self.forest.namespaces)
         self._counts: dict[str, Counts] = {}
         self._destinations: dict[str, Destination] = {}  # Every kind shares them.
@@ -113,7 +119,7 @@ class _Planner:
         known = [anchor for anchor in stored if self._is_known(anchor.parent, anchor.name)]
         yield from self._creations(known)
         yield from self._deletions(known)
-        names = [name for name in sorted(self.forest.namespaces) if self._is_known(name)]
+        names = self.known_names()
         for _ in range(2):  # A former parent loses its has-children label only after its last child is patched.
             if not [name for name in names if self._patch_namespace(name)]:
                 break
@@ -121,6 +127,12 @@ class _Planner:
             yield from self._namespace(name)
         for anchor in known if with_hierarchy else ():
             yield from self._anchor(anchor)
+        yield from self.contents(names, quotas=quotas)
+
+    def known_names(self) -> list[str]:
+        return [name for name in sorted(self.forest.namespaces) if self._is_known(name)]
+
+    def contents(self, names: list[str], *, quotas: bool) -> Iterator[Change]:
         for feature in FEATURES:
             yield from feature.plan(Planned(self._snapshot, self.forest, names, quotas))
         planner = copy_planner(self._snapshot, self.forest, kinds := self._snapshot.resolution.kinds)

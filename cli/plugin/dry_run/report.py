@@ -68,7 +68,7 @@ async def report_changes(client: Client, proposal: Proposal, output: str) -> Non
 
 async def forecast(client: Client, snapshot: Snapshot, told: Disclosure | None, proposal: Proposal) -> Forecast:
     read, scope = informed(snapshot, told)
-    now = with_contents(with_ancestors(read, scope), scope)
+    now = with_contents(with_ancestors(read, scope), scope) if read.unread else read
     quotas, then = not told or told.quotas, proposal.apply(now)
     found = effects(now, then, scope, quotas=quotas)
     checks = [await check(client, then if proposal.writes_objects else now, found, quotas) for check in CHECKS]

@@ -27,8 +27,10 @@ def quotas_of(snapshot: Snapshot, forest: Forest) -> Quotas:
 
 def _plan(planned: Planned) -> Iterator[Change]:
     snapshot, forest, names, has_quotas = planned
+    if not has_quotas:
+        return
     model = quotas_of(snapshot, forest)
-    for namespace in names if has_quotas else ():
+    for namespace in names:
         if not snapshot.knows(QUOTAS, forest.last_known_lineage(namespace)) or forest.namespaces[namespace].terminating:
             continue
         if snapshot.knows(RESOURCE_QUOTAS, [namespace]):
