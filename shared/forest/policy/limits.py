@@ -89,21 +89,30 @@ def excess(forest: Forest, intent: Intent, pending: Sequence[Intent]) -> str:
     for top, level in capped_above(forest, intent.parent, pending):
         before, after = occupants(forest, top, pending, unanchored=moved), occupants(forest, top, [*pending, intent])
         deepest = max((depth for name, depth in after.items() if depth > before.get(name, 0)), default=0)
-        if not (limits := level.limits):
-            if deepest:
-                return f"{path_of(level.origin, LIMITS)} of {describe_origin(level.origin)} is invalid; have it mended"
-        elif limits.max_depth is not None and deepest > limits.max_depth:
-            return (
-                f"the tree would reach depth {deepest} below {quote(top)}, and {_field(level.origin, 'maxDepth')} "
-                f"allows {limits.max_depth}; choose a higher parent, or have the limit raised"
-            )
-        elif limits.max_namespaces is not None and len(after) > max(limits.max_namespaces, len(before)):
+        if not level.limits and deepest:
+            return f"{path_of(level.origin, LIMITS)} of {describe_origin(level.origin)} is invalid; have it mended"
+        size = len(after) if len(after) > len(before) else 0
+        if overrun(level, top, depth=deepest, size=size):
             racing = len(before) - len(occupants(forest, top, unanchored=moved))
-            return (
-                f"there would be {len(after)} namespaces below {quote(top)}"
-                f"{f', with {racing} under way' if racing else ''}, and {_field(level.origin, 'maxNamespaces')} "
-                f"allows {limits.max_namespaces}; delete one, or have the limit raised"
-            )
+            return overrun(level, top, depth=deepest, size=size, racing=racing)
+    return ""
+
+
+def overrun(level: TreeRules, top: str, *, depth: int, size: int, racing: int = 0) -> str:
+    """Say which of a policy's limits would be broken by this depth, or this number of namespaces, below `top`."""
+    if not (limits := level.limits):
+        return ""
+    if limits.max_depth is not None and depth > limits.max_depth:
+        return (
+            f"the tree would reach depth {depth} below {quote(top)}, and {_field(level.origin, 'maxDepth')} "
+            f"allows {limits.max_depth}; choose a higher parent, or have the limit raised"
+        )
+    if limits.max_namespaces is not None and size > limits.max_namespaces:
+        return (
+            f"there would be {size} namespaces below {quote(top)}"
+            f"{f', with {racing} under way' if racing else ''}, and {_field(level.origin, 'maxNamespaces')} "
+            f"allows {limits.max_namespaces}; delete one, or have the limit raised"
+        )
     return ""
 
 

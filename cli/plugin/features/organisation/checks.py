@@ -6,6 +6,7 @@ import click
 
 from cli.plugin.features.organisation.cluster import Cluster
 from cli.plugin.features.organisation.file import File, names_in
+from cli.plugin.features.organisation.limits import beyond_limits
 from cli.plugin.features.organisation.model import Address
 from cli.plugin.features.organisation.plan import Step, Verb
 from cli.plugin.features.organisation.steps import Taker, is_denial
@@ -17,9 +18,9 @@ from cli.plugin.render.grouping import grouped
 from cli.plugin.runtime.session import attempting, for_each
 from shared.api import keys
 from shared.api.names import quote
-from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, ROLE_BINDINGS, Resource
+from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, ROLE_BINDINGS, Json, Resource
 from shared.forest.metadata.wanted import flaws
-from shared.forest.records import Declared
+from shared.forest.records import Declared, Namespace
 from shared.forest.scope import Scope
 from shared.kube.client import Client
 from shared.kube.errors import ApiError
@@ -60,6 +61,9 @@ def _namespace_misfits(file: File, cluster: Cluster, step: Step, scope: Scope | 
         yield file.mistake(name, f"{quote(name)} is not managed, since {scope.why_unmanaged(name)}")
     elif "deletionTimestamp" in metadata:
         yield file.mistake(name, f"{quote(name)} is being deleted; wait until it has gone")
+    elif cluster.is_set_aside(name) and (node.is_full or node.parent != _owner(metadata)):
+        advice = f"restore it as a subnamespace of {quote(_owner(metadata))} first, and then move it"
+        yield file.mistake(name, f"{quote(name)} has been deleted, and is set aside; {advice}")
     elif not (node.is_full or node.has_anchor) and step.verb is not Verb.CHANGE:
         why = f"it must be a subnamespace of {quote(node.parent)} already, and one that you may read"
         yield file.mistake(name, f"{quote(name)} has `anchor: false`, so {why}", ".anchor")
@@ -80,6 +84,10 @@ def _namespace_misfits(file: File, cluster: Cluster, step: Step, scope: Scope | 
             yield file.mistake(name, f"{quote(key)} {problem}{suggestion(key, used)}", f".{field}.{key}")
         for key in filter(scope.manages_label, node.own_labels):
             yield file.mistake(name, f"{quote(key)} is a managed label, so put it in labels", f".ownLabels.{key}")
+
+
+def _owner(metadata: Json) -> str:
+    return Namespace.read({"metadata": metadata}).owner
 
 
 async def dangling(client: Client, file: File, steps: Sequence[Step]) -> list[Mistake]:
@@ -106,7 +114,7 @@ async def dangling(client: Client, file: File, steps: Sequence[Step]) -> list[Mi
 
 
 async def refusals(taker: Taker, steps: Sequence[Step], tried: Sequence[Step]) -> dict[Step, click.ClickException]:
-    """Send dry runs of the `tried` steps, and give the refusals that no other step could lift."""
+    """Send dry runs of the `tried` steps, and give the refusals that are foreseen or that no step could lift."""
     clearing = [step for step in steps if _may_clear_the_way(step, taker.cluster)]
 
     async def refusal(step: Step) -> click.ClickException | None:
@@ -122,7 +130,9 @@ async def refusals(taker: Taker, steps: Sequence[Step], tried: Sequence[Step]) -
             return error
         return None
 
-    return {step: error for step, error in zip(tried, await for_each(refusal, tried, 8), strict=True) if error}
+    answers = {step: error for step, error in zip(tried, await for_each(refusal, tried, 8), strict=True) if error}
+    foreseen = beyond_limits(taker.file, taker.cluster, steps)
+    return answers | {step: click.ClickException(f"cannot create {step.subject}: {why}") for step, why in foreseen}
 
 
 def _may_clear_the_way(step: Step, cluster: Cluster) -> bool:

@@ -55,6 +55,9 @@ class Cluster:
         anchor = self.snapshot.get(ANCHORS, name, parent)
         return anchor if anchor and "deletionTimestamp" not in anchor["metadata"] else None
 
+    def is_set_aside(self, name: str) -> bool:
+        return keys.SET_ASIDE in (self.metadata(name).get("labels") or {})
+
     def is_always_retained(self, name: str, parent: str) -> bool:
         """`render` has every subnamespace retained, whatever the file says."""
         annotations = _annotations(self.anchor(name, parent))

@@ -12,7 +12,9 @@ from cli.plugin.features.organisation.writes import Write, node_writes, object_w
 from shared.api import keys
 from shared.api.resource import ANCHORS, CLUSTER_POLICIES, NAMESPACE_POLICIES, NAMESPACES, Json, Resource
 from shared.forest.hierarchy.transfers import Transfer, annotation_patch
+from shared.forest.policy.lifecycle import undo_for
 from shared.forest.records import Namespace
+from shared.forest.scope import Scope
 from shared.kube.client import Client
 from shared.kube.discovery import Discovery
 from shared.preview.disclosure import Disclosure
@@ -50,12 +52,12 @@ async def consequences(
     read = await read_contents(client, cluster.snapshot, [""] if is_wide else places, kinds)
     # A tenant is refused whatever it asks of a namespace that does not exist.
     unread = {key: why for key, why in read.unread.items() if key[1] in ("", *involved) and key[1] not in new}
-    snapshot = replace(_within(read, involved), unread=unread, scope=frozenset(affected))
+    snapshot = replace(within(read, involved), unread=unread, scope=frozenset(affected))
     proposal = Proposal(lambda now: after(now, file, cluster, steps), "", "", writes_objects=True)
     return await forecast(client, snapshot, told, proposal)
 
 
-def _within(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
+def within(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
     def home(kind: str, namespace: str, name: str) -> str:
         return name if kind in (NAMESPACES.name, ANCHORS.name) else namespace
 
@@ -81,7 +83,13 @@ def after(snapshot: Snapshot, file: File, cluster: Cluster, steps: Sequence[Step
             for write in node_writes(node):
                 draft.write(write)
     gone = {step.namespace for step in steps if step.verb is Verb.DELETE and not step.address}
-    return without_namespaces(replace(snapshot, objects=draft.objects, repealed=frozenset(draft.repealed)), gone)
+    written = replace(snapshot, objects=draft.objects, repealed=frozenset(draft.repealed))
+    if anchored := [node for name in gone if (node := cluster.organisation.nodes[name]).has_anchor]:
+        forest = written.forest(Scope())
+        for name in (node.name for node in anchored if undo_for(forest, node.parent)):
+            gone.remove(name)
+            draft.set_aside(name)
+    return without_namespaces(written, gone)
 
 
 class _Draft:
@@ -103,6 +111,11 @@ class _Draft:
             self.repealed.add(namespace)
         for kind, held in () if namespace else self.objects.items():
             self.objects[kind] = {place: item for place, item in held.items() if uid not in _owners(item)}
+
+    def set_aside(self, name: str) -> None:
+        item = self.objects[NAMESPACES.name]["", name]
+        labels = item["metadata"]["labels"] | {keys.SET_ASIDE: name}
+        self.objects[NAMESPACES.name]["", name] = with_metadata(item, labels=labels)
 
     def transfer(self, old: Node, new: Node) -> None:
         anchors, item = self.objects[ANCHORS.name], self.objects[NAMESPACES.name]["", new.name]

@@ -103,7 +103,8 @@ def _namespace_steps(node: Node, cluster: Cluster, level: int) -> Iterator[Step]
         return Step((Phase.TREE_AND_LIMITS, level, turn), verb, node.name, detail=detail)
 
     if not (old := cluster.organisation.nodes.get(node.name)):
-        yield step(_Turn.CREATE, Verb.CREATE, "; ".join([_place(node), *differences({}, _settings(node))]))
+        restored = ["restored, since it is set aside"] * cluster.is_set_aside(node.name)
+        yield step(_Turn.CREATE, Verb.CREATE, "; ".join([_place(node), *restored, *differences({}, _settings(node))]))
         return
     if (old.parent, old.is_full) != (node.parent, node.is_full):
         yield step(_Turn.MOVE, Verb.MOVE, f"from {_place(old)} to {_place(node)}")

@@ -99,7 +99,7 @@ class _Converter:
         if isinstance(content, str) and (scalar := self._scalar(value, shape, kinds)) is not None:
             return scalar
         wanted = " or ".join(words for kind, words in _WANTED.items() if kind in kinds)
-        self._fail(value, f"{_named(subject)} takes {wanted}")
+        self._fail(value, f"{_named(subject)} takes {wanted}{_example(shape)}")
         return None
 
     def _resolve(self, shape: Json) -> tuple[Json, set[str]]:
@@ -166,6 +166,12 @@ class _Converter:
 
     def _fail(self, value: Value, problem: str) -> None:
         self._mistakes.append(Mistake(value.line, problem))
+
+
+def _example(shape: Json) -> str:
+    if "propertyNames" in shape:
+        return ", such as {web: {}, data: {}}"
+    return f"; its keys are {', '.join(shape['properties'])}" if "properties" in shape else ""
 
 
 def _named(key: str) -> str:

@@ -201,6 +201,57 @@ def test_a_step_that_is_refused_for_room_is_taken_after_the_move_that_makes_it(p
     assert plugin.writes == []
 
 
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [
+        ({"namePattern": "[ab]"}, 'the name "c" does not match'),
+        ({"maxDepth": 1}, "would reach depth 2"),
+        ({"maxNamespaces": 1}, "there would be 2 namespaces"),
+    ],
+)
+def test_a_limit_that_the_file_itself_breaks_is_found_before_anything_is_written(plugin, limits, cause):
+    def tree(limits):
+        a = {"policy": {"limits": limits}, "children": {"b": {"children": {"c": {}}}}}
+        return text_of({"top": {"children": {"a": a}}})
+
+    with pytest.raises(click.ClickException, match="would be refused"):
+        plugin.diff(tree(limits))
+    with pytest.raises(click.ClickException, match=rf'org.yaml:\d+: cannot create Namespace "c": .*{cause}'):
+        plugin.apply(tree(limits))
+    assert plugin.writes == []
+    assert "Applied 5 changes" in plugin.apply(tree({"namePattern": "[bc]", "maxDepth": 2, "maxNamespaces": 2}))
+
+
+def test_a_change_of_access_alone_is_foretold_with_its_copies(site, plugin):
+    def tree(**access):
+        children = {"a": {"labels": {"managed.test/x": "gold"}, "children": {"b": {}}}, "c": {}}
+        return text_of({"top": {"access": access, "quotas": {"q": {"hard": {"pods": 1}}}, "children": children}})
+
+    plugin.apply(tree(old={"clusterRole": "edit", "users": ["ann"]}))
+    before = contents(site)
+    wanted = tree(new={"clusterRole": "edit", "users": ["bob"], "propagate": {"select": "managed.test/x=gold"}})
+    plan = json.loads(plugin.diff(wanted, "json", prune=True))
+    plugin.apply(wanted, prune=True)
+    assert happened(before, contents(site)) == foretold(plan)
+    assert [each["namespaces"] for each in plan["access"]] == [["a", "b", "c", "top"], ["a", "b", "top"]]
+
+
+def test_a_prune_under_undo_is_foretold_as_setting_aside_and_its_reversal_as_restoring(site, plugin):
+    def tree(**children):
+        top = {"policy": {"lifecycle": {"undoFor": "1h"}}, "access": {"x": {"clusterRole": "edit", "users": ["ann"]}}}
+        return text_of({"top": top | {"children": {"c": {}} | children}})
+
+    plugin.apply(whole := tree(a={"children": {"b": {}}}))
+    before, plan = contents(site), json.loads(plugin.diff(tree(), "json", prune=True))
+    assert (plan["setAside"], plan["access"]) == (["a", "b"], [])
+    plugin.apply(tree(), prune=True)
+    assert grants(contents(site)) == grants(before)
+    with pytest.raises(click.ClickException, match='is set aside; restore it as a subnamespace of "top" first'):
+        plugin.diff(tree(c={"children": {"a": {}}}))
+    assert plugin.apply(whole).count("restored, since it is set aside") == 2
+    assert contents(site) == before
+
+
 def test_only_prune_deletes_and_it_spares_what_is_protected_retained_or_not_the_files(site, plugin):
     children = {"a": {"children": {"b": {}, "c": {}}}, "d": {"retain": True}, "e": {"full": True}}
     access = {"old": {"clusterRole": "edit", "users": ["ann"]}}

@@ -97,7 +97,8 @@ def test_any_text_survives_an_export_and_cannot_act_on_a_terminal(text):
         ("  a:\n    labels:\n      k: not valid", 6, "cannot be a label's value"),
         ("  a:\n    labels:\n      k:", 6, "a value is missing"),
         ("  a: {cascade: yes}", 4, "takes true or false"),
-        ("  a: {children: [b]}", 4, "takes keys with values"),
+        ("  a: {children: [b]}", 4, "takes keys with values, such as {web: {}"),
+        ("  a: {quotas: {pods: 10}}", 4, "its keys are hard, scopeSelector"),
         ("  a: {retain: true}", 4, "full namespace"),
         ("  a: {}\n  b: {parent: a}", 5, "put this in its children"),
         ("  a:\n    access:\n      x: {users: [ann]}", 6, "exactly one of clusterRole and role"),
@@ -215,6 +216,12 @@ def test_render_puts_parents_before_children_limits_before_both_and_access_last(
     ] == items
     (tmp_path / "org.yaml").write_text(text_of({"top": {}}))
     assert [name for name, held in in_folders().items() if held] == ["level-0"]
+
+
+def test_render_warns_of_a_lifetime_that_would_delete_nothing(hns):
+    children = {"a": {"ttl": "3d"}, "b": {"ttl": "forever"}, "c": {"ttl": "3d", "retain": True}}
+    code, _, errors = hns("render", "-f", "org.yaml", given=text_of({"top": {"children": children}}))
+    assert (code, re.findall(r'org.yaml:(\d+): "(.)" will outlive its ttl', errors)) == (0, [("7", "a")])
 
 
 def test_users_text_stays_text_in_markdown():
