@@ -79,7 +79,9 @@ def is_detached(forest: Forest, anchor: Anchor) -> bool:
         return False
     namespace = forest.namespaces[anchor.name]
     released = namespace.annotations.get(keys.RELEASED_FROM) == anchor.parent
-    return released or anchor.state == AnchorState.OK or "" < anchor.created < namespace.created
+    # Times are in whole seconds. In a tie, an anchor that came second would be in conflict, and not waiting.
+    is_tied = anchor.state == AnchorState.MISSING and "" < anchor.created == namespace.created
+    return released or anchor.state == AnchorState.OK or is_tied or "" < anchor.created < namespace.created
 
 
 def bookkeeping(forest: Forest, anchor: Anchor) -> dict[str, str | None]:

@@ -173,6 +173,13 @@ def test_only_a_plain_anchor_creates(fields):
     assert not is_vacant(forest, edit_anchor(forest, "p", "n", **fields))
 
 
+@pytest.mark.parametrize(("state", "patch"), [("Missing", {DETACHED: "true"}), ("Conflict", {}), ("", {})])
+def test_a_loss_during_an_outage_is_noticed_though_the_anchor_was_never_ok(state, patch):
+    forest, second = grow("p > n"), "2030-01-01T00:00:00Z"
+    edit(forest, "n", created=second)
+    assert bookkeeping(forest, edit_anchor(forest, "p", "n", state=state, created=second)) == patch
+
+
 def test_an_anchor_that_loses_its_namespace_is_marked_until_it_has_it_back():
     forest = grow("p => n")
     owned = forest.namespaces["n"].annotations
