@@ -1,4 +1,4 @@
-"""Random operations on trees and policies, beside a mutating webhook, while everything else goes wrong.
+"""Random operations on trees, policies, profiles and shares, beside a mutating webhook, while all else goes wrong.
 
 Processes are killed and frozen, their clocks jump, the API server restarts, watches break and etcd is restored.
 
@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import etcd
+from tests.support.chaos.deadlines import Deadlines
 from tests.support.chaos.driver import PatientDriver
 from tests.support.chaos.faults import Saboteur, clock_environment
 from tests.support.chaos.neighbour import neighbour
@@ -35,22 +36,26 @@ def furnish(driver):
         (driver.set_policy, 4),
         (driver.set_baseline, 2),
         (driver.add_token, 6),
+        *driver.feature_weights.items(),
     ):
         for _ in range(times):
             driver.step(operation)
     driver.settle()
 
 
-def work_through_faults(driver, pressure, saboteur):
-    with ThreadPoolExecutor(2) as pool:
+def work_through_faults(driver, pressure, deadlines, saboteur):
+    with ThreadPoolExecutor(3) as pool:
         faults, steps = pool.submit(saboteur.wreak), 0
         pushing = pool.submit(pressure.push_until, faults.done)
+        timing = pool.submit(deadlines.work_until, faults.done)
         while not faults.done() or steps < 30:
             driver.step()
             steps += 1
             time.sleep(0.1)
         faults.result()
         pushing.result()
+        timing.result()
+    saboteur.replace_slow_controller()
 
 
 @pytest.mark.timeout(0 if IS_LONG else 1200)
@@ -60,16 +65,19 @@ def test_the_cluster_equals_the_reference_after_chaos_and_comes_to_rest(private_
     for name, value in clock_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
     with Proxy(cluster.plane) as proxy, neighbour(cluster):
-        driver, pressure = PatientDriver(cluster, seed), Pressure(cluster)
+        pressure, deadlines, driver = Pressure(cluster), Deadlines(cluster), PatientDriver(cluster, seed)
         furnish(driver)
         cluster.hedgerow.restart("--replicas=2", f"--enable-leader-election={IS_LONG}", through=proxy)
         saboteur = Saboteur(cluster, proxy, seed, longest_freeze=20 if IS_LONG else 2)
         for number in range(ROUNDS):
+            deadlines.plant()
             # Every other round is kept, so that a long run gets somewhere.
             backup = number % 2 == 0 and (etcd.snapshot(cluster.plane), driver.remember())
-            pressure.make_room()
-            work_through_faults(driver, pressure, saboteur)
             driver.settle()
+            pressure.make_room()
+            work_through_faults(driver, pressure, deadlines, saboteur)
+            driver.settle()
+            deadlines.check()
             pressure.fill()
             wait_for_rest(cluster)
             if backup:
@@ -81,6 +89,7 @@ def test_the_cluster_equals_the_reference_after_chaos_and_comes_to_rest(private_
                     driver.step()
                 driver.settle()
                 wait_for_rest(cluster)
+                deadlines.check_restored()
         cluster.hedgerow.kill()
-    assert driver.compared > 0
+    assert driver.compared.keys() == {"copy", "Profiles", "Shares"}
     assert driver.model.exposed

@@ -1,7 +1,9 @@
 """Random operations on trees and on every policy that a control plane without nodes can show."""
 
 import copy
+from collections import Counter
 
+from tests.support.chaos.features.feature_list import FEATURES
 from tests.support.chaos.neighbour import OVERRIDDEN, stored_colour, stored_limit
 from tests.support.chaos.patience import PATIENCE_SECONDS, attempt, insist
 from tests.support.chaos.reference import Baseline, Governed, Policy
@@ -29,12 +31,25 @@ class PatientDriver(Driver):
 
     def __init__(self, cluster, seed):
         super().__init__(cluster, seed)
-        self.model = Governed()
-        self.untouched = {}  # The origin and UID of each copy and baseline binding, by namespace, kind and name.
-        self.compared = 0
+        self.model = Governed(FEATURES)
+        self.untouched = {}  # The origin and UID of each object that Hedgerow keeps, by namespace, kind and name.
+        self.compared = Counter()  # By the name of the feature, or as "copy".
+        self.feature_weights = {
+            self._operation(feature, name): weight for feature in FEATURES for name, weight in feature.weights.items()
+        }
+        for feature in self.model.features.values():
+            feature.prepare(cluster)
+
+    def _operation(self, feature, name):
+        def operation(draft):
+            return getattr(draft.features[feature], name)(self, draft)
+
+        operation.__name__ = name
+        return operation
 
     def weights(self):
-        return super().weights() | {self.set_quota: 3, self.set_policy: 4, self.set_baseline: 2, self.add_token: 2}
+        own = {self.set_quota: 3, self.set_policy: 4, self.set_baseline: 2, self.add_token: 2}
+        return super().weights() | own | self.feature_weights
 
     def add_subnamespace(self, draft):
         super().add_subnamespace(draft)
@@ -63,7 +78,8 @@ class PatientDriver(Driver):
             return lambda: self.cluster.delete(NAMESPACE_POLICY, "policy", namespace)
         write = self.cluster.patch if namespace in draft.policies else self.cluster.create
         mode = self.random.choice(["Invalidate", "Invalidate", "Disabled", None])
-        policy = draft.policies[namespace] = Policy(mode, keeps_secrets=self.random.random() < 0.5)
+        accepts = draft.policies.get(namespace, Policy()).accepts
+        policy = draft.policies[namespace] = Policy(mode, self.random.random() < 0.5, accepts)
         spec = {
             "tokens": mode and {"mode": mode, "unusedFor": "0s"},
             "propagation": {"resources": [{"resource": "secrets", "none": True}]} if policy.keeps_secrets else None,
@@ -98,6 +114,7 @@ class PatientDriver(Driver):
         if draft.is_allowed():
             wanted = {key: origin for key, (origin, _) in draft.copies().items()}
             wanted |= {(namespace, ROLE_BINDING, name): name for namespace, name in draft.bindings()}
+            wanted |= {key: feature for feature, part in draft.features.items() for key in part.wanted(draft)}
             self.untouched = {key: was for key, was in self.untouched.items() if wanted.get(key) == was[0]}
             draft.exposed |= draft.doomed_tokens()
             insist(request)
@@ -111,6 +128,12 @@ class PatientDriver(Driver):
         assert bound == {key: [user] for key, user in model.bindings().items()}
         off = {key for key in model.tokens if stored_token(self.cluster, key[1], key[0]) == PLACEHOLDER}
         assert model.doomed_tokens() <= off <= model.exposed
+        for part in model.features.values():
+            assert {key: content for key, (content, _) in self._kept(part).items()} == part.wanted(model)
+            part.check(self.cluster, model)
+
+    def _kept(self, part):
+        return {key: each for key, each in part.stored(self.cluster).items() if key[0] in self.model.parents}
 
     def check_metadata(self, namespace):
         colour, conditions = self.model.colour(namespace), self.cluster.conditions(namespace)
@@ -134,8 +157,10 @@ class PatientDriver(Driver):
         now = {key: (each["labels"][INHERITED_FROM], each["uid"]) for key, each in copies.items()}
         for (namespace, name), item in self._bindings().items():
             now[namespace, ROLE_BINDING, name] = name, item["metadata"]["uid"]
+        for feature, part in self.model.features.items():
+            now |= {key: (feature, uid) for key, (_, uid) in self._kept(part).items()}
         assert {key: now.get(key) for key in self.untouched} == self.untouched
-        self.compared += len(self.untouched)
+        self.compared.update(origin.__name__ if origin in FEATURES else "copy" for origin, _ in self.untouched.values())
         self.untouched = now
 
     def remember(self):

@@ -29,6 +29,7 @@ class Saboteur:
         self._proxy = proxy
         self._random = random.Random(seed)
         self._longest_freeze = longest_freeze
+        self._skews = {}  # By process id.
 
     def wreak(self):
         """Cause each sort of fault once, in a random order."""
@@ -58,9 +59,15 @@ class Saboteur:
     def skew(self, role):
         """The process keeps the wrong time for as long as it lives."""
         victim, clocks = str(self._victim(role)), Path(os.environ["CHAOS_CLOCKS"])
-        (clocks / "next").write_text(str(self._random.choice(_SKEWS_SECONDS)))
+        self._skews[int(victim)] = self._random.choice(_SKEWS_SECONDS)
+        (clocks / "next").write_text(str(self._skews[int(victim)]))
         order = (clocks / "next").rename(clocks / victim)
         eventually(lambda: not (order.exists() and psutil.pid_exists(int(victim))), timeout=PATIENCE_SECONDS)
+
+    def replace_slow_controller(self):
+        """A controller whose clock is behind puts off every expiry by as much, as it should."""
+        if self._skews.get(victim := self._victim("controller"), 0) < 0:
+            self._signal(victim, signal.SIGKILL)
 
     def refuse(self, code):
         with self._proxy.failing(self._random.choice(["", "^GET", "^(POST|PUT|PATCH|DELETE)", "^WATCH"]), code):

@@ -5,6 +5,7 @@ import time
 import httpx
 
 from tests.support.api import Refused
+from tests.support.waiting import eventually
 
 PATIENCE_SECONDS = 240
 
@@ -26,6 +27,11 @@ def insist(request):
             may_have_landed, failure = True, error
         assert time.monotonic() < deadline, failure
         time.sleep(0.1)
+
+
+def await_that(check):
+    """Like `eventually`, but through a restart of the API server too."""
+    return insist(lambda: eventually(check, timeout=PATIENCE_SECONDS))
 
 
 def attempt(request):

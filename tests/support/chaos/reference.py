@@ -9,6 +9,7 @@ from tests.support.reference import Reference
 class Policy(NamedTuple):
     tokens: str | None = None  # The mode.
     keeps_secrets: bool = False  # No Secret in this subtree propagates.
+    accepts: tuple = ()  # The senders of shares.
 
 
 class Baseline(NamedTuple):
@@ -17,8 +18,9 @@ class Baseline(NamedTuple):
 
 
 class Governed(Reference):
-    def __init__(self):
+    def __init__(self, features):
         super().__init__()
+        self.features = {feature: feature() for feature in features}
         self.quotas = {}  # The limit on Pods, by namespace.
         self.policies = {}  # By namespace.
         self.baselines = {}  # By name.
