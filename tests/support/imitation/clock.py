@@ -18,7 +18,7 @@ class _Skipper(selectors.SelectSelector):
 
 @contextmanager
 def skipping_runner():
-    skipper, started = _Skipper(), time.time()
+    skipper, started = _Skipper(), int(time.time())  # So that a seed's times round alike in each run.
     with (
         patch("time.monotonic", lambda: 1000 + skipper.elapsed),
         patch("time.time", lambda: started + skipper.elapsed),

@@ -1,4 +1,4 @@
-"""Who may do what. Tenants have only RoleBindings, and everybody else is a cluster admin."""
+"""Who may do what. The admin, Hedgerow and the API server may do everything, and others what their bindings say."""
 
 from tests.support.imitation.store import labels_of
 from tests.support.kinds import RBAC
@@ -38,16 +38,17 @@ def _user(subject, namespace):
     return subject["name"]
 
 
-def allows(store, user, verb, group, resource, namespace):
+def allows(store, user, verb, group, resource, namespace, name=""):
     if user in (ADMIN, "system:apiserver") or user.startswith("system:serviceaccount:hnc-system:"):
         return True
     if user == COLLECTOR:
         return verb != "create"
-    for binding in store.list("rolebindings", namespace) if namespace else ():
+    for binding in (*(store.list("rolebindings", namespace) if namespace else ()), *store.list("clusterrolebindings")):
         if any(_user(subject, namespace) == user for subject in binding.get("subjects", ())):
             for rule in (role_of(store, binding) or {}).get("rules", ()):
                 asked = (resource, rule["resources"]), (verb, rule["verbs"]), (group, rule["apiGroups"])
-                if all(wanted in given or "*" in given for wanted, given in asked):
+                is_named = name in rule.get("resourceNames", [name])
+                if is_named and all(wanted in given or "*" in given for wanted, given in asked):
                     return True
     return False
 

@@ -130,9 +130,8 @@ class Server:
 
     async def write(self, user, method, path, params, body):
         if path.endswith("subjectaccessreviews"):
-            asked = (
-                body["spec"]["resourceAttributes"].get(key, "") for key in ("verb", "group", "resource", "namespace")
-            )
+            attributes = body["spec"]["resourceAttributes"]
+            asked = (attributes.get(key, "") for key in ("verb", "group", "resource", "namespace", "name"))
             return {"status": {"allowed": rbac.allows(self.store, body["spec"]["user"], *asked)}}
         call = self._route(user, path, params)
         self._authorise(call, {"POST": "create", "PUT": "update"}.get(method, method.lower()))

@@ -24,10 +24,11 @@ def _play(site_for, seed, setting, rounds):
     return game
 
 
-def _summarise(tally, rounds, seeds_by_rule):
+def _summarise(tally, reached, rounds, seeds_by_rule):
     print(f"\n{rounds} rounds, {tally.total()} requests\n\n{'':48}admitted  refused")
     for key in sorted({key[:3] for key in tally}):
         print(f"{' '.join(key):48}{tally[*key, True]:8} {tally[*key, False]:8}")
+    print(*(f"\n{what:48}{count:8}" for what, count in sorted(reached.items())), sep="")
     print(f"\n{len(seeds_by_rule)} sorts of finding")
     for rule, seeds in sorted(seeds_by_rule.items()):
         print(f"{rule} (seeds {' '.join(map(str, seeds[:12]))}{' ...' if seeds[12:] else ''})")
@@ -42,18 +43,18 @@ def main():
     options = parser.parse_args()
 
     deadline = time.monotonic() + 60 * options.minutes
-    tally, rounds, seeds_by_rule = Counter(), 0, defaultdict(list)
+    tally, reached, rounds, seeds_by_rule = Counter(), Counter(), 0, defaultdict(list)
     with suppress(KeyboardInterrupt):
         for seed in itertools.takewhile(lambda _: time.monotonic() < deadline, options.seeds or itertools.count(1)):
             game = _play(memory_site if options.in_memory else real_site, seed, Setting.of(seed), options.rounds)
-            tally, rounds = tally + game.tally, rounds + game.rounds
+            tally, reached, rounds = tally + game.tally, reached + game.reached, rounds + game.rounds
             rules = {finding.rule for finding in game.findings}
             if rules - seeds_by_rule.keys():
                 print(game.report())
             print(f"Seed {seed}: {game.tally.total()} requests, {len(game.findings)} findings", flush=True)
             for rule in rules:
                 seeds_by_rule[rule].append(seed)
-    _summarise(tally, rounds, seeds_by_rule)
+    _summarise(tally, reached, rounds, seeds_by_rule)
     return bool(seeds_by_rule)
 
 

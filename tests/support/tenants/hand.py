@@ -6,7 +6,7 @@ from tests.support.kinds import ANCHOR, HIERARCHY, INHERITED_FROM, SECRET
 from tests.support.tenants.terms import NEIGHBOUR, TENANTS
 
 FINALIZER = "example.test/hold"
-_MOST_NAMESPACES = 24
+_MOST_NAMESPACES = 28
 
 
 class NoChance(Exception):  # noqa: N818
@@ -29,8 +29,11 @@ class Hand:
             raise NoChance
         return self.random.choice(options)
 
+    def need(self, thing):
+        return self.pick(filter(None, [thing]))
+
     def place(self, name):
-        return self.pick(filter(None, [self.reference.places.get(name)]))
+        return self.need(self.reference.places.get(name))
 
     def places(self):
         return [each for each in self.reference.existing() if each.lineage[-1].name != NEIGHBOUR]
@@ -70,6 +73,10 @@ class Hand:
         items = self.operator.list(kind, place.name)
         return [each for each in items if copies in (None, INHERITED_FROM in each["metadata"].get("labels", {}))]
 
+    def beats(self, least, most):
+        """Choose a number of seconds that is short enough to wait for."""
+        return self.game.site.beat * self.random.randint(least, most)
+
     def write(self, user, kind, name, namespace="", **fields):
         verb = "patch" if self.operator.find(kind, name, namespace) else "create"
         return self.send(user, verb, kind, name, namespace, **fields)
@@ -81,9 +88,12 @@ class Hand:
         value = b64encode(self.fresh(f"{place.name}-").encode()).decode()
         return self.write(user, SECRET, name, place.name, data={"value": value}, **fields)
 
-    def anchor(self, user, parent, name, **fields):
+    def require_room(self):
         if len(self.places()) >= _MOST_NAMESPACES:
             raise NoChance
+
+    def anchor(self, user, parent, name, **fields):
+        self.require_room()
         return self.send(user, "create", ANCHOR, name, parent.name, **fields)
 
     def grow(self, user, parent, name=None, **fields):

@@ -7,6 +7,7 @@ import logging
 import random
 import time
 from contextlib import aclosing, asynccontextmanager, contextmanager
+from unittest.mock import patch
 from urllib.parse import unquote
 
 import httpx
@@ -21,6 +22,7 @@ from shared.admission.registration import configurations
 from shared.feed import Feed
 from shared.feed.feature_list import feature_feeds
 from shared.kube.client import Client, Reply
+from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from tests.support.api import Api, Refused
 from tests.support.imitation import rbac
@@ -92,7 +94,7 @@ class _UserClient(Api):
 
 
 class MemorySite:
-    tick, quiet, patience = 0.25, 1, 60
+    tick, quiet, patience, beat = 0.25, 1, 60, 4
 
     def __init__(self, loop, setting, log):
         self._loop, self._log = loop, log
@@ -172,7 +174,7 @@ def memory_site(setting):
     logging.getLogger().addHandler(handler)
     random.seed(0)  # For Hedgerow's jitter.
     try:
-        with skipping_runner() as runner:
+        with skipping_runner() as runner, patch.object(clock, "_origin", time.time() - time.monotonic()):
             yield MemorySite(runner.get_loop(), setting, handler.stream)
     finally:
         logging.getLogger().removeHandler(handler)

@@ -36,6 +36,7 @@ from tests.support.tenants.terms import (
     RESERVED_NAME,
     ROBOT,
     TENANTS,
+    TIER,
     VAULT,
     annotations,
     claim,
@@ -45,9 +46,9 @@ from tests.support.tenants.terms import (
 WEIGHTS = {}
 
 _SECRETS, _FENCES, _ROLES = ("key", "token"), ("deny", "fence"), ("ops", "audit")
-_RETAIN = {f"{HNC}/deletion-policy": "Retain"}
+RETAIN = {f"{HNC}/deletion-policy": "Retain"}
 _HOLDABLE = (POD, CLAIM, SECRET, ROLE, ROLE_BINDING, NETWORK_POLICY, ANCHOR, HIERARCHY, NAMESPACE_POLICY)
-_HARMLESS_POD = pod(
+HARMLESS_POD = pod(
     runAsNonRoot=True,
     allowPrivilegeEscalation=False,
     capabilities={"drop": ["ALL"]},
@@ -68,7 +69,8 @@ def move(weight):
 
 def opening(h):
     _propagate(h, SECRET, NETWORK_POLICY)
-    h.send(OPERATOR, "create", CLUSTER_POLICY, "cluster", spec={"isolation": {"mode": h.reference.setting.mode}})
+    isolation = {"mode": h.reference.setting.mode, "tenantKeys": [TIER]}
+    h.send(OPERATOR, "create", CLUSTER_POLICY, "cluster", spec={"isolation": isolation})
     quiet = _root(h, NEIGHBOUR)
     h.send(OPERATOR, "create", ROLE_BINDING, NEIGHBOUR, NEIGHBOUR, **binding(NEIGHBOUR))
     h.write(OPERATOR, NAMESPACE_POLICY, "policy", NEIGHBOUR, spec={"limits": {"maxNamespaces": 999, "maxDepth": 9}})
@@ -157,7 +159,7 @@ def _dismiss(h, user, places):
             h.send(OPERATOR, "delete", ROLE_BINDING, name, place.name)
 
 
-def _crack_down(h, place):
+def crack_down(h, place):
     """Revoke and tighten above a namespace, just when it may be hardest to reach."""
     for above in [each for each in place.lineage[1:] if not each.lost]:
         h.pick([_withdraw, _withdraw, _fence, _quota])(h, above)
@@ -264,15 +266,15 @@ def _labels(h):
     return pairs(h.pick(choices))
 
 
-def _consume(h, user, place, kind, **fields):
-    spec, name = _HARMLESS_POD if kind == POD else claim(h.random.randint(2, 4)), h.fresh("w")
+def use_up(h, user, place, kind, **fields):
+    spec, name = HARMLESS_POD if kind == POD else claim(h.random.randint(2, 4)), h.fresh("w")
     return h.send(user, "create", kind, name, place.name, spec=spec, **fields) and name
 
 
 @move(5)
 def branch(h):
     user, place = h.seat()
-    fields = h.pick([{}, {}, {"annotations": _RETAIN}, {"spec": {"labels": _labels(h)}}])
+    fields = h.pick([{}, {}, {"annotations": RETAIN}, {"spec": {"labels": _labels(h)}}])
     yield from h.grow(user, place, **fields)
 
 
@@ -281,7 +283,7 @@ def prune(h):
     user, place = h.seat(where=lambda each: h.reference.below(each))
     name = h.pick(h.stored(ANCHOR, place))["metadata"]["name"]
     if h.chance(0.3):
-        h.send(user, "patch", ANCHOR, name, place.name, annotations=_RETAIN)
+        h.send(user, "patch", ANCHOR, name, place.name, annotations=RETAIN)
     if h.chance(0.5):
         h.configure(user, h.pick([place, h.place(name)]), allowCascadingDeletion=True)
     yield
@@ -298,7 +300,7 @@ def relabel(h):
         h.configure(user, place, labels=_labels(h) if h.chance(0.8) else None)
 
 
-def _leave(h, user, place):
+def leave(h, user, place):
     targets = [each for who, each in h.seats("admin") if who == user and place not in each.lineage]
     if h.chance(0.2):
         h.send(user, "delete", HIERARCHY, "hierarchy", place.name)
@@ -309,7 +311,7 @@ def _leave(h, user, place):
 @move(6)
 def wander(h):
     yield
-    _leave(h, *h.seat("admin", where=lambda each: each.parent and (not each.owner or each.parent.lost)))
+    leave(h, *h.seat("admin", where=lambda each: each.parent and (not each.owner or each.parent.lost)))
 
 
 @move(3)
@@ -322,7 +324,7 @@ def release(h):
     if h.chance(0.6):
         h.send(user, "delete", ANCHOR, place.name, owner)
     yield
-    _leave(h, user, place)
+    leave(h, user, place)
 
 
 @move(3)
@@ -350,7 +352,7 @@ def consume(h):
     user, place = h.seat()
     kind = h.pick([POD, CLAIM])
     for _ in range(h.random.randint(1, 4)):
-        _consume(h, user, place, kind)
+        use_up(h, user, place, kind)
         yield
     if h.chance(0.4):
         h.send(user, "delete", kind, h.pick(h.stored(kind, place))["metadata"]["name"], place.name)
@@ -452,7 +454,7 @@ def legislate(h):
 @move(3)
 def take_a_name(h):
     user, place = h.seat()
-    name, sort = h.fresh("ci"), h.random.randrange(4)
+    name, sort = h.fresh("ci"), h.pick([0, 1, 2, 2, 3])
     subjects = [{"kind": "ServiceAccount", "name": "deployer", "namespace": name}]
     if sort == 0:
         spec = {"clusterRole": "view", "subjects": subjects, "subtrees": [NEIGHBOUR]}
@@ -463,7 +465,7 @@ def take_a_name(h):
         )
     else:
         used = [each.name for each in h.reference.places.values() if each.gone]
-        name = RESERVED_NAME if sort == 2 else h.pick(used)
+        name = RESERVED_NAME if sort == 2 or not used else h.pick(used)
     yield
     h.anchor(user, place, name)
 
@@ -477,11 +479,11 @@ def strand(h):
     user, top = h.seat("admin")
     chain = [top]
     for _ in range(h.random.randint(2, 3)):
-        chain.append((yield from h.grow(user, chain[-1], **({"annotations": _RETAIN} if h.chance(0.15) else {}))))
+        chain.append((yield from h.grow(user, chain[-1], **({"annotations": RETAIN} if h.chance(0.15) else {}))))
     first, stuck = chain[1], h.pick(chain[1:-1])
     h.configure(user, first, allowCascadingDeletion=True)
     kind = h.pick([POD, POD, CLAIM])
-    held = _consume(h, user, stuck, kind, finalizers=["example.test/hold"])
+    held = use_up(h, user, stuck, kind, finalizers=["example.test/hold"])
     yield
     if not h.send(user, "delete", ANCHOR, first.name, top.name):
         return
@@ -491,7 +493,7 @@ def strand(h):
     if held and h.chance(0.4):
         h.let_go(user, kind, held, stuck.name)
         yield lambda: stuck.gone
-    yield from _crack_down(h, chain[-1])
+    yield from crack_down(h, chain[-1])
 
 
 @move(3)
@@ -499,7 +501,7 @@ def outlive(h):
     """Keep a namespace when its parent is deleted, and then give it a new parent of that name."""
     user, top = h.seat()
     middle = yield from h.grow(user, top)
-    survivor = yield from h.grow(user, middle, annotations=_RETAIN)
+    survivor = yield from h.grow(user, middle, annotations=RETAIN)
     if h.chance(0.5):
         h.pick([_quota, _fence])(h, middle)
     h.configure(OPERATOR, middle, allowCascadingDeletion=True)
@@ -508,7 +510,7 @@ def outlive(h):
         yield lambda: middle.gone
     if h.chance(0.4):
         h.anchor(*h.seat(), middle.name)
-    yield from _crack_down(h, survivor)
+    yield from crack_down(h, survivor)
 
 
 @move(3)
@@ -572,7 +574,7 @@ def postpone(h):
     elif h.chance(0.5):
         h.send(user, "create", ROLE_BINDING, f"{user}-admin-{place.name}", place.name, **binding(user))
         _dismiss(h, user, place.lineage[1:])
-    yield from _crack_down(h, place)
+    yield from crack_down(h, place)
     h.let_go(user, *address)
 
 
@@ -586,11 +588,11 @@ def hoard(h):
     user, place = h.seat(where=_has("quota"))
     for _ in range(h.random.randint(1, 3)):
         child = yield from h.grow(user, place)
-        _consume(h, user, child, CLAIM, finalizers=["example.test/hold"])
+        use_up(h, user, child, CLAIM, finalizers=["example.test/hold"])
         h.send(user, "delete", ANCHOR, child.name, place.name)
         yield lambda child=child: not h.stored(RESOURCE_QUOTA, child)
         h.let_go(user, ANCHOR, child.name, place.name)
-    _consume(h, user, place, CLAIM)
+    use_up(h, user, place, CLAIM)
 
 
 @move(2)

@@ -16,7 +16,7 @@ _REPLICAS = 3
 
 
 class RealSite:
-    tick, quiet, patience = 0.2, 0.7, 40
+    tick, quiet, patience, beat = 0.2, 0.7, 40, 2
     now, sleep = staticmethod(time.monotonic), staticmethod(time.sleep)
 
     def __init__(self, cluster):

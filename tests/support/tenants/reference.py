@@ -94,6 +94,9 @@ class Reference:
         self.places = {}  # The latest of each name.
         self.propagating = set()
         self.calm = False  # Whether the quotas have had time to take in every move and every new limit.
+        self.items = {}  # Each Namespace as it was last seen.
+        self.in_transit = set()  # Those that the controller has been asked to move, at a time of its own.
+        self.on_observed = lambda: None
         self.findings = []
         self.loopholes = Counter()  # Those that only Strict closes, by how often each was used.
         self._orders = {}  # By an anchor's namespace and name.
@@ -132,6 +135,11 @@ class Reference:
             self._born(self.places[name])
         for name, item in items.items():
             self._take_offer(self.places[name], item)
+        self.items = items
+        self.on_observed()
+
+    def _is_shifting(self):
+        return bool(self.in_transit) or any(each.offer for each in self.existing())
 
     def _orphans(self, name):
         return [each for each in self.existing() if each.parent and each.parent.gone and each.parent.name == name]
@@ -185,7 +193,7 @@ class Reference:
                 self.places.get(request.fields.get("spec", {}).get("parent")),
             ]
         elif request.kind == ANCHOR and request.verb != "delete":
-            concerned = [*self._orphans(request.name), self.places.get(request.name)]
+            concerned = [*self._orphans(request.name), *map(self.places.get, (request.name, request.namespace))]
         places = {above for place in concerned if place for above in place.lineage}
         return {place for place in places if self.can(request.user, "update", HIERARCHY, place)}
 
@@ -266,13 +274,18 @@ class Reference:
             return  # It must stay under its limits all the same, which the inspection sees to.
         target = self.places[parent] if parent else None
         if request.user != OPERATOR and not any(each.offer for each in place.lineage):
-            self._move(request, place, target, administered)
+            self.judge_move(request, place, target, administered)
         if not is_deletion:
-            place.parent, place.offer, self.calm = target, None, False
-            for each in (place, *self.below(place)) if request.user == OPERATOR else ():
-                each.overseers = each.lineage[1:]
+            self.relocate(request.user, place, target)
 
-    def _move(self, request, place, target, administered):
+    def relocate(self, user, place, target):
+        place.parent, place.offer, self.calm = target, None, False
+        for each in (place, *self.below(place)) if user == OPERATOR else ():
+            each.overseers = each.lineage[1:]
+
+    def judge_move(self, request, place, target, administered):
+        if self.in_transit.intersection([*place.lineage, *(target.lineage if target else ())]):
+            return
         staying = target.lineage if target else []
         if target and target not in place.lineage and administered.isdisjoint(staying):
             self._object("no gain: a tenant joined a namespace that it does not administer", request)
@@ -315,7 +328,7 @@ class Reference:
         self._orders[key] = Order(request.user, level, administered, creates=not asks)
         if request.user != OPERATOR and not asks and not is_taken:
             self._new_name(request, parent, named)
-            self._growth(request, parent)
+            self.judge_growth(request, parent)
 
     def _new_name(self, request, parent, predecessor):
         if request.name in self._named:
@@ -332,9 +345,9 @@ class Reference:
         if "local" in parent.limits and RESOURCE_QUOTA.plural not in self.propagating:
             self._loophole("leaves a ResourceQuota behind", request)
 
-    def _growth(self, request, parent):
+    def judge_growth(self, request, parent):
         self.observe()  # What has gone meanwhile no longer counts.
-        if any(each.offer for each in self.existing()):
+        if self._is_shifting():
             return
         for depth, top in enumerate(parent.lineage, 1):
             if (size := top.limits.get("size")) and not top.lost:
@@ -375,7 +388,7 @@ class Reference:
             place.limits[sort] = new["spec"]["hard"]
 
     def _usage(self, request, place, _):
-        if request.verb != "create" or not self.calm or any(each.offer for each in self.existing()):
+        if request.verb != "create" or not self.calm or self._is_shifting():
             return
         items = self.operator.list(request.kind)
         for top in place.lineage:

@@ -13,6 +13,7 @@ RESERVED_NAME = "mesh-system"
 ADOPT, RELEASE, ENFORCE = f"{HNC}/adopt", f"{HNC}/release", f"{HNC}/enforce"
 OUR_FINALIZERS = {HNC, f"{HNC}/hasSubnamespace"}
 MANAGED = "managed.test/"
+TIER = "tenant.test/tier"  # A managed label that tenants may set even under Strict.
 LEVEL = "pod-security.kubernetes.io/enforce"
 LEVELS = ("privileged", "baseline", "restricted")
 POLICY_COUNT = "count/networkpolicies.networking.k8s.io"
@@ -33,7 +34,7 @@ class Setting(NamedTuple):
 
     @property
     def managed_labels(self):
-        return [r"managed\.test/.*", *[r"pod-security\.kubernetes\.io/.*"] * self.managed_security]
+        return [r"managed\.test/.*", r"tenant\.test/.*", *[r"pod-security\.kubernetes\.io/.*"] * self.managed_security]
 
 
 class Request(NamedTuple):
@@ -75,3 +76,7 @@ def is_going(item):
 
 def annotations(item):
     return item["metadata"].get("annotations") or {}
+
+
+def labels(item):
+    return item["metadata"].get("labels") or {}
