@@ -22,6 +22,7 @@ from shared.forest.features.shares.offers import Offer, Ref, StoredShare
 from shared.forest.features.shares.plans import Action, Outcome, Plan, plan_delivery
 from shared.forest.features.shares.reflector import Reflection
 from shared.forest.features.shares.status import (
+    HOW_TO_VOUCH,
     LEFT_ALONE,
     Observed,
     lapsed_consents,
@@ -130,8 +131,8 @@ class Reports:
         problems = [f"The annotation {fault}" for fault in offer.audience.faults]
         if untrusted:
             problems.append(
-                "Some namespaces match by a name or label that a tenant could have chosen, and get no mirror. Use a "
-                "Share, or ask an operator to list them in spec.reflector.trustedNamespaces of the ClusterPolicy"
+                "Some namespaces match by a name or label that a tenant could have chosen, and get no mirror. "
+                + HOW_TO_VOUCH
             )
         if problems:
             subject = self._subject(offer.source, found)

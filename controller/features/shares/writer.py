@@ -76,8 +76,7 @@ class DeliveryWriter:
             patch: Json = {"metadata": {"resourceVersion": found.version, "finalizers": None}}
             await self._client.patch(self._resource, self._place.name, self._place.namespace, patch)
         else:
-            patch = release_patch(await self._stored(found), empties=action is Action.EMPTY)
-            await self._client.patch(self._resource, self._place.name, self._place.namespace, patch)
+            await self._client.patch(self._resource, self._place.name, self._place.namespace, release_patch(found))
         self._writes.forget(self.subject)
 
     async def _stored(self, found: Held) -> Json:

@@ -8,8 +8,7 @@ from shared.api import keys
 from shared.api.features import shares as api
 from shared.api.features.shares import Way
 from shared.api.resource import Json
-from shared.forest.copies.revocation import revocation
-from shared.forest.features.shares.held import STAMPS, Held, way_of
+from shared.forest.features.shares.held import STAMPS, Held
 from shared.forest.features.shares.offers import Offer, Ref, Verdict
 from shared.forest.features.shares.supplies import DATA_FIELDS, Supply
 from shared.forest.features.shares.trust import Receiver, reflector_of
@@ -26,7 +25,6 @@ class Action(Enum):
     DELETE = auto()
     REVOKE = auto()  # Empty one that a finalizer keeps alive.
     EVICT = auto()  # No finalizer keeps an ancestor's copy out.
-    EMPTY = auto()  # A pulled mirror is its user's, so only the data goes.
     RELEASE = auto()  # It keeps its data, and is Hedgerow's no longer.
 
 
@@ -141,12 +139,12 @@ def _write(offer: Offer, supply: Supply, found: Held | None) -> Action | None:
 
 
 def _removal(found: Held, receiver: Receiver) -> Action | None:
-    # With Reflector's annotations turned off, its mirrors are handed back as they are.
-    if found.way is not Way.SHARE and not (reflector_of(receiver.policies) and found.origin):
+    # A pulled mirror is its user's, who could keep the data anyway. With Reflector's annotations off, so is any mirror.
+    if found.pulls or (found.way is Way.PUSHED and not (reflector_of(receiver.policies) and found.origin)):
         return Action.RELEASE
     if found.terminating:
         return Action.REVOKE if found.grants else None
-    return Action.EMPTY if found.pulls and not found.immutable else Action.DELETE
+    return Action.DELETE
 
 
 def way_for(offer: Offer, *, pulls: bool) -> Way:
@@ -180,11 +178,7 @@ def delivered_object(offer: Offer, supply: Supply, place: Ref, stored: Json, now
     return (body if is_fixed or not supply.body else kept | supply.body.decode()) | {"metadata": metadata}
 
 
-def release_patch(stored: Json, *, empties: bool) -> Json:
+def release_patch(found: Held) -> Json:
     """Give the merge patch that takes Hedgerow's marks off a mirror."""
-    metadata, resource = stored["metadata"], api.SHAREABLE[stored["kind"]]
-    labels = dict.fromkeys([api.DELIVERED, *(_KEPT if way_of(stored) is Way.PUSHED else ())])
-    # The version stays, so that a Reflector which is still running does not fill it again at once.
-    data = {field: value for field, value in revocation(resource, stored).items() if empties and field in DATA_FIELDS}
-    marks = {"resourceVersion": metadata["resourceVersion"], "labels": labels, "annotations": {keys.KEEPER: None}}
-    return data | {"metadata": marks}
+    labels = dict.fromkeys([api.DELIVERED, *(() if found.pulls else _KEPT)])
+    return {"metadata": {"resourceVersion": found.version, "labels": labels, "annotations": {keys.KEEPER: None}}}

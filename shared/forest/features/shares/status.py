@@ -17,6 +17,7 @@ from shared.forest.tree import Forest
 NAMESAKE = "NamespaceNotTrusted"
 LEFT_ALONE = "MirrorsLeftAlone"
 HOW_TO_RENEW = f"If that is intended, set the annotation {TRUSTED}={RENEW} here"
+HOW_TO_VOUCH = "Use a Share, or ask an operator to add to spec.reflector.trustedNamespaces of the ClusterPolicy"
 
 
 class Observed(NamedTuple):
@@ -81,6 +82,7 @@ def _of_targets(targets: Targeted, forest: Forest, cluster: Policy | None) -> li
 def _of_outcomes(offer: Offer, observed: Observed) -> list[Problem]:
     outcomes, wanted = observed.outcomes, f"{offer.source.kind} {quote(offer.name)}"
     consent = f"spec.sharing.acceptFrom: [{offer.source.namespace}] in a NamespacePolicy at or above them"
+    consent += f". If one lists that already, look for the condition {NAMESAKE} or Overridden in its status"
     found = (
         (observed.failed, "WriteFailed", f"could not be written to. An Event on {wanted} in each says why"),
         (outcomes[Outcome.NOT_ACCEPTED], "NotAccepted", f"do not accept it. They need {consent}"),
@@ -110,7 +112,7 @@ def why_left_alone(source: Ref, outcome: Outcome | None) -> str:
     if outcome is Outcome.NOT_ACCEPTED:
         return f"no policy at or above this namespace lists {quote(source.namespace)} in spec.sharing.acceptFrom"
     if outcome is Outcome.NOT_TRUSTED:
-        return "this namespace matches only by a name or label that a tenant could have chosen"
+        return f"this namespace matches only by a name or label that a tenant could have chosen. {HOW_TO_VOUCH}"
     if outcome is Outcome.CLASHING:
         return "it is immutable"
     if outcome is Outcome.WITHHELD:

@@ -86,7 +86,11 @@ def test_mirrors_are_taken_over_in_place_with_the_consents_that_migrate_prints(c
     eventually(lambda: cluster.get(SECRET, "wildcard", sub)["metadata"]["labels"][DELIVERED], equals="share")
     cluster.patch(SECRET, "wildcard", certs, annotations=reflection(allowed_namespaces=dropped))
     cluster.wait_until_gone(SECRET, "wildcard", app)
-    eventually(lambda: content(cluster, "mine", puller), equals={})
+    eventually(lambda: not is_delivered(cluster, "mine", puller))
+    eventually(lambda: any(each["reason"] == "MirrorLeftAlone" for each in cluster.events(puller)))
+    assert content(cluster, "mine", puller) == NEW
+    cluster.patch(SECRET, "wildcard", certs, annotations=reflection(allowed_namespaces=puller), data=encoded(OLD))
+    eventually(lambda: content(cluster, "mine", puller), equals=OLD)
     assert [uid(cluster, *each) for each in mirrors[1:]] == uids[1:]
 
 

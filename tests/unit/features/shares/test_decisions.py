@@ -241,7 +241,12 @@ KEPT_ALIVE = {"deletionTimestamp": "now", "finalizers": ["keep"]}
         pytest.param(plan(stored(PUSHED), PUSHED, SHARED), Action.UPDATE, id="a-share-takes-over-its-mirror"),
         pytest.param(plan(stored(PUSHED), policies={}), Action.RELEASE, id="handed-back"),
         pytest.param(plan(stored(PUSHED, pulls=True), PUSHED), None, id="a-pulled-mirror-rests"),
-        pytest.param(plan(stored(PUSHED, pulls=True)), Action.EMPTY, id="a-pulled-mirror-is-emptied"),
+        pytest.param(plan(stored(PUSHED, pulls=True)), Action.RELEASE, id="a-pulled-mirror-outlasts-its-source"),
+        pytest.param(
+            plan(stored(PUSHED, pulls=True) | {"immutable": True}, PUSHED, policies=policy("", **ON)),
+            Action.RELEASE,
+            id="a-pulled-mirror-outlasts-the-consent",
+        ),
     ],
 )
 def test_plan(planned, expected):
