@@ -48,7 +48,7 @@ class DeliveryWriter:
                 raise Obstacle(_HELD)
             found = None
         elif found and found.plain and not found.pulls:
-            stored = {"metadata": {"uid": found.uid, "resourceVersion": found.version}}
+            stored = {"metadata": {"uid": found.uid, "resourceVersion": found.version, "annotations": found.marks}}
         elif found:
             stored = await self._stored(found)
         body = delivered_object(offer, supply, place, stored, timestamp(), pulls=bool(found and found.pulls))

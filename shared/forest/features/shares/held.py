@@ -38,6 +38,10 @@ class Held:
     plain: bool = False  # It holds nothing that an update has to preserve.
     grants: bool = False  # It is terminating, and still has data.
 
+    @property
+    def marks(self) -> dict[str, str | None]:
+        return dict(zip(STAMPS, self.stamps, strict=True))
+
     @classmethod
     def read(cls, resource: Resource, item: Json) -> Self:
         metadata = item["metadata"]

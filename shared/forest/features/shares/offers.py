@@ -185,6 +185,11 @@ class StoredShare(Claimant):
     def claims(self, forest: Forest, resource: Resource, namespace: str, name: str) -> bool:
         return False
 
+    @classmethod
+    def keeps(cls, resource: Resource, metadata: Json) -> bool:
+        """Only a mirror that was taken over lacks the annotation, and that stays a source for the namespaces below."""
+        return super().keeps(resource, metadata) and keys.NONE in (metadata.get("annotations") or ())
+
     @property
     def ref(self) -> Ref:
         return Ref(SHARES.kind, self.namespace, self.name)

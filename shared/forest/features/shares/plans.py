@@ -133,7 +133,7 @@ def _write(offer: Offer, supply: Supply, found: Held | None) -> Action | None:
     is_current = found.digest == supply.digest
     if not found.pulls and (found.type != supply.type or (found.immutable and not is_current)):
         return Action.RECREATE
-    wanted, stored = stamps(offer, supply, pulls=found.pulls), dict(zip(STAMPS, found.stamps, strict=True))
+    wanted, stored = stamps(offer, supply, pulls=found.pulls), found.marks
     is_marked = found.way is way_for(offer, pulls=found.pulls) and all(stored[key] == wanted[key] for key in wanted)
     return None if is_current and is_marked else Action.UPDATE
 
@@ -156,7 +156,7 @@ def stamps(offer: Offer, supply: Supply, *, pulls: bool) -> dict[str, str | None
     if offer.is_share:
         return dict.fromkeys(STAMPS) | {keys.KEEPER: offer.ref.path, keys.NONE: "true"}
     own: dict[str, str | None] = {api.AUTO_REFLECTS: str(not pulls), api.REFLECTED_VERSION: supply.version}
-    return own if pulls else own | {keys.KEEPER: offer.ref.path, api.REFLECTS: offer.ref.path, keys.NONE: "true"}
+    return own if pulls else own | {keys.KEEPER: offer.ref.path, api.REFLECTS: offer.ref.path}
 
 
 def delivered_object(offer: Offer, supply: Supply, place: Ref, stored: Json, now: str, *, pulls: bool) -> Json:
@@ -164,6 +164,8 @@ def delivered_object(offer: Offer, supply: Supply, place: Ref, stored: Json, now
     metadata = {key: value for key, value in stored.get("metadata", {}).items() if key != "managedFields"}
     labels = (metadata.get("labels") or {}) | {api.DELIVERED: way_for(offer, pulls=pulls).value}
     annotations = (metadata.get("annotations") or {}) | stamps(offer, supply, pulls=pulls)
+    if not stored:  # A mirror that is taken over may have copies below it, which this would remove.
+        annotations[keys.NONE] = "true"
     annotations[api.REFLECTED_AT] = None if offer.is_share else now
     metadata |= {
         "name": place.name,

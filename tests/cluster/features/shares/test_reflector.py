@@ -5,7 +5,7 @@ import yaml
 
 from bench.harness.process import SCRIPTS
 from tests.support.api import Refused, refused
-from tests.support.kinds import CLUSTER_ROLE, CONFIG_MAP, ROLE_BINDING, SECRET, binding
+from tests.support.kinds import CLUSTER_ROLE, CONFIG_MAP, HNC, ROLE_BINDING, SECRET, binding
 from tests.support.monitoring import ask_doctor
 from tests.support.policies import CLUSTER_POLICY
 from tests.support.shares import (
@@ -51,6 +51,8 @@ def test_mirrors_are_taken_over_in_place_with_the_consents_that_migrate_prints(c
         cluster.create(SECRET, "wildcard", name, annotations=mirror_of(source, pushed=True), data=encoded(OLD))
     cluster.create(SECRET, "mine", puller, annotations=mirror_of(source) | {"own": "note"}, data=encoded(OLD))
     cluster.create(SECRET, "stolen", hostile, annotations=mirror_of(source))
+    cluster.wait_for_copy(SECRET, "wildcard", heir := cluster.subnamespace("heir", app))
+    inherited = uid(cluster, "wildcard", heir)
     mirrors = [("wildcard", app), ("wildcard", sub), ("mine", puller)]
     uids = [uid(cluster, *each) for each in mirrors]
 
@@ -62,6 +64,8 @@ def test_mirrors_are_taken_over_in_place_with_the_consents_that_migrate_prints(c
     cluster.patch(SECRET, "wildcard", certs, data=encoded(NEW))
     eventually(lambda: [content(cluster, *each) for each in mirrors], equals=[NEW] * 3)
     assert [uid(cluster, *each) for each in mirrors] == uids
+    eventually(lambda: content(cluster, "wildcard", heir), equals=NEW)
+    assert uid(cluster, "wildcard", heir) == inherited
     eventually(lambda: f"{dropped}/wildcard" in str(cluster.get(CLUSTER_POLICY, "cluster")["status"]))
     assert f"{dropped}/wildcard" in str([each for each in ask_doctor(cluster) if each["reason"] == "MirrorsLeftAlone"])
     eventually(lambda: any("acceptFrom" in each["message"] for each in cluster.events(dropped)))
@@ -85,7 +89,8 @@ def test_mirrors_are_taken_over_in_place_with_the_consents_that_migrate_prints(c
     cluster.create(SHARE, "wildcard", certs, spec=share_spec("wildcard", namespaces=[sub]))
     eventually(lambda: cluster.get(SECRET, "wildcard", sub)["metadata"]["labels"][DELIVERED], equals="share")
     cluster.patch(SECRET, "wildcard", certs, annotations=reflection(allowed_namespaces=dropped))
-    cluster.wait_until_gone(SECRET, "wildcard", app)
+    for name in (app, heir):
+        cluster.wait_until_gone(SECRET, "wildcard", name)
     eventually(lambda: not is_delivered(cluster, "mine", puller))
     eventually(lambda: any(each["reason"] == "MirrorLeftAlone" for each in cluster.events(puller)))
     assert content(cluster, "mine", puller) == NEW
@@ -108,6 +113,9 @@ def test_a_push_needs_consent_overwrites_nothing_and_is_handed_back_when_turned_
     assert (content(cluster, "key", busy), content(cluster, "key", neighbour)) == (OLD, None)
     cluster.delete(SECRET, "key", busy)
     eventually(lambda: content(cluster, "key", busy), equals=NEW)
+    cluster.patch(CONFIG_MAP, "bundle", certs, binaryData=encoded(OLD))
+    eventually(lambda: cluster.get(CONFIG_MAP, "bundle", busy)["binaryData"], equals=encoded(OLD))
+    assert cluster.get(CONFIG_MAP, "bundle", busy)["metadata"]["annotations"][f"propagate.{HNC}/none"] == "true"
     hedgerow.kill()
     cluster.delete(CONFIG_MAP, "bundle", certs)
     audit = cluster.audit()

@@ -98,6 +98,11 @@ def test_an_author_must_be_able_to_read_the_source_and_bad_input_is_named(cluste
         (certs, share_spec("key", "Pod", namespaces=[other]), '"Pod" cannot be shared'),
         (certs, share_spec("key", keys=["b"], namespaces=[other]), 'has no key "b"'),
         (certs, share_spec("key"), "at least one of"),
+        (
+            certs,
+            share_spec("key", selector={"matchLabels": {"a": "b"}}),
+            "spec.to.selector in body must be of type string",
+        ),
         (certs, share_spec("key", selector="managed.test/env=prod"), "tenants can set"),
         (certs, share_spec("ca", "ConfigMap", name="kube-root-ca.crt", namespaces=[other]), "spec.as"),
         (child, share_spec("key", namespaces=[other]), "is inherited from"),

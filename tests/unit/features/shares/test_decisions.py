@@ -270,6 +270,14 @@ def test_a_delivered_object_carries_none_of_the_sources_metadata_and_no_digest()
     assert stored(PUSHED)["metadata"]["annotations"][f"{REFLECTOR}reflected-version"] == "7"
 
 
+def test_a_takeover_does_not_stop_a_mirror_from_propagating():
+    mirror = secret("app", annotations=mirror_of("certs/key", pushed=True))
+    taken = delivered_object(PUSHED, supply_of(PUSHED, secret(), SCOPE), PLACE, mirror, "now", pulls=False)
+    kept = [StoredShare.keeps(SECRETS, each["metadata"]) for each in (taken, stored(PUSHED), stored(SHARED))]
+    assert kept == [False, True, True]
+    assert plan(taken, PUSHED).action is None
+
+
 def test_status_counts_and_names_only_what_the_spec_names():
     outcomes = Counter({Outcome.DELIVERED: 1, Outcome.NOT_ACCEPTED: 2, Outcome.NOT_TRUSTED: 1, Outcome.CLASHING: 4})
     status = share_status(share(subtrees=["team", "gone"]), grow(TREES), None, Observed(Supply(), outcomes), "now")
