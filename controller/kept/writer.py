@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from controller.copies.writer import HELD, SAFE_TO_RECREATE, is_immutable, lacks_room_for_both
+from controller.kept.removal import delete, revoke
 from controller.runtime.failures import Obstacle
 from controller.runtime.reconciler import Context
 from shared.api import keys
@@ -10,7 +11,7 @@ from shared.api.names import quote
 from shared.api.resource import ROLE_BINDINGS, ROLES, Json
 from shared.forest.copies.content import overlay, project
 from shared.forest.copies.generated_fields import needs_new_address
-from shared.forest.copies.revocation import MOST_ADDED_BYTES, added_bytes, needed_finalizers, revocation, taken_over
+from shared.forest.copies.revocation import MOST_ADDED_BYTES, added_bytes, needed_finalizers, taken_over
 from shared.forest.kept import Action, Kept, Wanted, has_other_writers, plan_kept, rank_of
 from shared.forest.ownership import Rank
 from shared.kube.differences import differences
@@ -73,7 +74,7 @@ class KeptWriter:
         elif (stored := await self._client.find(self._resource, self._name, self._namespace)) and (
             stored["metadata"]["uid"] == kept.uid
         ):
-            await self._revoke(stored)
+            await revoke(self._client, self._resource, stored)
         self._context.writes.forget(self._subject)
 
     def _require_right_of_way(self, wanted: Wanted, stored: Json) -> None:
@@ -143,7 +144,7 @@ class KeptWriter:
                     raise
         await self._confirm()
         if "deletionTimestamp" in metadata:
-            gone = await self._revoke(stored)
+            gone = await revoke(self._client, self._resource, stored)
         else:
             gone = await self._delete(metadata["uid"], metadata["resourceVersion"])
         if not gone:
@@ -156,22 +157,7 @@ class KeptWriter:
         return await self._cache.write(self._namespace, self._name, written)
 
     async def _delete(self, uid: str, version: str) -> bool:
-        """Say whether the name is free."""
-        try:
-            left = await self._client.delete(self._resource, self._name, self._namespace, uid=uid, version=version)
-            return not (left.get("metadata") or {}).get("finalizers") or await self._revoke(left)
-        except ApiError as error:
-            if error.reason != "NotFound":
-                raise
-        return True
-
-    async def _revoke(self, stored: Json) -> bool:
-        """Make an object harmless, and say whether that has removed it."""
-        if not (patch := revocation(self._resource, stored)):
-            return False
-        patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": stored["metadata"]["resourceVersion"]}
-        await self._client.patch(self._resource, self._name, self._namespace, patch)
-        return "finalizers" in patch["metadata"]
+        return await delete(self._client, self._resource, self._namespace, self._name, uid, version)
 
     def _lost_marks(self, written: Json) -> list[str]:
         return [] if rank_of(written["metadata"]) is self._rank else [f"metadata.labels[{keys.KEPT_BY}]"]

@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from controller.copies.reports import cause_of
+from controller.copies.writer import HELD
 from controller.features.shares.caches import KindCaches
+from controller.kept.removal import delete, revoke
 from controller.runtime.failures import Obstacle
 from shared.api.resource import Json, Resource
-from shared.forest.copies.revocation import revocation
 from shared.forest.features.shares.held import Held
 from shared.forest.features.shares.offers import Offer, Ref
 from shared.forest.features.shares.plans import Action, delivered_object, release_patch
@@ -17,8 +18,6 @@ from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.events import Subject, timestamp
 from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.writes import Write, Writes
-
-_HELD = "an outdated object of that name is being deleted, and its finalizers keep it there"
 
 
 @asynccontextmanager
@@ -45,7 +44,7 @@ class DeliveryWriter:
         found, place, stored = self._found, self._place, dict[str, Json]()
         if found and action is Action.RECREATE:
             if not await self._delete(found):
-                raise Obstacle(_HELD)
+                raise Obstacle(HELD)
             found = None
         elif found and found.plain and not found.pulls:
             stored = {"metadata": {"uid": found.uid, "resourceVersion": found.version, "annotations": found.marks}}
@@ -71,7 +70,7 @@ class DeliveryWriter:
         if action is Action.DELETE:
             await self._delete(found)
         elif action is Action.REVOKE:
-            await self._revoke(await self._stored(found))
+            await revoke(self._client, self._resource, await self._stored(found))
         elif action is Action.EVICT:
             patch: Json = {"metadata": {"resourceVersion": found.version, "finalizers": None}}
             await self._client.patch(self._resource, self._place.name, self._place.namespace, patch)
@@ -86,18 +85,7 @@ class DeliveryWriter:
         return stored
 
     async def _delete(self, found: Held) -> bool:
-        """Say whether the name is free."""
-        _, namespace, name = self._place
-        left = await self._client.delete(self._resource, name, namespace, uid=found.uid, version=found.version)
-        return not (left.get("metadata") or {}).get("finalizers") or await self._revoke(left)
-
-    async def _revoke(self, stored: Json) -> bool:
-        """Take the data from an object that a finalizer keeps, and say whether that has removed it."""
-        if not (patch := revocation(self._resource, stored)):
-            return False
-        patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": stored["metadata"]["resourceVersion"]}
-        await self._client.patch(self._resource, self._place.name, self._place.namespace, patch)
-        return "finalizers" in patch["metadata"]
+        return await delete(self._client, self._resource, *self._place[1:], found.uid, found.version)
 
 
 def _altered(sent: Json, written: Json) -> list[str]:
