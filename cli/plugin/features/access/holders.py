@@ -8,8 +8,9 @@ from cli.plugin.render.grouping import some
 from cli.plugin.render.layout import table
 from cli.plugin.runtime.output import report
 from cli.plugin.runtime.session import Session, attempting, for_each, if_allowed
+from shared.api import keys
 from shared.api.names import quote
-from shared.api.resource import NAMESPACES, RBAC_GROUP, ROLE_BINDINGS
+from shared.api.resource import HIERARCHIES, NAMESPACES, RBAC_GROUP, ROLE_BINDINGS
 from shared.forest.features.access.bindings import CLUSTER, Binding, Holding
 from shared.forest.features.access.escalation import Escalation, escalations
 from shared.forest.features.access.rules import Right
@@ -26,7 +27,7 @@ _GRANTING = [
         ("bind", "clusterroles"),
         ("escalate", "roles"),
     )
-]
+] + [Right("update", HIERARCHIES.group, HIERARCHIES.plural)]
 
 
 async def show(
@@ -36,7 +37,7 @@ async def show(
     with attempting("read the cluster's kinds"):
         catalogue = await Discovery(client).read()
     right, namespace = read_right(catalogue, verb, typed, subresource, CLUSTER if everywhere else session.namespace)
-    lineage = await _lineage(client, namespace) if namespace else []
+    lineage, movable = await _place(client, namespace) if namespace else ([], False)
     view = await reading.read(client, lineage or ([namespace] if namespace else []))
     check_known(right, catalogue, view.rbac)
     unseen = view.unseen()
@@ -55,7 +56,7 @@ async def show(
     listed = {each.holder for each in confirmed}
     ways = [
         each
-        for each in escalations(view.rbac, right, [namespace] if lineage is None else lineage)
+        for each in escalations(view.rbac, right, [namespace] if lineage is None else lineage, movable=movable)
         if each.holder not in listed
     ]
     notes = await reading.own_standing(client, right, namespace) if namespace in view.refused[ROLE_BINDINGS] else []
@@ -80,18 +81,19 @@ async def show(
     report(output, document, [*_lines(right, namespace, holdings, ways), *wording.closing(unseen), *notes])
 
 
-async def _lineage(client: Client, name: str) -> list[str] | None:
-    """Name the namespaces whose objects can reach this one, from the root down to itself."""
+async def _place(client: Client, name: str) -> tuple[list[str] | None, bool]:
+    """Name the namespaces whose objects can reach this one, from the root down to itself, and say if it can move."""
     with attempting(f"read namespace {quote(name)}"):
         item, _ = await if_allowed(client.get(NAMESPACES, name, metadata_only=True))
     if not item:
-        return None
+        return None, False
     namespace = Namespace.read(item)
     # The tree labels end at a halt, as new copies do. Those that an external manager adds name no source of copies.
     labelled = {} if namespace.manager else namespace.labelled_ancestors
     recorded = [each.name for each in namespace.ancestry or ()]
     by_depth = sorted(labelled, key=lambda each: (len(labelled[each]), labelled[each]), reverse=True)
-    return [*(each for each in recorded or by_depth if each in labelled), name]
+    movable = keys.INCLUDED in (item["metadata"].get("labels") or ()) and not namespace.manager
+    return [*(each for each in recorded or by_depth if each in labelled), name], movable
 
 
 async def _confirm(client: Client, bindings: Sequence[Binding], right: Right) -> tuple[list[Holding], list[Binding]]:

@@ -1,4 +1,4 @@
-"""Who lacks a right, but could give it to themselves by writing a binding, a role or a policy.
+"""Who lacks a right, but could give it to themselves by writing a binding, a role or a policy, or by a move.
 
 RBAC lets someone hand out rules that they hold, or any rules given the verb `bind` or `escalate`. It judges that in
 the namespace where they write, and Hedgerow then copies the result to the descendants.
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shared.api.names import quote
-from shared.api.resource import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, Resource
+from shared.api.resource import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HIERARCHIES, ROLE_BINDINGS, ROLES, Resource
 from shared.forest.copies.bindings import Holder
 from shared.forest.feature_list import CLAIMANTS
 from shared.forest.features.access.bindings import CLUSTER, FROM_CLUSTER, HERE, Origin, Rbac, RoleRef, identity
@@ -21,7 +21,7 @@ class Escalation(NamedTuple):
     how: str
 
 
-def escalations(rbac: Rbac, right: Right, lineage: Sequence[str]) -> list[Escalation]:
+def escalations(rbac: Rbac, right: Right, lineage: Sequence[str], *, movable: bool = True) -> list[Escalation]:
     """Give each subject's highest way, and each policy that it could use. `lineage` runs from the root down."""
     target, found = lineage[-1] if lineage else CLUSTER, []
     for holder in sorted({holder for binding in rbac.bindings for holder in binding.holders}):
@@ -32,9 +32,20 @@ def escalations(rbac: Rbac, right: Right, lineage: Sequence[str]) -> list[Escala
             if how := writer.way():
                 found.append(Escalation(holder, writer.origin, how))
                 break
+        else:
+            found += _moves(holder, writers) if movable else ()
         if lineage:
             found += [Escalation(holder, place, how) for place, how in writers[0].policies()]
     return found
+
+
+def _moves(holder: Holder, writers: Sequence["_Writer"]) -> Iterator[Escalation]:
+    """A move takes an admin of the namespace and of one above it, or of a root alone. The destination is not read."""
+    admins = [each for each in writers[1:] if each.administers()]
+    if admins and (len(admins) > 1 or admins[0] is writers[1]):
+        highest = writers[0] if writers[0].administers() else admins[0]
+        how = f"may move {quote(admins[-1].place)}, and so bring in the right if it has that elsewhere"
+        yield Escalation(holder, highest.origin, how)
 
 
 def _role_kind(reference: RoleRef) -> Resource:
@@ -49,19 +60,18 @@ class _Writer:
     """What one subject can bring about in the target by writing in one place."""
 
     def __init__(self, rbac: Rbac, holder: Holder, place: str, right: Right, target: str) -> None:
-        self._rbac, self._who, self._place, self._right, self._target = rbac, identity(holder), place, right, target
+        self._rbac, self._who, self.place, self._right, self._target = rbac, identity(holder), place, right, target
         self._bindings, self._roles = (ROLE_BINDINGS, ROLES) if place else (CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES)
         self._rules = rbac.rules_of(self._who, place)
 
     @property
     def origin(self) -> Origin:
         return (
-            FROM_CLUSTER
-            if not self._place
-            else HERE
-            if self._place == self._target
-            else Origin("ancestor", self._place)
+            FROM_CLUSTER if not self.place else HERE if self.place == self._target else Origin("ancestor", self.place)
         )
+
+    def administers(self) -> bool:
+        return self._may("update", HIERARCHIES)
 
     def way(self) -> str:
         if not (self._may_write_some(self._bindings) or self._may_write_some(self._roles)):
@@ -88,10 +98,10 @@ class _Writer:
     def _direct_way(self) -> str:
         bindings, roles, holds = f"{self._bindings.kind}s", f"{self._roles.kind}s", allows(self._rules, self._right)
         for role in filter(self._gives, self._references()):
-            if self._may_write_binding(role, arriving=True):
+            if self._may_write_binding(role):
                 if self._may_bind(role):
                     return f"writes {bindings}, and may bind {_named(role)}"
-                there = self._rbac.role(role, self._place)
+                there = self._rbac.role(role, self.place)
                 if holds and there and self._arrives(role) and covers(self._rules, there.rules):
                     return f"writes {bindings}, and has the right there"
         licence = "has the right there" if holds else "may escalate"
@@ -99,7 +109,7 @@ class _Writer:
             bound = self._rbac.role(binding.role, self._target)
             if self._may_rewrite(binding.role, holds) and (not bound or self._arrives(binding.role)):
                 return f"is bound to {_named(binding.role)}, writes it, and {licence}"
-            if bound and bound.aggregated and not self._place and self._may_make_role(holds):
+            if bound and bound.aggregated and not self.place and self._may_make_role(holds):
                 return f"writes {roles}, which {_named(binding.role)} aggregates, and {licence}"
         binds_some = any(rule.concerns(self._to("bind", self._roles)) for rule in self._rules)
         has_own_role = (self._may_make_role(holds) and (holds or binds_some)) or any(
@@ -111,17 +121,17 @@ class _Writer:
 
     def _gains(self) -> Iterator[tuple[str, Rules]]:
         """Give the rules that they could take in this place, which may open a way that was closed."""
-        for binding in self._rbac.bindings_of(self._who, self._place):
+        for binding in self._rbac.bindings_of(self._who, self.place):
             if self._may_rewrite(binding.role, holds=False):
                 yield f"escalating {_named(binding.role)}", EVERYTHING
         for reference in self._references():
-            role = self._rbac.role(reference, self._place)
-            if role and self._may_bind(reference) and self._may_write_binding(reference, arriving=False):
+            role = self._rbac.role(reference, self.place)
+            if role and self._may_bind(reference) and self._may_write_binding(reference):
                 yield f"binding {_named(reference)}", role.rules
 
     def _references(self) -> list[RoleRef]:
         """Name the roles that a binding in this place could refer to. Its copy means the target's Role of that name."""
-        homes = (CLUSTER, self._place, self._target) if self._place else (CLUSTER,)
+        homes = (CLUSTER, self.place, self._target) if self.place else (CLUSTER,)
         return [((ROLES if home else CLUSTER_ROLES).kind, name) for home, name in self._rbac.roles if home in homes]
 
     def _gives(self, reference: RoleRef) -> bool:
@@ -130,28 +140,30 @@ class _Writer:
 
     def _arrives(self, reference: RoleRef) -> bool:
         """Say whether the name means the same role in both namespaces."""
-        there, here = self._rbac.role(reference, self._place), self._rbac.role(reference, self._target)
+        there, here = self._rbac.role(reference, self.place), self._rbac.role(reference, self._target)
         return bool(there and here and there.home == here.home)
 
-    def _may_write_binding(self, role: RoleRef, *, arriving: bool) -> bool:
-        """A binding's role cannot change, and copies and the bindings of policies cannot be edited."""
+    def _may_write_binding(self, role: RoleRef) -> bool:
+        """A binding's role cannot change, and copies and the bindings of policies cannot be edited.
+
+        One that does not propagate counts too, since its editor can remove the annotation that holds it back.
+        """
         if self._may_create(self._bindings):
             return True
-        place = self._target if arriving and self._place else self._place
-        origin = self.origin if arriving or not self._place else HERE
+        origin = HERE if self.place else FROM_CLUSTER
         return any(
             self._may_edit(self._bindings, each.name)
             for each in self._rbac.bindings
-            if (each.namespace, each.origin, each.role) == (place, origin, role)
+            if (each.namespace, each.origin, each.role) == (self.place, origin, role)
         )
 
     def _may_rewrite(self, reference: RoleRef, holds: bool) -> bool:
         kind, name = reference
         if kind != self._roles.kind or not (holds or self._may("escalate", self._roles, name)):
             return False
-        if not (role := self._rbac.role(reference, self._place)):
+        if not (role := self._rbac.role(reference, self.place)):
             return self._may("create", self._roles, name)
-        return role.home == self._place and self._may_edit(self._roles, name)
+        return role.home == self.place and self._may_edit(self._roles, name)
 
     def _may_make_role(self, holds: bool) -> bool:
         return self._may_create(self._roles) and (holds or self._may("escalate", self._roles))

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.api import refused
-from tests.support.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, RBAC, ROLE, ROLE_BINDING, SECRET, binding
+from tests.support.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, HNC, RBAC, ROLE, ROLE_BINDING, SECRET, binding
 from tests.support.policies import BASELINE, PROFILE
 from tests.support.profiles import grant, set_profile
 from tests.support.waiting import eventually
@@ -169,3 +169,31 @@ def test_a_profile_is_named_as_an_origin_and_as_a_way_to_take_a_right(cluster):
     cluster.as_user(cluster.name("author")).create(PROFILE, cluster.name("takes"), spec=spec, dry_run=True)
     with refused(403, "create rolebindings"):
         cluster.as_user(cluster.name("clerk")).create(PROFILE, cluster.name("takes"), spec=spec, dry_run=True)
+
+
+def test_a_right_can_be_taken_by_a_move_or_by_letting_a_binding_propagate(cluster):
+    root = cluster.namespace("root")
+    team, sandbox = cluster.namespace("team", root), cluster.namespace("sandbox", root)
+    reader, moves, mover, keeper = map(cluster.name, ("reader", "moves", "mover", "keeper"))
+    cluster.create(CLUSTER_ROLE, reader, rules=[READ])
+    cluster.create(CLUSTER_ROLE, moves, rules=[rule("get update patch", "hierarchyconfigurations", group=HNC)])
+    cluster.create(CLUSTER_ROLE, keeper, rules=[rule("patch", "rolebindings", "stays")])
+    for name, namespace, user, role in (("moves", root, mover, moves), ("reads", sandbox, mover, reader)):
+        cluster.create(ROLE_BINDING, name, namespace, **binding(user, role))
+    cluster.create(ROLE_BINDING, "too-low", team, **binding(cluster.name("lead"), moves))
+    for name, role in (("stays", reader), ("edits", keeper)):
+        cluster.create(ROLE_BINDING, name, root, annotations=STAYS, **binding(keeper, role))
+    eventually(lambda: cluster.find(ROLE_BINDING, "moves", team))
+
+    def ways(namespace):
+        answer = json.loads(cluster.hns("who-can", "get", "secrets", "-n", namespace, "-o", "json").stdout)
+        return {each["subject"]["name"]: each for each in answer["couldGrantThemselves"]}
+
+    found = {name: each["where"]["name"] for name, each in ways(team).items() if cluster.prefix in name}
+    assert found == {mover: root, keeper: root}
+    cluster.create(CLUSTER_ROLE_BINDING, moves, **binding(moves, moves))
+    assert (moves in ways(root), moves in ways("kube-system")) == (True, False)
+    cluster.as_user(mover).set_hierarchy(team, parent=sandbox)
+    cluster.as_user(keeper).patch(ROLE_BINDING, "stays", root, metadata={"annotations": dict.fromkeys(STAYS)})
+    for user in (mover, keeper):
+        eventually(lambda user=user: cluster.as_user(user).can("get", SECRET, team))

@@ -10,7 +10,7 @@ from shared.forest.copies.bindings import Holder
 from shared.forest.features.access.bindings import Rbac, identity
 from shared.forest.features.access.escalation import escalations
 from shared.forest.features.access.rules import Right
-from tests.support.kinds import INHERITED_FROM, RBAC, binding
+from tests.support.kinds import HNC, INHERITED_FROM, RBAC, binding
 
 CATALOGUE = Catalogue(
     (
@@ -89,7 +89,7 @@ COPY = placed("low/old", "top", **binding("other", "reader"))
     [
         pytest.param("top", [WRITES, rule("bind", "roles", "local")], 'may bind Role "local"', id="binds-a-lower-role"),
         pytest.param("top", [rule("patch", "rolebindings", "old"), READ], "has the right there", id="joins-a-binding"),
-        pytest.param("top", [rule("patch", "rolebindings", "kept"), READ], None, id="that-binding-stays-above"),
+        pytest.param("top", [rule("patch", "rolebindings", "kept"), READ], "has the right", id="lets-a-binding-down"),
         pytest.param("low", [rule("patch", "rolebindings"), rule("bind", "clusterroles")], None, id="only-a-copy"),
         pytest.param("top", [rule("update escalate", "roles")], 'with escalating Role "own"', id="widens-its-own-role"),
         pytest.param("top", [WRITES, rule("bind", "clusterroles", "granter")], "several steps", id="binds-a-binder"),
@@ -111,3 +111,23 @@ def test_ways_to_take_a_right(place, rules, expected):
     found = escalations(Rbac(roles, [own, *OTHERS, COPY]), Right("get", "", "secrets"), ["top", "low"])
     assert [each.holder.name for each in found[:1]] == (["user"] if expected else [])
     assert not expected or expected in found[0].how
+
+
+@pytest.mark.parametrize(
+    ("administered", "expected"),
+    [
+        (["low"], None),
+        (["side", "low"], None),
+        (["middle"], None),
+        (["middle", "low"], ("ancestor middle", "low")),
+        (["top"], ("ancestor top", "top")),
+        ([""], ("cluster", "low")),
+    ],
+)
+def test_a_move_takes_an_admin_further_up(administered, expected):
+    roles = [placed("mover", rules=[rule("update", "hierarchyconfigurations") | {"apiGroups": [HNC]}])]
+    rbac = Rbac(roles, [placed(f"{place}/own", **binding("user", "mover")) for place in administered])
+    question = rbac, Right("get", "", "secrets"), ["top", "middle", "low"]
+    found = [(str(each.place), each.how.split('"')[1]) for each in escalations(*question)]
+    assert found == ([expected] if expected else [])
+    assert escalations(*question, movable=False) == []
