@@ -80,8 +80,9 @@ def _appointments(rbac: Rbac, items: Sequence[Json]) -> list[_Appointment]:
         role = rbac.role(binding.role, origin)
         if binding.holders and (allows(role.rules, _ADMINISTER) if role else binding.role in _ADMIN_ROLES):
             selection = Selection(nowhere=True)
-            with suppress(selectors.SelectorError):
-                selection = selectors.parse(item["metadata"].get("annotations") or {})
+            if not any(each.keeps(ROLE_BINDINGS, item["metadata"]) for each in CLAIMANTS):
+                with suppress(selectors.SelectorError):
+                    selection = selectors.parse(item["metadata"].get("annotations") or {})
             owners = [subject_document(holder) | {"from": origin} for holder in sorted(binding.holders)]
             found.append(_Appointment(origin, owners, selection))
     return found

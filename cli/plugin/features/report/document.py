@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from cli.plugin.audit.survey import Entry, Survey
 from cli.plugin.render.layout import age
 from shared.api import keys
+from shared.api.lifetimes import spell_time
 from shared.api.resource import Json
 
 # The most urgent first.
@@ -58,7 +59,7 @@ def document(survey: Survey, now: datetime, title: str, idle_days: int) -> Json:
 
 
 def _spell(moment: datetime) -> str:
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    return spell_time(moment.timestamp())
 
 
 def _drawn_parents(survey: Survey) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Gathers a report's facts, in a fixed number of requests for whoever may list across the cluster, and prints it."""
 
 import asyncio
+from datetime import timedelta
 
 import click
 
@@ -14,10 +15,12 @@ from cli.plugin.render.terminal import warn
 from cli.plugin.render.tree import roots
 from cli.plugin.runtime.output import report
 from cli.plugin.runtime.session import Session
+from shared.api.lifetimes import spell_time
 from shared.api.resource import PODS, Json, Resource
 from shared.kube.client import Query
 from shared.kube.clock import clock
 
+_CLOCK_SKEW = timedelta(days=1)
 _WORKLOADS = (
     PODS,
     Resource("apps", "v1", "deployments", "Deployment"),
@@ -61,15 +64,17 @@ async def _report_problems(survey: Survey) -> None:
 
 async def _report_activity(survey: Survey) -> None:
     lists = await asyncio.gather(*(survey.read(kind, Query(metadata_only=True)) for kind in _WORKLOADS))
+    latest = spell_time((clock.moment() + _CLOCK_SKEW).timestamp())
     for kind, found in zip(_WORKLOADS, lists, strict=True):
         for name, entry in survey.entries.items():
             entry.has_unread_activity |= name not in found
             for item in found.get(name, ()):
-                entry.saw_activity(_last_change(kind, item["metadata"]))
+                entry.saw_activity(_last_change(kind, item["metadata"], latest))
 
 
-def _last_change(kind: Resource, metadata: Json) -> str:
+def _last_change(kind: Resource, metadata: Json, latest: str) -> str:
     """What controllers write to a status, or to a running Pod, is nobody's activity."""
     writes = () if kind == PODS else metadata.get("managedFields") or ()
     times = [each.get("time", "") for each in writes if each.get("subresource") != "status"]
-    return str(max([metadata["creationTimestamp"], *times]))
+    # A tenant can write these times, and one in the future would be the last activity of every ancestor for ever.
+    return str(max([metadata["creationTimestamp"], *(time for time in times if time <= latest)]))

@@ -61,6 +61,8 @@ def test_every_format_gives_the_same_facts_and_no_secret(cluster):
     pods = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [CONTAINER]}}
     spec = {"replicas": 0, "selector": {"matchLabels": {"app": "web"}}, "template": pods}
     deployed = cluster.create(DEPLOYMENT, "web", prod, spec=spec, annotations={"note": PASSWORD})["metadata"]
+    forged = [each | {"manager": "forger", "time": "2999-01-01T00:00:00Z"} for each in deployed["managedFields"]]
+    assert "2999" in str(cluster.patch(DEPLOYMENT, "web", prod, metadata={"managedFields": forged}))
     eventually(lambda: used(cluster, team), equals={"pods": "2"})
     eventually(lambda: cluster.conditions(lost) and cluster.find(ROLE_BINDING, platform, prod))
     eventually(lambda: cluster.get(RESOURCE_QUOTA, "own", prod)["status"].get("used"))
@@ -75,7 +77,7 @@ def test_every_format_gives_the_same_facts_and_no_secret(cluster):
         ("namespace", 0),
     ]
     assert rows[prod]["uses"] == {"pods": "2"}
-    assert rows[prod]["lastActivity"] >= deployed["creationTimestamp"]
+    assert deployed["creationTimestamp"] <= rows[prod]["lastActivity"] < "2999"
     assert kinds(by_name(report(cluster, "--idle-days", "0"))[lost]) == ["halted", "idle"]
 
     page, sheet, text = (cluster.hns("report", root, *flags).stdout for flags in (["-ohtml"], ["-ocsv"], []))
@@ -158,12 +160,14 @@ def test_an_auditor_sees_everything_and_the_history_of_what_is_gone(cluster):
 def test_it_shows_profiles_with_the_owners_that_they_appoint_and_their_problems(cluster):
     root = cluster.namespace("root")
     team = cluster.subnamespace("team", root)
+    below = cluster.subnamespace("below", team)
     cluster.create(CONFIG_MAP, "about", team, data={"own": "yes"})
     objects = grant("admins", "admin", "${namespace}-admins"), entry(CONFIG_MAP, "about")
     zone = set_profile(cluster, "zone", *objects, until=None, match={"subtrees": [root], "depth": 1})
     eventually(lambda: problems(cluster, zone) and cluster.find(ROLE_BINDING, "admins", team))
 
     rows = by_name(report(cluster, root))
-    assert [row["profiles"] for row in rows.values()] == [[], [zone]]
+    assert [row["profiles"] for row in rows.values()] == [[], [zone], []]
+    assert rows[below]["owners"] == []  # A profile's binding propagates only if it asks to.
     assert rows[team]["owners"] == [{"kind": "Group", "name": f"{team}-admins", "from": team}]
     assert [each["type"] for each in rows[team]["problems"]] == ["Profile"]
