@@ -14,8 +14,9 @@ from bench.harness.programs import debian_root
 _ON_PATH = ("chromium", "google-chrome", "chromium-browser")
 _FONTS = ("fonts-inter", "fonts-sil-charis")
 _UNHINTED = "--font-render-hinting=none"  # As on a screen of high density.
-# No name resolves, so the browser reaches nothing but the files that it is given.
-_FLAGS = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND")
+# No address resolves and no proxy is used, so the browser reaches nothing but the files that it is given.
+_OFFLINE = ("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server")
+_FLAGS = ("--disable-gpu", "--disable-quic", *_OFFLINE)
 
 
 @contextmanager

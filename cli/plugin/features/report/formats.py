@@ -33,7 +33,10 @@ def page(facts: Json) -> str:
     # Without a "<", nothing in the data can end its element.
     data = json.dumps(facts | {"concerns": CONCERNS}, separators=(",", ":")).replace("<", "\\u003c")
     title = html.escape(plain(facts["title"]))
-    return Template(template).substitute(policy=policy, title=title, style=style, script=script, data=data)
+    digest = html.escape("\n".join(map(plain, _attention(facts))))  # A mail program's preview runs no script.
+    return Template(template).substitute(
+        policy=policy, title=title, style=style, script=script, data=data, digest=digest
+    )
 
 
 def _hash(source: str) -> str:
@@ -87,7 +90,11 @@ def _cell(field: str, value: Any) -> str:
     return _FORMULA.sub("'", plain(text))
 
 
-def summary(facts: Json) -> Iterator[str]:
+def summary(facts: Json) -> list[str]:
+    return [*_attention(facts), "For the whole report, add: -o html > report.html"]
+
+
+def _attention(facts: Json) -> Iterator[str]:
     rows = [row for row in facts["namespaces"] if row["attention"]]
     yield f"Namespaces that need attention: {len(rows)} of {len(facts['namespaces'])}"
     for kind, title in CONCERNS.items():
@@ -95,4 +102,3 @@ def summary(facts: Json) -> Iterator[str]:
             f"{row['name']}: {each['detail']}" for row in rows for each in row["attention"] if each["kind"] == kind
         ]
         yield from section(title, found)
-    yield "For the whole report, add: -o html > report.html"

@@ -115,6 +115,7 @@ def test_the_keyboard_moves_folds_and_searches(visit):
     press("Enter", "checkout-prod")
     tab.get_by_role("searchbox").fill("nothing has this")
     assert names(tab) == []
+    expect(tab.get_by_text("No namespace matches.")).to_be_visible()
     tab.get_by_role("searchbox").fill("")
     assert names(tab) == before
 
@@ -182,3 +183,22 @@ def test_five_thousand_namespaces_need_only_a_screenful_of_rows(visit):
     assert len(names(tab)) < 150
     tab.get_by_role("searchbox").fill("team-123")
     assert names(tab) == ["top", *(f"team-123{digit}" for digit in range(10))]
+
+
+def test_an_empty_report_says_so(visit):
+    tab = visit(page_of(survey_of({})))
+    expect(tab.get_by_text("There is no namespace to show.")).to_be_visible()
+    tab.keyboard.type("/a\n")
+    tab.get_by_role("button", name="Unfold all").click()
+
+
+def test_a_preview_without_scripts_shows_what_needs_attention(browser):
+    survey = organisation()
+    survey.entries["acme"].add_problem("Other", "Other", f"</pre></noscript>{MARKUP}")
+    with browser.new_context(java_script_enabled=False, viewport=PHONE) as context:
+        tab = context.new_page()
+        tab.set_content(page_of(survey))
+        shown = tab.locator("body").inner_text()
+        expect(tab.get_by_role("searchbox")).to_be_hidden()
+    assert "Over budget:\n  data: requests.cpu: 54 of 48" in shown
+    assert MARKUP in shown

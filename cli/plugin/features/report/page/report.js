@@ -298,6 +298,8 @@ function layOut() {
   }
   while (chosen && !isListed(chosen)) chosen = chosen.above;
   chosen ??= rows[0]?.entry;
+  byId("nothing").hidden = rows.length > 0;
+  byId("nothing").textContent = all.length ? "No namespace matches." : "There is no namespace to show.";
   tree.style.height = `calc(${rows.length} * var(--row))`;
   paint();
   showDetails({ open: false });
