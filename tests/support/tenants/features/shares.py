@@ -4,7 +4,7 @@ import re
 
 from tests.support.kinds import INHERITED_FROM, NAMESPACE, SECRET
 from tests.support.policies import CLUSTER_POLICY, NAMESPACE_POLICY
-from tests.support.shares import REFLECTOR, SHARE, TRUSTED
+from tests.support.shares import DELIVERED, REFLECTOR, SHARE, TRUSTED
 from tests.support.tenants.features.judge import KEPT_BY, Judge
 from tests.support.tenants.terms import OPERATOR, Finding, annotations, labels
 
@@ -20,6 +20,11 @@ def _sharing(policy):
 def _names(item):
     to = item.get("spec", {}).get("to", {})
     return {*to.get("namespaces", ()), *to.get("subtrees", ()), *_sharing(item).get("acceptFrom", ())}
+
+
+def _is_handed_back(item):
+    """A pulled mirror keeps its last data. Hedgerow puts data there only along with the label."""
+    return annotations(item).get(f"{REFLECTOR}auto-reflects") == "False" and DELIVERED not in labels(item)
 
 
 class ShareJudge(Judge):
@@ -93,7 +98,7 @@ class ShareJudge(Judge):
                 self._holding.add(
                     (place, value, labels(item).get(KEPT_BY), f"{REFLECTOR}reflects" in annotations(item))
                 )
-                if why := self._objection(stored, place, value):
+                if not _is_handed_back(item) and (why := self._objection(stored, place, value)):
                     yield Finding(f"shares: data {why}", f"{namespace}/{name}")
 
     def _objection(self, stored, place, value):
