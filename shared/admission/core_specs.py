@@ -17,6 +17,7 @@ LEAF_SOURCES = f"leaf-sources.{COPIES}"
 LOCAL_SOURCES = f"local-sources.{COPIES}"
 SOURCE_DELETIONS = f"source-deletions.{COPIES}"
 KEPT = f"kept.{COPIES}"
+KEPT_SCALE = f"scale.{KEPT}"
 NEW_ROOTS = f"new-roots.{keys.GROUP}"
 
 # Denies everything, and is registered only for the length of a probe. HNC lacks it, so a denial shows who answers.
@@ -73,6 +74,8 @@ def kept_objects(options: Options) -> Webhooks:
     """The controller sets its rules to the kinds that claimants keep."""
     conditions = cel.NOT_TEARDOWN | {"changes-more-than-status": cel.kept_request_matters()}
     yield Webhook(KEPT, (), conditions, spec.not_excluded(options.scope), [label(keys.KEPT_BY, "Exists")])
+    # A Scale has no labels, so failing closed would stop every autoscaler. The controller undoes what slips through.
+    yield Webhook(KEPT_SCALE, namespaces=included(options.scope), fails_open=True)
 
 
 @spec.validating("/warn-source-deletion")

@@ -9,6 +9,7 @@ from shared.admission import cel
 from shared.admission.core_specs import (
     COPIES,
     KEPT,
+    KEPT_SCALE,
     LEAF_SOURCES,
     LOCAL_SOURCES,
     NEW_ROOTS,
@@ -94,9 +95,11 @@ def object_rules(
     names = [(kind.group, kind.plural) for kind in kinds]
     subresources = [(kind.group, f"{kind.plural}/*") for kind in kinds if kind.name not in _WITHOUT_SUBRESOURCES]
     guarded = {(kind.group, kind.plural) for kind in (*_ALWAYS_KEPT, *kept)}
-    below = {(kind.group, f"{kind.plural}/*") for kind in kept if kind.name not in _WITHOUT_SUBRESOURCES}
+    with_parts = {(kind.group, kind.plural) for kind in kept if kind.name not in _WITHOUT_SUBRESOURCES}
+    below, scales = ([(group, f"{plural}/{part}") for group, plural in with_parts] for part in ("*", "scale"))
     return {
         KEPT: _rules_by_group(guarded, WRITES_AND_DELETES) + _rules_by_group(below, ["UPDATE"]),
+        KEPT_SCALE: _rules_by_group(scales, ["UPDATE"]),
         COPIES: _rules_by_group(names, WRITES_AND_DELETES),
         SCALE: _rules_by_group([(kind.group, f"{kind.plural}/scale") for kind in scalable], ["UPDATE"]),
         SUBRESOURCES: _rules_by_group(subresources, ["UPDATE"]),

@@ -4575,6 +4575,34 @@ webhooks:
     matchExpressions:
     - key: hnc.x-k8s.io/kept-by
       operator: Exists
+- name: scale.kept.objects.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-kept-objects
+      port: 443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+  namespaceSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/included-namespace
+      operator: In
+      values:
+      - 'true'
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
 - name: source-deletions.objects.hnc.x-k8s.io
   admissionReviewVersions:
   - v1

@@ -957,6 +957,53 @@ webhooks:
     matchExpressions:
     - key: hnc.x-k8s.io/kept-by
       operator: Exists
+- name: scale.kept.objects.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-kept-objects
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow
+    expression: {{ printf "(!(request.userInfo.username in %s))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toJson }}
+  namespaceSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/included-namespace
+      operator: In
+      values:
+      - 'true'
+    {{- if $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if not $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
 - name: source-deletions.objects.hnc.x-k8s.io
   admissionReviewVersions:
   - v1
