@@ -46,6 +46,13 @@ def _shape(schema: Json) -> Json:
     return typed | ({"each": _shape(inner)} if isinstance(inner, dict) else {})
 
 
+def _without_prose(schema: Json) -> Json:
+    """Drop a description as soon as it is decoded. A field of that name has a schema instead, and stays."""
+    if isinstance(schema.get("description"), str):
+        del schema["description"]
+    return schema
+
+
 class Schemas(NamedTuple):
     """The kinds of one API group and version."""
 
@@ -56,7 +63,8 @@ class Schemas(NamedTuple):
     def read(cls, document: bytes) -> Self:
         """Decode only the schemas. The paths are most of a document, and would take ten megabytes more."""
         found = _COMPONENTS.search(document)
-        components = json.JSONDecoder().raw_decode(document[found.end() :].decode())[0] if found else {}
+        text = str(memoryview(document)[found.end() :], "utf-8") if found else "{}"
+        components = json.JSONDecoder(object_hook=_without_prose).raw_decode(text)[0]
         schemas = components.get("schemas") or {}
         kinds = {
             (each["group"], each["kind"]): name for name, schema in schemas.items() for each in schema.get(_GVK, ())
