@@ -1,6 +1,6 @@
 """Builders for profiles and their templates."""
 
-from tests.support.kinds import HNC, RBAC, ROLE_BINDING
+from tests.support.kinds import CLUSTER_ROLE, HNC, RBAC, ROLE_BINDING
 from tests.support.policies import PROFILE, conditions
 from tests.support.waiting import eventually
 
@@ -19,6 +19,17 @@ def entry(kind, name, mode=None, *, replace=False, metadata=None, **fields):
 def grant(name, role, group, role_kind="ClusterRole", **options):
     reference = {"apiGroup": RBAC, "kind": role_kind, "name": role}
     return entry(ROLE_BINDING, name, roleRef=reference, subjects=[{"kind": "Group", "name": group}], **options)
+
+
+def rule(verbs, group, *resources, names=()):
+    return {"apiGroups": [group], "resources": list(resources), "verbs": verbs.split(), "resourceNames": list(names)}
+
+
+def allow(cluster, user, *rules):
+    """Give a user more rights across the cluster. The first rule shows when they have arrived."""
+    role = cluster.name(f"role{len(cluster.names(CLUSTER_ROLE))}")
+    cluster.create(CLUSTER_ROLE, role, rules=[rule("get", "example.test", role), *rules])
+    return cluster.tenant(user, role=role)
 
 
 def readiness(cluster, name):

@@ -1,8 +1,9 @@
 """One pass over a namespace: access is taken away first, then come labels, limits and content, and access last."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from controller.copies.reports import cause_of
@@ -102,7 +103,7 @@ class Turn:
         if is_provisioning(self._forest, name) and (lack := gates.lacks(name, Gate.LIMITS)) and not lack.failures:
             self.working = self.is_waiting = True
             return
-        await self._all(self._jobs(stages[Stage.CONTENT] + stages[Stage.ROLES]) + self._merge_removals())
+        await self._all(chain(self._jobs(stages[Stage.CONTENT] + stages[Stage.ROLES]), self._merge_removals()))
         # An outdated limit stays until what replaces it stands.
         await self._all(
             self._removals(lambda kind: kind != ROLE_BINDINGS.name and (self.has_limits or kind not in _LIMITS))
@@ -120,7 +121,7 @@ class Turn:
         items = [item for item in plan.items if item.mark not in stored.created or item.template.mode is Mode.SYNC]
         return plan._replace(items=items, metadata=plan.metadata._replace(annotations=annotations))
 
-    async def _all(self, jobs: Sequence[Job]) -> None:
+    async def _all(self, jobs: Iterable[Job]) -> None:
         if self._is_alone:
             await asyncio.gather(*(job() for job in jobs))
             return
@@ -174,16 +175,15 @@ class Turn:
         due = any(item.resource.name == ROLES.name and item.name == name for item in self._plan.of_mode(Mode.SYNC))
         return (due or self._plan.leaves(binding.profile, ROLES, name)) and not kept.get(ROLES, self._name, name)
 
-    def _jobs(self, items: list[Item]) -> list[Job]:
+    def _jobs(self, items: list[Item]) -> Iterator[Job]:
         merged: dict[Key, list[Item]] = {}
-        jobs: list[Job] = []
         for item in items:
             if item.template.mode is Mode.MERGE:
                 merged.setdefault((item.resource, item.name), []).append(item)
             else:
                 work = partial(self._sync if item.template.mode is Mode.SYNC else self._create_once, item)
-                jobs.append(partial(self._try, item.resource, partial(_troubles, [item]), work))
-        return jobs + [self._merge_job(key, parts) for key, parts in merged.items()]
+                yield partial(self._try, item.resource, partial(_troubles, [item]), work)
+        yield from (self._merge_job(key, parts) for key, parts in merged.items())
 
     def _merge_job(self, key: Key, items: list[Item]) -> Job:
         async def work() -> None:
@@ -254,7 +254,7 @@ class Turn:
     def _endangers(self, item: Item) -> bool:
         """Admission would refuse a source that overwrites a descendant's own object, but does not see our writes."""
         kind = self._context.feed.kinds.tracked.get(item.resource.name)
-        if not kind or not asks_to_propagate(item.body["metadata"]):
+        if not kind or item.template.replaces or not asks_to_propagate(item.body["metadata"]):
             return False
         old, new = (
             kind.sources.get(self._name, item.name),
@@ -263,7 +263,7 @@ class Turn:
         clashes = endangered(self._forest, kind.sources, self._name, item.name, old, new)
         if lost := [each.namespace for each in clashes if not (each.enforced or each.bypasses)]:
             why = f"its copies would overwrite the objects of that name in {quote_all(lost, 3)}"
-            self.troubles.append(item.trouble(Reason.CONFLICT, f"{why}; rename those, or annotate it {keys.ENFORCE}"))
+            self.troubles.append(item.trouble(Reason.CONFLICT, f"{why}; rename those, or set onConflict: Replace"))
         return bool(lost)
 
     def _removals(self, is_due: Callable[[str], bool]) -> list[Job]:

@@ -13,6 +13,8 @@ from shared.forest.copies.holds import is_certain
 from shared.forest.features.profiles.recipes import Recipe, compile_spec
 from shared.forest.features.profiles.state import Setting, State, chosen_in, state_of
 from shared.forest.features.profiles.variables import RenderError, Values, fill, render
+from shared.forest.metadata.inheritance import asked_by
+from shared.forest.metadata.origins import Key
 from shared.forest.metadata.wanted import Metadata, hierarchy_metadata
 from shared.forest.ownership import Claimant, Claims, Rank, kind_key
 from shared.forest.records import Namespace
@@ -29,6 +31,7 @@ class Site(NamedTuple):
     state: State
     governed: bool
     certain: bool  # Its ancestors are known, be they alive or not.
+    hands_down: frozenset[Key]  # The keys that an `inherit` rule passes from it to its descendants.
 
     @classmethod
     def of(cls, forest: Forest, namespace: Namespace, lineage: Lineage) -> Self:
@@ -41,14 +44,21 @@ class Site(NamedTuple):
             namespace = replace(namespace, labels=labels, annotations=annotations)
         base = hierarchy_metadata(forest, namespace, lineage)
         path = [*(each.name for each in forest.ancestry(lineage)), name] if lineage.halt else lineage.names[::-1]
-        anchor = forest.anchor(namespace.owner, name)
-        chosen = chosen_in(f"{namespace.annotations.get(keys.PROFILES, '')},{anchor.profiles if anchor else ''}")
+        chosen = chosen_by(forest, namespace)
         certain = forest.hierarchies_served and is_certain(forest, lineage)
-        return cls(name, Values(path, *base), base, chosen, state, bool(name) and forest.scope.governs(name), certain)
+        rules = forest.rules_over(lineage.names) if forest.tree_rules else []
+        hands_down = frozenset(key for level in rules for key in asked_by(level))
+        governed = bool(name) and forest.scope.governs(name)
+        return cls(name, Values(path, *base), base, chosen, state, governed, certain, hands_down)
 
     @classmethod
     def named(cls, forest: Forest, name: str) -> Self:
         return cls.of(forest, forest.namespaces[name], forest.lineage(name))
+
+
+def chosen_by(forest: Forest, namespace: Namespace) -> list[str]:
+    anchor = forest.anchor(namespace.owner, namespace.name)
+    return chosen_in(f"{namespace.annotations.get(keys.PROFILES, '')},{anchor.profiles if anchor else ''}")
 
 
 def _beneath(stored: Mapping[str, str], settings: Mapping[str, Setting]) -> dict[str, str]:

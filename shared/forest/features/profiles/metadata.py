@@ -84,11 +84,14 @@ def _over(base: Mapping[str, str], settings: Mapping[str, Setting]) -> dict[str,
 
 
 def _watched_keys(claims: Claims, site: Site, profiles: list[tuple[Profile, Recipe]]) -> set[str]:
-    """Name the keys on which the namespace's profiles depend. No outage lets a change of one through."""
+    """Name the keys on which its or its heirs' profiles depend. No outage lets a change of one through."""
     candidates = (each for each in claims.of(Profile).values() if each.recipe and each.recipe.requirements)
     recipes = [each.recipe for each in candidates if each.recipe and each.fits_place(site)]
     found = {requirement.key for recipe in recipes for requirement in recipe.requirements}
     found.update(each.key for _, recipe in profiles for each in recipe.variables if each.is_metadata)
+    for recipe in (each.recipe for each in claims.of(Profile).values() if each.recipe) if site.hands_down else ():
+        inputs = {*recipe.variables, *(("labels", each.key) for each in recipe.requirements)}
+        found.update(key for field, key in site.hands_down if (field, key) in inputs)
     return {key for key in found if not keys.is_hnc_key(key)}
 
 

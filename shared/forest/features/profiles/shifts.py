@@ -65,13 +65,21 @@ def escapes(claims: Claims, before: Forest, after: Forest, name: str) -> Iterato
                 yield Shift(profile, UPDATE, f"leave the limits that {quote(member)} has from")
 
 
+def _handed_down(scope: Scope, site: Site) -> Metadata:
+    labels, annotations = (
+        {key: value for key, value in pairs.items() if scope.manages_key(field, key) or (field, key) in site.hands_down}
+        for field, pairs in zip(Metadata._fields, site.base, strict=True)
+    )
+    return Metadata(labels, annotations)
+
+
 def shifts_below(claims: Claims, scope: Scope, before: Site, after: Site) -> Iterator[Shift]:
-    """Find what a namespace's managed keys would do to the subnamespaces that are yet to be created below it."""
+    """Find what the keys that a namespace hands down would do to subnamespaces that are yet to be created."""
+    gave, gives = _handed_down(scope, before), _handed_down(scope, after)
     changed = {
         Variable(field, key)
-        for field, old, new in zip(Metadata._fields, before.base, after.base, strict=True)
+        for field, old, new in zip(Metadata._fields, gave, gives, strict=True)
         for key, _ in old.items() ^ new.items()
-        if scope.manages_key(field, key)
     }
     path = after.values.path
     for name, profile in claims.of(Profile).items() if changed else ():
@@ -81,7 +89,7 @@ def shifts_below(claims: Claims, scope: Scope, before: Site, after: Site) -> Ite
         if not is_deeper or (match.subtrees and not any(each in match.subtrees for each in path)):
             continue
         terms = [each for each in recipe.requirements if Variable("labels", each.key) in changed]
-        was, now = (all(each.met_by(site.values.labels) for each in terms) for site in (before, after))
+        was, now = (all(each.met_by(given.labels) for each in terms) for given in (gave, gives))
         if was != now:
             yield Shift(name, USE if now else UPDATE, f"have its future subnamespaces {'gain' if now else 'shed'}")
         for inputs, verb in ((recipe.limit_inputs, UPDATE), (recipe.access_inputs, USE)):

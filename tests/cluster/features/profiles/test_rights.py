@@ -5,7 +5,6 @@ import pytest
 from tests.support.api import refused
 from tests.support.kinds import (
     ANCHOR,
-    CLUSTER_ROLE,
     CONFIG_MAP,
     HNC,
     HRQ,
@@ -17,21 +16,10 @@ from tests.support.kinds import (
     pairs,
 )
 from tests.support.policies import CLUSTER_POLICY, NAMESPACE_POLICY, POLICY, PROFILE
-from tests.support.profiles import CHOICE, ENFORCE, STATE, entry, grant, set_profile
+from tests.support.profiles import CHOICE, ENFORCE, STATE, allow, entry, grant, rule, set_profile
 from tests.support.waiting import eventually, passes
 
 ENV = "managed.test/env"
-
-
-def rule(verbs, group, *resources, names=()):
-    return {"apiGroups": [group], "resources": list(resources), "verbs": verbs.split(), "resourceNames": list(names)}
-
-
-def allow(cluster, user, *rules):
-    """Give a user more rights across the cluster. The first rule shows when they have arrived."""
-    role = cluster.name(f"role{len(cluster.names(CLUSTER_ROLE))}")
-    cluster.create(CLUSTER_ROLE, role, rules=[rule("get", "example.test", role), *rules])
-    return cluster.tenant(user, role=role)
 
 
 def test_writing_a_profile_takes_the_rights_to_make_what_it_makes(cluster):
@@ -77,6 +65,7 @@ def test_what_is_unknown_is_refused_by_name(cluster):
         (["namePattern"], one(NAMESPACE_POLICY, "policy", spec={"limits": {"namePattern": "("}})),
         (["spec.match.subtree", "not known"], {"match": {"subtree": ["x"]}}),
         (["spec.match.selector", "not a label selector"], {"match": {"selector": "env in prod"}}),
+        (["spec.match.selector", "string"], {"match": {"selector": {"matchLabels": {"env": "prod"}}}}),
     ):
         with refused(422, *words):
             cluster.create(PROFILE, cluster.name("p"), spec=spec, dry_run=True)
