@@ -7,6 +7,9 @@ from bench.harness.process import READY, SCRIPTS
 from cli.dev.processes.children import Children
 from tests.support.waiting import eventually
 
+# Words from each printed command that Hedgerow is meant to refuse.
+REFUSED = ("patch networkpolicy", "run app", "create indexer", "--allowCascadingDeletion")
+
 
 @contextmanager
 def dev(*flags, scripts=SCRIPTS):
@@ -33,3 +36,9 @@ def paste(output, home):
         )
         for command in commands
     ]
+
+
+def failed(results):
+    """Name each command that failed: by its words in REFUSED, or else in full and with its error."""
+    failures = [each for each in results if each.returncode]
+    return [next((words for words in REFUSED if words in each.args), each.args + each.stderr) for each in failures]

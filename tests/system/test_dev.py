@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from bench.harness.process import alive
-from tests.support.demo import dev, paste
+from tests.support.demo import REFUSED, dev, failed, paste
 from tests.support.waiting import eventually
 
 TREE = """
@@ -30,35 +30,41 @@ def test_the_printed_commands_do_what_they_say(tmp_path):
     with dev() as (process, output):
         assert TREE in output.read_text()
 
-        created, inherited, labelled, edit, limits, pod, explained, *rest = paste(output.read_text(), tmp_path)
-        misnamed, _, _, _, set_aside, restored, *rest = rest
-        tokens, readers, report, *_, own, pods, origin, plan, moved, _, deletion = rest
+        results = paste(output.read_text(), tmp_path)
 
-        assert created.returncode == 0, created.stderr
-        assert "namespace/sandbox created\n" in [each.stdout for each in rest]
+        def printed(words):
+            """Give the output of the one command that has these words."""
+            (result,) = [each for each in results if words in each.args]
+            return result.stderr if words in REFUSED else result.stdout
+
+        assert failed(results) == list(REFUSED)
+        inherited = printed("get roles,rolebindings")
         for name in ("on-call", "payments-admins", "artifact-store", "only-from-acme"):
-            assert re.search(rf"/{name} .* (acme|payments)$", inherited.stdout, re.MULTILINE)
-        assert labelled.stdout.split()[-1] == "payments"
-        assert edit.returncode == 1
-        assert 'admission webhook "objects.hnc.x-k8s.io" denied' in edit.stderr
-        assert re.search(r"^team +payments .* 1500m +\*$", limits.stdout, re.MULTILINE)
-        assert pod.returncode == 1
-        assert all(word in pod.stderr for word in ("denied the request", "team", "payments", "2500m"))
-        assert 'the name "indexer" does not match "search-[a-z]+"' in misnamed.stderr
-        assert re.search(r"search-preview +set aside, \w+ left", set_aside.stdout)
-        assert restored.stdout.startswith('Restored subnamespace "search-preview"'), restored.stderr
-        assert "Tokens: Audit" in explained.stdout
-        assert re.search(r"- acme-platform: .*; in place$", explained.stdout, re.MULTILINE)
-        assert re.search(r"^payments +old-deployer +Audit +Eligible ", tokens.stdout, re.MULTILINE)
-        assert '"checkout" is a subnamespace of "payments-staging"' in moved.stdout, moved.stderr
-        assert 'is a copy of the one in "acme"' in origin.stdout
-        assert 'User "payments-lead" loses ClusterRole "admin" in "payments-prod"' in plan.stdout, plan.stderr
-        assert 'the protected "checkout"' in deletion.stderr
-        assert re.search(r"^User/payments-lead .* ancestor payments$", readers.stdout, re.MULTILINE)
-        assert '"name":"payments-prod"' in (tmp_path / "report.html").read_text(), report.stderr
-        assert own.stdout.startswith("payments\n├── [s] checkout\n")
-        assert "search" not in own.stdout
-        assert [line.split()[0] for line in pods.stdout.splitlines()[1:]] == ["payments-prod", "payments-staging"]
+            assert re.search(rf"/{name} .* (acme|payments)$", inherited, re.MULTILINE)
+        assert printed("get namespace checkout").split()[-1] == "payments"
+        assert 'admission webhook "objects.hnc.x-k8s.io" denied' in printed("patch networkpolicy")
+        assert re.search(r"^team +payments .* 1500m +\*$", printed("hns hrq"), re.MULTILINE)
+        assert all(word in printed("run app") for word in ("denied the request", "team", "payments", "2500m"))
+        assert 'the name "indexer" does not match "search-[a-z]+"' in printed("create indexer")
+        assert re.search(r"search-preview +set aside, \w+ left", printed("tree search"))
+        assert printed("hns restore").startswith('Restored subnamespace "search-preview"')
+        assert "Tokens: Audit" in printed("explain checkout")
+        assert re.search(r"- acme-platform: .*; in place$", printed("explain checkout"), re.MULTILINE)
+        assert re.search(r"^payments +old-deployer +Audit +Eligible ", printed("hns tokens"), re.MULTILINE)
+        assert '"payments"' in printed("get configmap about")
+        assert re.search(r"^User/payments-lead .* ancestor payments$", printed("who-can"), re.MULTILINE)
+        assert '"name":"payments-prod"' in (tmp_path / "report.html").read_text()
+        assert "True" in printed("get shares")
+        assert printed("hns proxy") == "namespace/sandbox created\n"
+        assert re.search(r"^(?=.*Created)(?=.*checkout).*payments-lead", printed("hns history"), re.MULTILINE)
+        assert printed("tree -A").startswith("payments\n├── [s] checkout\n")
+        assert "search" not in printed("tree -A")
+        pods = printed("hns get pods").splitlines()[1:]
+        assert [line.split()[0] for line in pods] == ["payments-prod", "payments-staging"]
+        assert 'is a copy of the one in "acme"' in printed("explain secret/")
+        assert 'User "payments-lead" loses ClusterRole "admin" in "payments-prod"' in printed("--dry-run")
+        assert '"checkout" is a subnamespace of "payments-staging"' in printed("move checkout")
+        assert 'the protected "checkout"' in printed("--allowCascadingDeletion")
         assert "Traceback" not in (folder_of(output) / "hedgerow.log").read_text()
 
         children = psutil.Process(process.pid).children()

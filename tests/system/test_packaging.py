@@ -8,7 +8,7 @@ import venv
 import pytest
 
 from tests.support import ROOT
-from tests.support.demo import dev, paste
+from tests.support.demo import REFUSED, dev, failed, paste
 
 PACKAGES = ("certs", "cli", "controller", "manifests", "resourcelist", "shared", "webhook")
 
@@ -57,6 +57,5 @@ def test_a_wheel_and_a_git_url_install_the_same_programs_which_run_the_demo(tmp_
     assert list(environment.glob("lib/*/site-packages/manifests/crds.yaml"))
     assert list(environment.glob("lib/*/site-packages/kubernetes"))  # Only the image leaves it out.
     with dev(scripts=scripts) as (_, output):
-        codes = [result.returncode for result in paste(output.read_text(), tmp_path)]
-        assert codes == [0, 0, 0, 1, 0, 1, 0, 1, *[0] * (len(codes) - 9), 1]
+        assert failed(paste(output.read_text(), tmp_path)) == list(REFUSED)
     shutil.rmtree(environment)
