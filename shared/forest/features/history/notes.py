@@ -16,7 +16,7 @@ _SMALLEST = 384  # Each key also costs a line of managedFields, and time in ever
 _LONGEST_USER = 256
 
 LIFETIME_KEYS = (keys.TTL, keys.EXTEND_UNTIL)
-_ANCHOR_KEYS = (keys.ADOPT, keys.RELEASE, keys.DELETION_POLICY, *LIFETIME_KEYS)
+_ANCHOR_KEYS = (keys.ADOPT, keys.RELEASE, keys.DELETION_POLICY, keys.DELETE_NOW, *LIFETIME_KEYS)
 
 
 @dataclass(frozen=True, slots=True)

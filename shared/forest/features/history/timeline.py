@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import NamedTuple
 
+from shared.api import keys
 from shared.api.features.history import Action, Entry
 from shared.forest.features.history.attribution import NOBODY, Asker, Evidence
 from shared.forest.features.history.lines import Lines, digest
@@ -24,6 +25,7 @@ from shared.forest.features.history.states import (
 )
 
 LATE = "it was noticed late, and happened before this time"
+IN_HASTE = "its new anchor asks to delete it at once"
 _SIDE_BYTES = 2048
 _SETUP_SECONDS = 60
 
@@ -87,18 +89,36 @@ class Timeline:
         return not state.namespace or state.namespace in self._uids
 
     def _take_object(self, group: list[Sighting]) -> None:
-        """The old object of a note was stored too, so it shows the states that no watch has reported."""
-        notes = self._evidence.about(group[0].state)
-        noted = [replace(group[0], state=note.old, at=note.at, live=False, gone=False) for note in notes if note.old]
-        for seen in sorted([*group, *noted], key=lambda each: (each.gone, each.state.version)):
+        for seen in sorted([*group, *self._between(group)], key=lambda each: (each.gone, each.state.version)):
             self._take(seen)
+
+    def _between(self, group: list[Sighting]) -> Iterator[Sighting]:
+        """The old object of a note was stored too, so it shows the versions that no sighting does.
+
+        Its content counts only where the watch has a gap. So whoever can forge a note cannot invent a change while
+        the controller watches, nor hide later ones behind a version from the future.
+        """
+        last, known = group[-1], self._known.get(group[0].state.uid)
+        stored = [each.state for each in group] + ([known.state] if known else [])
+        is_watched = all(each.live for each in group)
+        for note in self._evidence.about(last.state):
+            if not (state := note.old) or (state.version >= last.state.version and (is_watched or not last.gone)):
+                continue
+            if not is_watched:
+                state = replace(state, going=state.going and (last.gone or last.state.going))
+            elif earlier := [each for each in stored if each.version <= state.version]:
+                state = replace(max(earlier, key=lambda each: each.version), version=state.version)
+            else:
+                continue
+            yield replace(group[0], state=state, at=note.at, live=False, gone=False)
 
     def _missed(self, seen: Sighting) -> Iterator[Sighting]:
         """Likewise give where a full namespace was created, and the parents that it had in between."""
         for note in self._evidence.about(seen.state):
             if note.new and not note.old and note.new.uid not in self._known:
                 above = self._uids.get(note.new.fields.get(PARENT, ""), "")
-                yield Sighting(replace(note.new, created=seen.state.created, above=above), note.at, live=False)
+                state = replace(note.new, created=seen.state.created, above=above, version=0, going=False)
+                yield Sighting(state, note.at, live=False)
         for note in self._evidence.about_hierarchy(seen.state):
             known = self._known.get(seen.state.uid)
             if not (known and note.old) or SUBNAMESPACE in known.state.fields:
@@ -181,9 +201,10 @@ class Timeline:
             self._update(state, ended_by=asker)
             self._record(Action.EXPIRED if expired else Action.SET_ASIDE, seen, asker, before, after, direct=False)
         elif KEPT_UNTIL in before:
-            asker = evidence.asker(evidence.anchorings(seen))
+            asker = evidence.asker(notes := evidence.anchorings(seen))
+            cause = IN_HASTE if notes and notes[-1].sets(keys.DELETE_NOW) == "true" else ""
             self._update(state, **({"timed_by": asker} if EXPIRES in after else {}))
-            self._record(Action.RESTORED, seen, asker, before, after, direct=False)
+            self._record(Action.RESTORED, seen, asker, before, after, cause, direct=False)
         else:
             asker = evidence.asker(evidence.timings(seen))
             if asker.at or before or seen.at - state.created > _SETUP_SECONDS:  # Otherwise it came with the anchor.

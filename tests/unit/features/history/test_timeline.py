@@ -9,7 +9,7 @@ from shared.api import keys
 from shared.forest.features.history.attribution import Evidence
 from shared.forest.features.history.notes import NOTES, ROOM, Note, is_full, note_of, surplus
 from shared.forest.features.history.states import MORE, Sighting, State, object_state
-from shared.forest.features.history.timeline import KNOWN, LATE, Known, Timeline
+from shared.forest.features.history.timeline import IN_HASTE, KNOWN, LATE, Known, Timeline
 from tests.support.forests import grow
 
 NOW = 1_000_000.0
@@ -85,6 +85,31 @@ def test_a_request_that_was_not_stored_makes_no_record():
     assert history.see(Sighting(stored, NOW, live=False), notes=notes) == []
 
 
+@pytest.mark.parametrize("version", [2, 4, 10**9])
+@pytest.mark.parametrize("going", [False, True])
+def test_a_forged_note_invents_no_change_while_the_controller_watches(version, going):
+    history = History(namespace("a"), object_state(KIND, policy(3, 1)))
+    forged = Note("framed", NOW, replace(object_state(KIND, policy(version, 66)), going=going))
+    notes = [forged, edit("al", NOW, policy(5, 1), policy(5, 2))]
+    assert history.see(Sighting(object_state(KIND, policy(6, 2)), NOW), notes=notes) == ["Changed policy al"]
+    assert (history.entries[0].before, history.entries[0].after) == ({"limits.maxDepth": "1"}, {"limits.maxDepth": "2"})
+    assert history.see(Sighting(object_state(KIND, policy(7, 3)), NOW)) == ["Changed policy unknown"]
+
+
+def test_a_forged_note_hides_no_later_change_even_after_an_outage():
+    history, born = History(namespace("a"), stored := object_state(KIND, policy(3, 1))), namespace("b", "a", 4)
+    notes = [
+        Note("framed", NOW, object_state(KIND, policy(10**9, 1))),
+        Note("framed", NOW, replace(stored, going=True)),
+        Note("framed", NOW, None, replace(born, version=10**9)),
+    ]
+    history.see(*(Sighting(each, NOW, live=False) for each in (replace(stored, version=4), born)), notes=notes)
+    changed = object_state(KIND, policy(7, 3))
+    later = Sighting(changed, NOW), Sighting(namespace("b", "a", 8, keptUntil="1"), NOW)
+    assert history.see(*later) == ["Changed policy unknown", "SetAside b unknown"]
+    assert history.see(Sighting(changed, NOW, gone=True)) == ["Deleted policy unknown"]
+
+
 def test_what_is_older_than_the_history_is_taken_as_it_is():
     old, new = namespace("a"), replace(namespace("b", "a"), created=101)
     assert History().see(Sighting(old, NOW, live=False), Sighting(new, NOW, live=False)) == ["Created b unknown"]
@@ -139,6 +164,15 @@ def test_a_deletion_that_could_be_undone_names_whoever_asked_days_before():
     assert history.see(aside, notes=[Note("cy", NOW, anchor("a", "b"))]) == ["SetAside b cy"]
     going = (Sighting(replace(each, going=True), 2 * NOW) for each in (aside.state, namespace("c", "b")))
     assert history.see(*going) == ["Deleted b cy", "Deleted c cy"]
+
+
+@pytest.mark.parametrize(("annotations", "cause"), [({}, ""), ({keys.DELETE_NOW: "true"}, IN_HASTE)])
+def test_a_restoration_says_if_it_is_only_the_way_to_delete_at_once(annotations, cause):
+    history = History(namespace("a"), namespace("b", "a", keptUntil="1"))
+    metadata = {"name": "b", "namespace": "a", "uid": "anchor-b", "annotations": annotations}
+    note = note_of("al", NOW, "SubnamespaceAnchor", None, {"metadata": metadata}, ("a",))
+    assert history.see(Sighting(namespace("b", "a", 2), NOW, anchor="anchor-b"), notes=[note]) == ["Restored b al"]
+    assert history.entries[0].cause == cause
 
 
 def test_a_secret_within_a_spec_is_only_named():
