@@ -11,6 +11,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 
+from prometheus_client import Counter
+
 from shared.admission.features.history import WITNESS, histories, witness
 from shared.admission.registration import secrets_in
 from shared.api import keys
@@ -37,6 +39,9 @@ from webhook.runtime.context import Route
 
 log = logging.getLogger(__name__)
 
+_REQUESTS = Counter("hedgerow_history_requests", "Requests whose user the history was to note", ["result"])
+_NOTED, _FAILED, _DROPPED, _UNTRUSTED = map(_REQUESTS.labels, ("noted", "failed", "dropped", "untrusted"))
+
 _KINDS = {kind.name: kind.kind for kind in (NAMESPACES, ANCHORS, HIERARCHIES, *RECORDED_KINDS)}
 _CHECKS: Mapping[str, Callable[[Context, Request], Awaitable[object]]] = {
     NAMESPACES.name: namespaces.validate,
@@ -47,24 +52,31 @@ _CHECKS: Mapping[str, Callable[[Context, Request], Awaitable[object]]] = {
 }
 _CHECK_SECONDS = 1.2  # The API server waits two, and the note must be written by then.
 _REREAD_SECONDS = 0.25
+_TRUST_SECONDS = 60
 _QUIET_SECONDS = 60
 _BRANCH_DEPTH = 4
 
 
 class _Secret:
-    """The secret in the address. It is read again when a caller brings another, though never in quick succession."""
+    """The secret in the address. It is read again when a caller brings another, though never in quick succession.
+
+    It is also read when it is old, or a replica that the API server does not call would trust a replaced one for ever.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._secret = b""
-        self._read_at = 0.0
+        self._read_at = self._trusted_until = 0.0
         self._readers = Batcher(self._read)
 
     async def is_known_to(self, request: Request) -> bool:
-        return self._is(request.secret) or await self._readers.submit(request.secret)
+        if not (is_known := self._is(request.secret) or await self._readers.submit(request.secret)):
+            _UNTRUSTED.inc()
+        return is_known
 
     def _is(self, given: str) -> bool:
-        return bool(self._secret) and hmac.compare_digest(given.encode(errors="replace"), self._secret)
+        is_recent = time.monotonic() < self._trusted_until
+        return is_recent and bool(self._secret) and hmac.compare_digest(given.encode(errors="replace"), self._secret)
 
     async def _read(self, given: list[str]) -> list[bool]:
         if not all(map(self._is, given)):
@@ -72,6 +84,7 @@ class _Secret:
             self._read_at = time.monotonic()
             stored = await self._client.find(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION)
             self._secret = secrets_in(stored or {}).get(WITNESS, "").encode()
+            self._trusted_until = time.monotonic() + _TRUST_SECONDS
         return list(map(self._is, given))
 
 
@@ -89,6 +102,7 @@ class _Ledger:
         try:
             await self._add({note.key: NOTES.spell(note) for note in notes})
         except KubeError as error:
+            _FAILED.inc(len(notes))
             self._data = None
             if time.monotonic() > self._quiet_until:
                 self._quiet_until = time.monotonic() + _QUIET_SECONDS
@@ -101,6 +115,8 @@ class _Ledger:
         dropped = surplus(self._data | fresh) if is_full(self._data | fresh) else ()
         patch = {"data": fresh | dict.fromkeys(dropped)}
         self._data = (await self._client.patch(CONFIG_MAPS, REQUESTS, self._home, patch)).get("data") or {}
+        _NOTED.inc(len(fresh))
+        _DROPPED.inc(len(dropped))
 
 
 async def take_note(context: Context, request: Request) -> None:

@@ -10,6 +10,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import partial
 
+from prometheus_client import Counter
+
 from controller.features.history.observer import Observer
 from controller.features.history.publisher import HistoryPublisher
 from controller.features.history.store import LastSeen, Requests, Trees
@@ -31,6 +33,9 @@ from shared.kube.runtime.informer import Stamp
 from shared.kube.runtime.pacing import paced
 
 log = logging.getLogger(__name__)
+
+_RECORDS = Counter("hedgerow_history_records", "Changes that were recorded, by whether they name a user", ["user"])
+_NAMED, _UNNAMED = map(_RECORDS.labels, ("known", "unknown"))
 
 _KEY = "changes"
 _GATHER_SECONDS = 1.0  # A new subnamespace is ready by then, and a burst of changes shares its writes.
@@ -143,6 +148,7 @@ class HistoryRecorder(Reconciler[str]):
             async for entry, (record, *_) in paced(arrivals[tree]):
                 if entry.id in self._unannounced:
                     self._unannounced.remove(entry.id)
+                    (_NAMED if entry.user or entry.candidates else _UNNAMED).inc()
                     log.info("%s", _sentence(entry), extra={"fields": {"history": entry.document()}})
                     self._events_due.setdefault(tree, deque(maxlen=_EVENT_BACKLOG)).append(record)
                     self._event_queue.add(tree)

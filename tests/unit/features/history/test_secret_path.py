@@ -1,10 +1,15 @@
 """The address by which the webhook knows the API server."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
+from prometheus_client import REGISTRY
 
 from shared.admission.features.history import WITNESS
 from shared.admission.registration import configurations, keep_object_rules, secrets_in, with_secrets
 from shared.forest.scope import Scope
+from webhook.features import history
 
 SECRET = "a" * 32
 
@@ -25,3 +30,30 @@ def test_the_secret_is_in_no_manifest_and_outlasts_installing_again(target):
     assert (hook["clientConfig"], hook["failurePolicy"]) == (target(f"/witness-{SECRET}"), "Ignore")
     assert (secrets_in(fresh), secrets_in(stored)) == ({}, {WITNESS: SECRET})
     assert with_secrets(stored, lambda _: "b" * 32) == stored == keep_object_rules(stored, fresh)
+
+
+def test_a_replaced_secret_stops_working_on_a_replica_that_never_hears_the_new_one(monkeypatch):
+    _, fresh = configurations(Scope(), [], by_service)
+    server = SimpleNamespace(secret=SECRET, now=1000.0, reads=0)
+    monkeypatch.setattr(history, "time", SimpleNamespace(monotonic=lambda: server.now))
+
+    async def find(*_):
+        server.reads += 1
+        return with_secrets(fresh, lambda _: server.secret)
+
+    def untrusted():
+        return REGISTRY.get_sample_value("hedgerow_history_requests_total", {"result": "untrusted"})
+
+    async def run():
+        secret, request, before = (
+            history._Secret(SimpleNamespace(find=find)),
+            SimpleNamespace(secret=SECRET),
+            untrusted(),
+        )
+        assert [await secret.is_known_to(request) for _ in range(3)] == [True] * 3
+        assert server.reads == 1
+        server.secret, server.now = "b" * 32, server.now + 61
+        assert not await secret.is_known_to(request)
+        assert untrusted() == before + 1
+
+    asyncio.run(run())
