@@ -40,6 +40,7 @@ class Estate:
         self._scope = scope
         self.has_quotas = has_quotas
         self.ledgers: list[Ledger] | Unknown | None = None  # None where Hedgerow is not installed.
+        self.config_maps: list[Json] | None = None  # In Hedgerow's namespace, if they could be read.
         self.overrides: list[Json] | Unknown = []  # The Events about writes that something else has changed.
         self._objects: dict[str, Objects] = {}
 

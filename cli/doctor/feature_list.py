@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from cli.doctor.estate import Estate
 from cli.doctor.facts import Finding
+from cli.doctor.features.history import stalled_history
 from cli.doctor.features.lifecycle import overdue_deletions
 from cli.doctor.features.mesh import mesh_values
 from cli.doctor.features.profiles import missing_profiles
@@ -11,6 +12,7 @@ from cli.doctor.features.quotas import held_quotas, needed_ledgers, quota_limits
 from cli.doctor.features.shares import idle_sharing
 from cli.doctor.features.trust import trust_values
 from shared.api.features.baselines import BASELINES
+from shared.api.features.history import HISTORY_OF
 from shared.api.features.profiles import PROFILES
 from shared.api.features.shares import SHARES
 from shared.api.features.trust.models import CERT_INJECTIONS
@@ -47,12 +49,18 @@ NEEDED_LEDGERS: tuple[Callable[[Estate], Iterable[str]], ...] = (
     needed_ledgers,  # quotas
 )
 
+# The labels of ConfigMaps in Hedgerow's namespace that can be many and large, and that no check reads.
+BULKY: tuple[str, ...] = (
+    HISTORY_OF,  # history
+)
+
 # Findings of the check `holds`.
 HOLDS: tuple[Callable[[Estate], Iterable[Finding]], ...] = (
     held_quotas,  # quotas
     missing_profiles,  # profiles
     overdue_deletions,  # lifecycle
     idle_sharing,  # shares
+    stalled_history,  # history
 )
 
 # The limits on a namespace, which a root's admin might drop, and a stuck namespace still counts against.

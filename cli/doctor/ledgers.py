@@ -7,7 +7,7 @@ import orjson
 
 from cli.plugin.runtime.session import for_each
 from shared.api.resource import CONFIG_MAPS, Json
-from shared.kube.client import JSON, Client, Query, path_of
+from shared.kube.client import JSON, Client, path_of
 from shared.kube.errors import ApiError
 from shared.live.ledger import NAMES
 from shared.live.ledger_faults import LedgerKind
@@ -21,7 +21,7 @@ class Ledger(NamedTuple):
 
 
 async def read_ledgers(
-    client: Client, home: str, kinds: Sequence[LedgerKind], *, webhook: str, controller: str
+    client: Client, items: Sequence[Json], kinds: Sequence[LedgerKind], *, webhook: str, controller: str
 ) -> list[Ledger]:
     """`webhook` and `controller` are user names, or empty where no such process is installed."""
 
@@ -36,7 +36,6 @@ async def read_ledgers(
             return ledger._replace(refusal="" if error.stale else error.message)
         return ledger
 
-    items = await client.list(CONFIG_MAPS, Query(home))
     found = [Ledger(kind, item) for item in items for kind in kinds if _is_ledger(kind, item["metadata"])]
     return list(await for_each(try_write, found))
 

@@ -2,8 +2,8 @@
 
 from cli.doctor.estate import Estate, Unknown
 from cli.doctor.facts import Site, Way, known
-from cli.doctor.feature_list import LEDGERS
-from cli.doctor.ledgers import Ledger, read_ledgers
+from cli.doctor.feature_list import BULKY, LEDGERS
+from cli.doctor.ledgers import read_ledgers
 from cli.install.core.account import ACCOUNT, user_name
 from cli.plugin.dry_run.visibility import ask_settings
 from cli.plugin.runtime.session import for_each
@@ -13,6 +13,7 @@ from shared.api.resource import (
     ANCHORS,
     CLUSTER_POLICIES,
     CLUSTER_ROLES,
+    CONFIG_MAPS,
     CONFIGS,
     CRDS,
     EVENTS,
@@ -58,7 +59,7 @@ async def read_estate(client: Client, home: str, site: Site | Unknown, catalogue
     kinds = snapshot.resolution.kinds.values()
     await for_each(read, [kind.resource for kind in kinds if kind.mode.propagates], _AT_ONCE)
     estate = Estate(snapshot, scope, has_quotas=has_quotas)
-    estate.ledgers = await _ledgers(client, site, home)
+    await _read_home(client, site, home, estate)
     try:
         query = Query(fields=f"source={keys.EVENT_COMPONENT},reason={WRITE_OVERRIDDEN}")
         estate.overrides = await client.list(EVENTS, query)
@@ -67,17 +68,19 @@ async def read_estate(client: Client, home: str, site: Site | Unknown, catalogue
     return estate
 
 
-async def _ledgers(client: Client, site: Site | Unknown, home: str) -> list[Ledger] | Unknown | None:
+async def _read_home(client: Client, site: Site | Unknown, home: str, estate: Estate) -> None:
     if isinstance(site, Unknown):
-        return site
+        estate.ledgers = site
+        return
     if site.way is Way.ABSENT:
-        return None
+        return
     accounts = (ACCOUNT if site.way is Way.DEV else each and each.account for each in (site.webhook, site.controller))
     webhook, controller = (user_name(home, each) if each else "" for each in accounts)
     try:
-        return await read_ledgers(client, home, LEDGERS, webhook=webhook, controller=controller)
+        estate.config_maps = await client.list(CONFIG_MAPS, Query(home, ",".join(f"!{label}" for label in BULKY)))
+        estate.ledgers = await read_ledgers(client, estate.config_maps, LEDGERS, webhook=webhook, controller=controller)
     except KubeError as error:
-        return Unknown(str(error))
+        estate.ledgers = Unknown(str(error))
 
 
 async def _settings(client: Client, site: Site | Unknown) -> tuple[Scope, bool]:

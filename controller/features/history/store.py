@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequen
 from itertools import count
 
 from shared.api import keys
-from shared.api.features.history import HISTORY_OF, LAST_SEEN, REQUESTS
+from shared.api.features.history import HISTORY_OF, LAST_SEEN, LINES, REQUESTS
 from shared.api.resource import CONFIG_MAPS, Json
 from shared.forest.features.history.notes import Note, read_notes
 from shared.forest.features.history.records import CLUSTER, RECORDS, EndedTree, Record, forgotten, kept
@@ -16,7 +16,6 @@ from shared.kube.clock import clock
 from shared.kube.runtime.pacing import paced
 from shared.kube.runtime.writes import Writes
 
-_LINES = "lines"
 _LAST_AT = f"{keys.GROUP}/last-record"
 _HAD_CHILDREN = f"{keys.GROUP}/had-children"
 _FIRST_PAGE = "hedgerow-history-seen-0"
@@ -32,13 +31,13 @@ class _ConfigMaps:
     async def _put(self, name: str, version: str, text: str | None, labels: Json, notes: Json | None = None) -> Json:
         annotations = {keys.NONE: "true"} | (notes or {})
         metadata = {"name": name, "namespace": self._home, "labels": labels, "annotations": annotations}
-        content = {"data": {_LINES: text}} if text else {}
+        content = {"data": {LINES: text}} if text else {}
         body = CONFIG_MAPS.type_meta | {"metadata": metadata | ({"resourceVersion": version} if version else {})}
         return await self._writes.put(CONFIG_MAPS, body | content, content)
 
 
 def _text(item: Json | None) -> str:
-    return str(((item or {}).get("data") or {}).get(_LINES, ""))
+    return str(((item or {}).get("data") or {}).get(LINES, ""))
 
 
 class Requests(_ConfigMaps):

@@ -15,6 +15,7 @@ HISTORIES = Resource(keys.POLICY_GROUP, keys.POLICY_VERSION, "namespacehistories
 REQUESTS = "hedgerow-requests"
 HISTORY_OF = f"{keys.GROUP}/history-of"  # Labels a tree's records.
 LAST_SEEN = f"{keys.GROUP}/last-seen"  # Labels a page of what the controller last saw.
+LINES = "lines"  # The key of the content of both.
 
 EVENT_SOURCE = "hedgerow-history"
 UNKNOWN = "unknown"
