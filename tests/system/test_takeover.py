@@ -90,7 +90,7 @@ def test_only_the_image_changes(cluster, node):
     cluster.patch(DEPLOYMENT, MANAGER, HOME, spec={"minReadySeconds": 500, "progressDeadlineSeconds": 900})
     swap(variant)
     eventually(lambda: sorted(node.images()), equals=[IMAGE, NEW_IMAGE], timeout=120)
-    stays(lambda: audit.writes(user=DEFAULT_USER), equals=[])
+    stays(lambda: audit.writes(user=DEFAULT_USER, history=True), equals=[])
     assert "writing nothing, while HNC has ready replicas" in node.log
     cluster.patch(DEPLOYMENT, MANAGER, HOME, spec={"minReadySeconds": 0})
     eventually(node.images, equals=[NEW_IMAGE])
@@ -204,7 +204,7 @@ def test_migrate_plans_switches_and_goes_back(cluster, node):
     def between_steps():
         admission_answers()
         if cluster.get(DEPLOYMENT, MANAGER, HOME)["spec"]["replicas"]:
-            assert audit.writes(user=HEDGEROW_USER) == []
+            assert audit.writes(user=HEDGEROW_USER, history=True) == []
 
     assert interrupt_at_each_step(cluster, ["--apply", *SMALL], between_steps) == 8
     assert_hedgerow_works(cluster, "after")
@@ -271,7 +271,7 @@ def test_the_chart_adopts_hnc_and_waits_for_it(cluster, node, tmp_path, major, f
     helm = Helm(major, tmp_path, cluster.plane.kubeconfig)
     helm("install", "hedgerow", CHART, "-n", HOME, "--take-ownership", *forcing, values=values)
     eventually(lambda: len(node.pids("hedgerow")), equals=2, timeout=120)
-    stays(lambda: audit.writes(user=HEDGEROW_USER), equals=[])
+    stays(lambda: audit.writes(user=HEDGEROW_USER, history=True), equals=[])
 
     cluster.patch(DEPLOYMENT, MANAGER, HOME, spec={"replicas": 0})
     eventually(lambda: cluster.list(POD, HOME, labels="control-plane=controller-manager"), equals=[])

@@ -35,7 +35,7 @@ def node(cluster, released):
 
 def writes(audit):
     """Give all that Hedgerow has written but for its Lease."""
-    found = [*audit.writes(), *audit.writes(user=f"{HEDGEROW_USER}-webhook")]
+    found = [*audit.writes(history=True), *audit.writes(user=f"{HEDGEROW_USER}-webhook", history=True)]
     return [each for each in found if each.resource != LEASE.plural]
 
 
@@ -61,6 +61,8 @@ def upgrade(cluster, node, built, *values, removed=()):
 
     node.upgrade(SMALL, *values)
     after = at_rest(cluster, node)
+    of_history = set(audit.writes(history=True)) - set(audit.writes())
+    assert {each.name for each in of_history} == {"hedgerow-requests", "hedgerow-history-seen-0"}
     deletions = [each for each in writes(audit) if each.verb.startswith("delete") and each.namespace != HOME]
     assert {(each.namespace, each.name) for each in deletions} == {(place.namespace, place.name) for place in removed}
     for place in removed:

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support.history import HISTORY
 from tests.support.kinds import CONFIG, CONFIG_MAP, INHERITED_FROM, NAMESPACE, ROLE
 from tests.support.waiting import eventually, passes, stays
 
@@ -27,15 +28,23 @@ def test_kills_write_nothing_and_a_restarted_api_server_is_caught_up_with(privat
     eventually(counted, equals=690, timeout=180)
     cluster.kubectl("wait", "subns", "--all", "-A", "--for=condition=Ready", "--timeout=100s")
 
+    def writes(audit):
+        # The notes of requests that led to no change are cleared two minutes later, whatever else happens.
+        return [each for each in audit.writes(history=True) if each.name != "hedgerow-requests"]
+
     def at_rest():
         audit = cluster.audit()
-        stays(audit.writes, equals=[], seconds=2)
+        stays(lambda: writes(audit), equals=[], seconds=3)
 
+    def published():
+        return {item["metadata"]["namespace"] for item in cluster.list(HISTORY)}
+
+    eventually(lambda: published() >= {namespace for namespace, _ in versions()}, timeout=90)
     eventually(passes(at_rest))
     before, audit = versions(), cluster.audit()
     for _ in range(5):
         cluster.hedgerow.restart()
-        stays(audit.writes, equals=[])
+        stays(lambda: writes(audit), equals=[])
     assert versions() == before
 
     cluster.create(CONFIG_MAP, "edited", teams[0], data={"k": "old"})

@@ -91,6 +91,14 @@ def test_a_tenant_reads_only_its_own_subtree_and_writes_nothing(cluster):
     ]
     assert "Forbidden" in cluster.hns("history", theirs, "--as", cluster.name("us"), check=False).stderr
 
+    # A namespace's admin decides who else may read it.
+    viewer = cluster.tenant("viewer", ours, role="view")
+    assert not viewer.can("list", HISTORY, ours)
+    grant = f"--user={cluster.name('viewer')}", "--clusterrole=hnc-history-reader", f"--as={cluster.name('us')}"
+    cluster.kubectl("create", "rolebinding", "readers", "-n", ours, *grant)
+    eventually(lambda: viewer.can("list", HISTORY, ours))
+    assert seen_by("viewer", ours) == left
+
     # Not even with every right in the namespace, and what passes in an outage is put back.
     (published,) = owner.list(HISTORY, ours)
     name, almighty = published["metadata"]["name"], cluster.as_user(cluster.name("us"), "system:masters")
