@@ -11,6 +11,7 @@ from shared.kube.auth.connection import connect
 from shared.kube.client import Client
 from tests.support.api import refused
 from tests.support.helm import CHART, Helm
+from tests.support.history import story
 from tests.support.hnc import HncNode
 from tests.support.hnc_manifests import CHART_MANAGER, HOME, IMAGE, MANAGER, OLD_IMAGE, WEBHOOK_SERVICE, Variant
 from tests.support.hnc_state import SINGLETON
@@ -45,6 +46,7 @@ HAS_CHILDREN = f"{HNC}/has-children"
 ANCESTRY = f"{HNC}/ancestry"
 SMALL = ("--set", "manager.replicas=1,webhook.replicas=1,webhook.shutdownDelaySeconds=0")
 API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices")
+HISTORY_MAPS = "hedgerow-requests", "hedgerow-history-"
 SUBTREE_API = f"v1alpha2.resources.{HNC}"
 
 pytestmark = pytest.mark.timeout(600)
@@ -162,12 +164,17 @@ def interrupt_at_each_step(cluster, arguments, after_each):
 
 
 def test_migrate_plans_switches_and_goes_back(cluster, node):
+    def history():
+        return {name for name in cluster.names(CONFIG_MAP, HOME) if name.startswith(HISTORY_MAPS)}
+
     def installation():
         kinds = (DEPLOYMENT, SERVICE, SERVICE_ACCOUNT, CONFIG_MAP, SECRET)
         held = [(kind, HOME) for kind in kinds] + [(CLUSTER_ROLE, "")]
         specs = {
             (kind, item["metadata"]["name"]): item.get("spec") for kind, at in held for item in cluster.list(kind, at)
         }
+        for name in history():  # It outlasts a rollback, as it does an uninstall.
+            specs.pop((CONFIG_MAP, name), None)
         return specs, hooks(cluster), cluster.get(API_SERVICE, SUBTREE_API)["spec"]
 
     def admission_answers():
@@ -207,7 +214,7 @@ def test_migrate_plans_switches_and_goes_back(cluster, node):
             assert audit.writes(user=HEDGEROW_USER, history=True) == []
 
     assert interrupt_at_each_step(cluster, ["--apply", *SMALL], between_steps) == 8
-    assert_hedgerow_works(cluster, "after")
+    _, child = assert_hedgerow_works(cluster, "after")
     eventually(lambda: ANCESTRY in cluster.annotations("shop-ci"))
     node.assert_nothing_was_touched()
     eventually(lambda: cluster.get(ANCHOR, "shop-ci", "shop-web")["status"]["conditions"][0]["reason"], equals="Ready")
@@ -215,8 +222,10 @@ def test_migrate_plans_switches_and_goes_back(cluster, node):
     assert cluster.get(CLUSTER_ROLE, "hnc-edit") == edit_role
     assert (node.images(), cluster.find(API_SERVICE, SUBTREE_API)) == ([], None)
 
+    eventually(lambda: story(cluster, child))
+    recorded = history()
     assert interrupt_at_each_step(cluster, ["--rollback"], admission_answers) == 7
-    assert installation() == before
+    assert (installation(), recorded - history()) == (before, set())
     assert (node.images(), hedgerows_pods(cluster)) == ([IMAGE] * 2, [])
     assert cluster.names(NAMESPACE, labels=HAS_CHILDREN) == []
     assert [name for name in cluster.names(NAMESPACE) if cluster.annotations(name).keys() & NOTES] == []
