@@ -27,6 +27,7 @@ from shared.forest.tree import Forest
 
 Place = tuple[str, str]  # A namespace, which is empty for a cluster-wide object, and a name.
 PROPOSED = "proposed"  # The UID of an object that does not exist yet.
+_LATER = "9999-01-01T00:00:00Z"  # A proposed deletion comes after all that was read, and races with none of it.
 
 
 def place_of(item: Json) -> Place:
@@ -72,7 +73,7 @@ class Snapshot:
         if not item:
             return self
         if resource == NAMESPACES or (item["metadata"].get("finalizers") and resource != HIERARCHIES):
-            return self.with_object(resource, item | {"metadata": item["metadata"] | {"deletionTimestamp": "now"}})
+            return self.with_object(resource, item | {"metadata": item["metadata"] | {"deletionTimestamp": _LATER}})
         held = {place: other for place, other in self.objects[resource.name].items() if other is not item}
         released = self.released | {namespace} if resource == HIERARCHIES else self.released
         repealed = self.repealed | {namespace} if resource in (NAMESPACE_POLICIES, CLUSTER_POLICIES) else self.repealed
