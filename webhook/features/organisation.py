@@ -14,8 +14,10 @@ from shared.forest.features.organisation import (
     objection,
     possible_consents,
 )
-from shared.forest.hierarchy.cascades import set_aside_with
+from shared.forest.hierarchy.anchors import owns
+from shared.forest.hierarchy.cascades import is_going, set_aside_with
 from shared.forest.hierarchy.moves import Consent, Intent, base_of, cycle
+from shared.forest.hierarchy.transfers import Transfer, asked
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 from shared.kube.clock import clock
@@ -119,20 +121,35 @@ async def explain_refused_move(context: Context, request: Request, old: Anchor |
 
 async def await_move(context: Context, request: Request, anchor: Anchor) -> None:
     """A tool prunes the old anchor just after it creates the new one. Without Retain, the namespace would go too."""
-    name = anchor.name
-    if anchor.keeps or anchor.terminating or not (page := await context.ledger.read()):
+    name, cached = anchor.name, context.feed.forest
+    if anchor.keeps or anchor.terminating:
         return
-    ends = {each.parent for each in page.intents if each.namespace == name and each.through == NAMESPACES.plural}
+    intents = page.intents if (page := await context.ledger.read()) else []
+    ends = {each.parent for each in intents if each.namespace == name and each.through == NAMESPACES.plural}
+    ends.update(each for each in cached.anchor_holders(name) if cached.anchors[each][name].adopts)
     for parent in sorted(ends - {anchor.parent, ""}):
         for _ in range(_POLLS):
             item = await context.client.find(ANCHORS, name, parent)
             asking = MoveRequest.read(item["metadata"].get("annotations")) if item else None
-            if not asking or asking.former != anchor.parent or asking.has_lapsed(clock.now()):
+            if not item or not asking or asking.former != anchor.parent:
+                break
+            if asking.has_lapsed(clock.now()):
+                await _check_lapsed_move(context, anchor, Anchor.read(item))
                 break
             await asyncio.sleep(_POLL_SECONDS)
         else:
             why = f"its subnamespace is being moved to {quote(parent)}, and would be deleted with it; try again"
             raise Denial.conflict(f"cannot delete the anchor {quote(name)} yet: {why}")
+
+
+async def _check_lapsed_move(context: Context, old: Anchor, new: Anchor) -> None:
+    """The controller may have been away, and a tool retries its prune without writing the new anchor again."""
+    forest = (await context.read_live(old.name)).forest
+    is_wanted = asked(forest, new) is Transfer.ADOPT and not new.terminating
+    if is_wanted and owns(forest, old) and not is_going(forest, old.name):
+        why = "its subnamespace has yet to move, and would be deleted with it"
+        advice = f"apply the anchor in {quote(new.parent)} again, or delete that one first"
+        raise Denial.conflict(f"cannot delete the anchor {quote(old.name)}: {why}; {advice}")
 
 
 MOVE_ROUTE = Route(anchor_moves, request_move, shapes.ANCHOR)
