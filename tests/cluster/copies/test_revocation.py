@@ -172,7 +172,7 @@ def test_a_tenant_deletes_no_copy_even_in_a_terminating_namespace_and_is_told_ho
     hold(cluster, cluster, ROLE_BINDING, f"{cluster.name('tenant')}-admin", c)
     hold(cluster, cluster, SECRET, "a", c)
     eventually(lambda: tenant.create(SECRET, "own", c))
-    with refused(403, f"kubectl delete secrets -n {c} -l '!{INHERITED_FROM}'"):
+    with refused(403, f"kubectl delete secrets -n {c} -l '!{INHERITED_FROM},!hnc.x-k8s.io/kept-by'"):
         tenant.delete(SECRET, "", c)
     cluster.kubectl("delete", "secrets", "-n", c, "-l", f"!{INHERITED_FROM}", "--as", cluster.name("tenant"))
     assert cluster.names(SECRET, c) == ["a"]
