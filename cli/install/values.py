@@ -82,9 +82,10 @@ class Rights(Section):
         Kind(group="", resource="limitranges"),
         Kind(group="", resource="resourcequotas"),
         Kind(group="", resource="secrets"),
+        Kind(group="", resource="serviceaccounts"),
         Kind(group="networking.k8s.io", resource="networkpolicies"),
     ]
-    """What may be propagated, besides Roles and RoleBindings. The HNCConfiguration says what is."""
+    """What may be propagated, shared or made by a profile, besides Roles and RoleBindings."""
     all_kinds: bool = False
     """Grant every kind instead, as HNC does."""
     tokens: bool = True

@@ -65,7 +65,7 @@ debugLogs: false
 suppressObjectTags: true
 
 rbac:
-  # What may be propagated, besides Roles and RoleBindings. The HNCConfiguration says what is.
+  # What may be propagated, shared or made by a profile, besides Roles and RoleBindings.
   kinds:
   - group: ''
     resource: configmaps
@@ -75,6 +75,8 @@ rbac:
     resource: resourcequotas
   - group: ''
     resource: secrets
+  - group: ''
+    resource: serviceaccounts
   - group: networking.k8s.io
     resource: networkpolicies
   # Grant every kind instead, as HNC does.

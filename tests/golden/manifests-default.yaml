@@ -2545,6 +2545,18 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - ''
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies
@@ -2576,6 +2588,14 @@ rules:
   - services
   verbs:
   - list
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - hierarchicalresourcequotas
+  verbs:
+  - create
+  - update
+  - delete
 - apiGroups:
   - ''
   resources:
@@ -2979,6 +2999,14 @@ rules:
   - ''
   resources:
   - secrets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - serviceaccounts
   verbs:
   - get
   - list

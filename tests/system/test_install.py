@@ -34,7 +34,8 @@ from tests.support.kinds import (
     binding,
 )
 from tests.support.node import POD, Node
-from tests.support.policies import BASELINE, PLACEHOLDER, conditions, set_tokens, static_token, stored_token
+from tests.support.policies import BASELINE, PLACEHOLDER, PROFILE, conditions, set_tokens, static_token, stored_token
+from tests.support.profiles import entry, set_profile
 from tests.support.quotas import create_pod, limit
 from tests.support.waiting import eventually
 
@@ -152,6 +153,15 @@ def test_install_runs_every_feature_on_narrow_rights_and_uninstall_loses_nothing
         cluster.create(BASELINE, "support", spec=spec)
         eventually(lambda: conditions(cluster.get(BASELINE, "support"))["Ready"][0], equals="True")
         eventually(lambda: cluster.as_user("support").can("list", CONFIG_MAP, c))
+
+        secrets = [{"name": "registry"}]
+        budget, account = entry(HRQ, "zone", spec={"hard": {"pods": "9"}}), entry(SERVICE_ACCOUNT, "default", "Merge")
+        account["object"]["imagePullSecrets"] = secrets
+        profile = set_profile(cluster, "zone", budget, account, match={"namePattern": c})
+        assert cluster.names(HRQ, c) == ["zone"]
+        assert cluster.get(SERVICE_ACCOUNT, "default", c)["imagePullSecrets"] == secrets
+        cluster.delete(PROFILE, profile)
+        eventually(lambda: cluster.names(HRQ, c), equals=[])
 
         static_token(cluster, "robot", c)
         set_tokens(cluster, p, "Invalidate")

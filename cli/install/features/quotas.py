@@ -23,7 +23,8 @@ def quota_crds() -> list[Json]:
 
 def _controller_rights(values: Values) -> list[Json]:
     count = rbac_rule(["list"], "", *READ_WHOLE)  # To count what is left in a terminating namespace.
-    return when(values.hrq.enabled, right(WRITE, RESOURCE_QUOTAS), count)
+    budgets = right(["create", "update", "delete"], QUOTAS)  # For a profile that gives each team one.
+    return when(values.hrq.enabled, right(WRITE, RESOURCE_QUOTAS), count, budgets)
 
 
 def _webhook_rights(values: Values) -> list[Json]:

@@ -245,6 +245,14 @@ rules:
   - services
   verbs:
   - list
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - hierarchicalresourcequotas
+  verbs:
+  - create
+  - update
+  - delete
 {{- end }}
 {{- if $.Values.rbac.tokens }}
 - apiGroups:
