@@ -22,7 +22,6 @@ from cli.dev.cluster.binaries import Binaries
 from cli.dev.cluster.control_plane import ControlPlane
 from cli.install.objects import crds
 from shared.api import keys
-from shared.api.features.history import HISTORIES
 from shared.api.resource import ANCHORS, HIERARCHIES, QUOTAS, RBAC_GROUP, RESOURCE_QUOTAS, ROLE_BINDINGS, Resource
 from shared.kube.client import path_of
 
@@ -39,6 +38,7 @@ COMMANDS = (
     "report -o json",
 )
 EVERYWHERE = "diff -f everywhere.yaml"  # It changes a copy in every namespace, so its plan is as large as the cluster.
+_HISTORIES = Resource(keys.POLICY_GROUP, keys.POLICY_VERSION, "namespacehistories", "NamespaceHistory")
 _TEAM_SIZE = 5  # A team and its subnamespaces.
 # The plugin, which then says how many requests it has made.
 _COUNTING = """
@@ -81,7 +81,7 @@ def _contents(lineage: list[str], children: list[str]) -> Iterator[tuple[str, Js
         yield _object(ROLE_BINDINGS, name, f"{origin}-admins", labels, roleRef=role, subjects=subjects)
     created = {"id": name, "time": "2027-01-01T00:00:00Z", "action": "Created", "kind": "Namespace", "user": "argocd"}
     created_here = created | {"namespace": name, "name": name, "path": lineage[::-1], "after": {"parent": parent}}
-    yield _object(HISTORIES, name, "history", records=[created_here])
+    yield _object(_HISTORIES, name, "history", records=[created_here])
     if parent:
         limits = {"pods": "100", "requests.cpu": "20"}
         yield _object(

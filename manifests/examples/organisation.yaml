@@ -11,7 +11,7 @@ namespaces:
         quotas: {budget: {hard: {pods: 40, requests.memory: 64Gi}}}
         children:
           billing-prod: {}
-          invoices: {}
+          receipts: {}
       shipping:
         access: {shipping-admins: {clusterRole: admin, groups: [shipping]}}
         policy: {limits: {maxNamespaces: 10}}
