@@ -23,7 +23,7 @@ TIER = "managed.test/tier"
 TERRAFORM = """
 terraform {
   required_providers {
-    kubernetes = { source = "registry.terraform.io/hashicorp/kubernetes" }
+    kubernetes = { source = "SOURCE" }
   }
 }
 provider "kubernetes" {}
@@ -90,7 +90,8 @@ def test_helm_creates_its_namespace_every_time_and_installs_there_again(cluster,
 def test_terraform_applies_finds_no_difference_and_destroys(cluster, p, tmp_path):
     tofu = from_conda("opentofu=1.11", "tofu")
     plugins = from_conda("terraform-provider-kubernetes=3.1", "").parent / "plugins"
-    (tmp_path / "main.tf").write_text(TERRAFORM)
+    (provider,) = plugins.glob("*/hashicorp/kubernetes")  # A mirror's folders spell the provider's source address.
+    (tmp_path / "main.tf").write_text(TERRAFORM.replace("SOURCE", provider.relative_to(plugins).as_posix()))
     # With a mirror as the only source, it never asks a registry.
     (settings := tmp_path / "settings.tfrc").write_text(
         f'provider_installation {{\n  filesystem_mirror {{\n    path = "{plugins}"\n  }}\n}}\n'
