@@ -5,8 +5,8 @@ import os
 import re
 import time
 from array import array
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Container, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -166,6 +166,22 @@ def _import_transport() -> "type[Transport]":
     return Transport
 
 
+_APART = ContextVar("apart", default=False)
+
+
+@contextmanager
+def large_answers() -> Iterator[None]:
+    """Keep the calls within off a client's busy pool.
+
+    A connection keeps up to 256 KiB of buffer once it has had a large answer, and a pool uses its connections in turn.
+    """
+    token = _APART.set(True)
+    try:
+        yield
+    finally:
+        _APART.reset(token)
+
+
 class Client:
     """A pool of connections. Watches, admission and bulk writes each use their own, so that none waits for another."""
 
@@ -189,12 +205,17 @@ class Client:
         self._last_turn = 0.0
         self._slow_kinds: set[str] = set()  # Their last list timed out, perhaps over a page of large objects.
         self._transport = _import_transport()(connection, pool, fence)
+        self._apart = _import_transport()(connection, 0, fence)  # For `large_answers`.
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._transport.close()
+        await self._apart.close()
+
+    def _pool(self) -> "Transport":
+        return self._apart if _APART.get() else self._transport
 
     async def get(self, resource: Resource, name: str, namespace: str = "", *, metadata_only: bool = False) -> Json:
         accept = _METADATA if metadata_only else JSON
@@ -321,7 +342,7 @@ class Client:
         }
         headers = {"Accept": TABLE if query.as_table else _METADATA if query.metadata_only else JSON}
         target = _target(path_of(resource, query.namespace), params)
-        response = await self._transport.open("GET", target, headers, None, seconds + 5)
+        response = await self._pool().open("GET", target, headers, None, seconds + 5)
         events = self._events(response)
         try:
             self._report_warnings(response)
@@ -362,7 +383,7 @@ class Client:
         while True:
             await self._pace()
             async with pool_share.get() or nullcontext():
-                response = await self._transport.open(method, _target(path, params), headers, body, self._timeout)
+                response = await self._pool().open(method, _target(path, params), headers, body, self._timeout)
                 reply = await self._reply(response, most)
             self._report_warnings(response)
             if reply.code < 300 or (reply.code == 304 and "If-None-Match" in headers):

@@ -130,6 +130,8 @@ class _Connector(aiohttp.TCPConnector):
     ) -> aiohttp.connector.Connection:
         await self._slots.acquire()
         try:
+            if self.closed:  # aiohttp would connect first, and only then notice.
+                raise aiohttp.ClientConnectionError("the client was closed")
             while self._is_suspect((connection := await super().connect(req, traces, timeout)).protocol):
                 connection.close()
         except BaseException:

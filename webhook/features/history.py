@@ -28,7 +28,7 @@ from shared.api.resource import (
     VALIDATING_WEBHOOKS,
 )
 from shared.forest.features.history.notes import NOTES, Note, is_full, note_of, surplus
-from shared.kube.client import Client
+from shared.kube.client import Client, large_answers
 from shared.kube.clock import clock
 from shared.kube.errors import KubeError
 from webhook.hierarchy import anchors, hierarchies, namespaces
@@ -100,7 +100,8 @@ class _Ledger:
 
     async def _write(self, notes: list[Note]) -> list[None]:
         try:
-            await self._add({note.key: NOTES.spell(note) for note in notes})
+            with large_answers():
+                await self._add({note.key: NOTES.spell(note) for note in notes})
         except KubeError as error:
             _FAILED.inc(len(notes))
             self._data = None

@@ -11,7 +11,7 @@ from shared.api.resource import Json
 from shared.feed.structure import Placement
 from shared.forest.features.history.lines import digest
 from shared.forest.features.history.records import Record, published
-from shared.kube.client import EVERYTHING
+from shared.kube.client import EVERYTHING, large_answers
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.pacing import paced
 
@@ -73,8 +73,10 @@ class HistoryPublisher(Reconciler[str]):
         if tree == _EVERY_TREE:
             await self._check_every_tree()
             return
+        with large_answers():
+            records = await self._trees.read(tree)
         failure = None
-        async for namespace, entries in paced((await self._due(tree, await self._trees.read(tree))).items()):
+        async for namespace, entries in paced((await self._due(tree, records)).items()):
             try:
                 await self._write(namespace, tree, entries)
             except KubeError as error:  # One namespace's quota or webhook must not hold up the others.

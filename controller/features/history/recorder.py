@@ -25,7 +25,7 @@ from shared.forest.features.history.attribution import NOTE_SECONDS, Evidence
 from shared.forest.features.history.records import Record, mark, published
 from shared.forest.features.history.states import Sighting
 from shared.forest.features.history.timeline import Change, Timeline
-from shared.kube.client import Query, named
+from shared.kube.client import Query, large_answers, named
 from shared.kube.clock import clock
 from shared.kube.errors import KubeError
 from shared.kube.runtime.events import Subject, new_event
@@ -89,6 +89,10 @@ class HistoryRecorder(Reconciler[str]):
         self._on_namespace(placement.name)
 
     async def reconcile(self, _: str) -> None:
+        with large_answers():
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
         observer = self._observer
         is_current = await self._last_seen.is_current()
         if not is_current:

@@ -17,7 +17,7 @@ from cli.dev.cluster.pki import Authority
 from shared.api.resource import CONFIG_MAPS
 from shared.kube import health, transport
 from shared.kube.auth.connection import connect
-from shared.kube.client import EVERYTHING, Client
+from shared.kube.client import EVERYTHING, Client, large_answers
 from shared.kube.clock import Clock
 from shared.kube.errors import KubeError, Unreachable
 
@@ -259,6 +259,25 @@ def test_callers_take_turns_at_a_full_pool(run, tmp_path, tls):
     run(main())
     assert [request.split()[1] for request in server.requests] == [b"/base/a", b"/base/b"] * 3
     assert server.connections == 1
+
+
+def test_large_answers_have_a_connection_of_their_own_behind_the_same_fence(run, tmp_path, tls):
+    server = Scripted(OK, OK, OK, OK)
+
+    def fence():
+        raise KubeError("fenced")
+
+    async def main():
+        async with client_of(server, tmp_path, tls, pool=1, fence=fence) as client:
+            for _ in range(2):
+                await client.request("GET", "/small")
+                with large_answers():
+                    await client.request("GET", "/large")
+            with large_answers(), pytest.raises(KubeError, match="fenced"):
+                await client.request("PUT", "/large", body={})
+
+    run(main())
+    assert (server.connections, len(server.requests)) == (2, 4)
 
 
 def test_the_fence_is_asked_after_the_wait_for_a_connection_and_stops_only_writes(run, tmp_path, tls):
