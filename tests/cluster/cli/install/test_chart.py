@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from cli.install import command
 from cli.install.values import Values
@@ -197,7 +198,9 @@ def test_the_chart_works_with_the_released_charts_defaults_as_under_reuse_values
     released = ["git", "show", f"{RELEASED}:manifests/chart/values.yaml"]
     (chart / "values.yaml").write_bytes(subprocess.check_output(released, cwd=CHART))
     values = {key: {"enabled": True} for key in ("certManager", "resourceList")}
-    assert documents(helm("template", "hedgerow", chart, values=values).stdout) == helm.template(values)
+    # The list of kinds is reused like any other value, although the default has grown since.
+    kinds = {"rbac": {"kinds": yaml.safe_load((chart / "values.yaml").read_text())["rbac"]["kinds"]}}
+    assert documents(helm("template", "hedgerow", chart, values=values).stdout) == helm.template(values | kinds)
 
 
 def test_the_chart_is_clean_and_states_its_floor(helm):
