@@ -24,9 +24,9 @@ from bench import (
     shapes,
     shares,
 )
+from bench.conditions import control_plane
 from bench.targets import report
 from cli.dev.cluster.binaries import Binaries, find_binaries
-from cli.dev.cluster.control_plane import ControlPlane
 
 
 def _fan_out(binaries: Binaries, size: int, rounds: int) -> int:
@@ -52,7 +52,7 @@ def _load(binaries: Binaries, size: int) -> int:
 
 
 def _quotas(binaries: Binaries) -> int:
-    with ControlPlane(binaries) as plane:
+    with control_plane(binaries) as plane:
         uvloop.run(quotas.measure(plane))
     return 0
 

@@ -11,7 +11,7 @@ import psutil
 import uvloop
 
 from bench.bare import Bare, Json, bare_client
-from bench.harness.process import Hedgerow
+from bench.conditions import StrictHedgerow, control_plane
 from bench.meters import count_writes, peak_megabytes, settle
 from bench.objects import namespace
 from cli.dev.cluster.binaries import Binaries
@@ -71,7 +71,7 @@ async def by_bare_client(plane: ControlPlane, size: int) -> Figures:
 
 
 async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
-    with Hedgerow(plane.kubeconfig) as hedgerow:
+    with StrictHedgerow(plane) as hedgerow:
         async with bare_client(plane) as bare:
             await _create_namespaces(bare, size)
             hedgerow.start()
@@ -103,7 +103,7 @@ def compare(binaries: Binaries, size: int, rounds: int) -> int:
     ours: list[Figures] = []
     for number in range(1, rounds + 1):
         for label, measure, results in (("bare client", by_bare_client, bare), ("Hedgerow", by_hedgerow, ours)):
-            with ControlPlane(binaries) as plane:
+            with control_plane(binaries) as plane:
                 results.append(uvloop.run(measure(plane, size)))
             seconds, cpu = results[-1].fan_out_seconds, results[-1].server_cpu_seconds
             print(f"Round {number}, {label}: {seconds:.2f} s, with {cpu:.2f} s of the API server's CPU", flush=True)

@@ -11,13 +11,13 @@ from typing import NamedTuple, Self
 import psutil
 
 from bench.bare import Bare, bare_client
+from bench.conditions import control_plane
 from bench.meters import count_writes, cpu_seconds, peak_megabytes, settle, timed
 from bench.objects import SOURCES, config_map, config_maps, is_named, namespace
 from bench.site import Server, Site, installed
 from bench.targets import Figure, ratio
 from bench.trees import add_subnamespaces, grow, propagate
 from cli.dev.cluster.binaries import Binaries
-from cli.dev.cluster.control_plane import ControlPlane
 from cli.dev.cluster.ports import free_port
 
 _NEW_NAMESPACES = 15
@@ -107,7 +107,7 @@ async def _time_new_namespaces(sample: Callable[[str], Awaitable[float]]) -> flo
 
 
 async def _by_bare_client(binaries: Binaries, size: int) -> Round:
-    with ControlPlane(binaries) as plane:
+    with control_plane(binaries) as plane:
         async with bare_client(plane) as bare:
 
             async def fill(name: str) -> None:

@@ -12,6 +12,7 @@ import psutil
 import uvloop
 
 from bench.bare import Bare, Json, bare_client
+from bench.conditions import StrictHedgerow, control_plane
 from bench.harness.access_logs import Receiver, is_listening, message, node_id
 from bench.harness.polling import wait_until
 from bench.harness.process import Hedgerow
@@ -185,7 +186,7 @@ async def _seconds_to_learn(bare: Bare, receiver: Receiver, caller: Name, strang
 
 
 def measure(binaries: Binaries, size: int) -> int:
-    with ControlPlane(binaries) as plane, Hedgerow(plane.kubeconfig) as hedgerow:
+    with control_plane(binaries) as plane, StrictHedgerow(plane) as hedgerow:
         hedgerow.start()
         return uvloop.run(_measure(plane, hedgerow, size))
 
@@ -195,8 +196,6 @@ async def _measure(plane: ControlPlane, hedgerow: Hedgerow, size: int) -> int:
         await _define_sidecars(bare)
         names = await _build(bare, size)
         calls = _dependencies(names)
-        policy = {"apiVersion": POLICY.removeprefix("/apis/"), "kind": "ClusterPolicy", "metadata": {"name": "cluster"}}
-        await bare.call("POST", f"{POLICY}/clusterpolicies", policy)
         print(f"\nOf {size} Services in {_TREES * 10} namespaces, a proxy imports on average:")
 
         async def row(label: str, sidecars: int) -> None:

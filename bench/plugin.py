@@ -9,7 +9,7 @@ import time
 import uvloop
 
 from bench.bare import bare_client
-from bench.harness.process import Hedgerow
+from bench.conditions import StrictHedgerow, control_plane
 from bench.meters import settle
 from bench.objects import config_map
 from bench.trees import grow, propagate
@@ -32,7 +32,7 @@ async def _plant_small_tree(plane: ControlPlane) -> None:
 
 def measure(binaries: Binaries, rounds: int) -> int:
     seconds: dict[str, list[float]] = {command: [] for command in _COMMANDS}
-    with ControlPlane(binaries) as plane, Hedgerow(plane.kubeconfig) as hedgerow:
+    with control_plane(binaries) as plane, StrictHedgerow(plane) as hedgerow:
         hedgerow.start()
         uvloop.run(_plant_small_tree(plane))
         environment = os.environ | {

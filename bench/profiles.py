@@ -8,7 +8,7 @@ from collections.abc import Awaitable
 import uvloop
 
 from bench.bare import Bare, Json, bare_client
-from bench.harness.process import Hedgerow
+from bench.conditions import StrictHedgerow, control_plane
 from bench.meters import count_writes, peak_megabytes, settle
 from bench.objects import namespace
 from bench.targets import Figure, ratio, report
@@ -71,7 +71,7 @@ async def _by_bare_client(plane: ControlPlane, size: int) -> float:
 
 async def _by_hedgerow(plane: ControlPlane, size: int) -> tuple[float, int]:
     """Give the time, and the writes that a restart then makes."""
-    with Hedgerow(plane.kubeconfig) as hedgerow:
+    with StrictHedgerow(plane) as hedgerow:
         async with bare_client(plane) as bare:
             await _namespaces(bare, size)
             hedgerow.start()
@@ -91,7 +91,7 @@ async def _at_rest() -> None:
 
 async def _memory(plane: ControlPlane, size: int) -> float:
     """Every profile matches every namespace, and gives it a label and an object."""
-    with Hedgerow(plane.kubeconfig) as hedgerow:
+    with StrictHedgerow(plane) as hedgerow:
         async with bare_client(plane) as bare:
             await _namespaces(bare, size)
             hedgerow.start()
@@ -110,11 +110,11 @@ async def _memory(plane: ControlPlane, size: int) -> float:
 def compare(binaries: Binaries, size: int, rounds: int) -> int:
     bare, ours = list[float](), list[tuple[float, int]]()
     for _ in range(rounds):
-        with ControlPlane(binaries) as plane:
+        with control_plane(binaries) as plane:
             bare.append(uvloop.run(_by_bare_client(plane, size)))
-        with ControlPlane(binaries) as plane:
+        with control_plane(binaries) as plane:
             ours.append(uvloop.run(_by_hedgerow(plane, size)))
-    with ControlPlane(binaries) as plane:
+    with control_plane(binaries) as plane:
         added = uvloop.run(_memory(plane, profiled := min(size, _PROFILED)))
     seconds = statistics.median(each for each, _ in ours)
     figures = [

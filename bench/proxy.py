@@ -9,7 +9,7 @@ import aiohttp
 import uvloop
 
 from bench.bare import Bare, Json, bare_client
-from bench.harness.process import Hedgerow
+from bench.conditions import StrictHedgerow, control_plane
 from bench.harness.tenant_proxy import TenantProxy, tenant_proxy
 from bench.meters import settle
 from bench.objects import config_map
@@ -67,7 +67,7 @@ async def _compare(plane: ControlPlane, proxy: TenantProxy, rounds: int) -> list
 
 
 def measure(binaries: Binaries, rounds: int) -> int:
-    with ControlPlane(binaries) as plane, Hedgerow(plane.kubeconfig) as hedgerow:
+    with control_plane(binaries) as plane, StrictHedgerow(plane) as hedgerow:
         hedgerow.start()
         uvloop.run(_plant(plane))
         with tenant_proxy(plane.kubeconfig, f"--namespace={_TEAM}", f"--as={_TENANT}") as proxy:

@@ -63,8 +63,8 @@ async def _measure(binaries: Binaries, size: int, rounds: int) -> list[Figure]:
         await bare.create_all((path, {"metadata": body["metadata"] | labelled}) for path, body in map(namespace, names))
         await bare.create_all([namespace(_HOME)])
         await bare.create_all([_secret("source", _HOME)])
-        consent = _policy("ClusterPolicy", "cluster", {"defaults": {"sharing": {"acceptFrom": [_HOME]}}})
-        await bare.call("POST", f"{POLICY}/clusterpolicies", consent)
+        consent = {"spec": {"defaults": {"sharing": {"acceptFrom": [_HOME]}}}}
+        await bare.call("PATCH", f"{POLICY}/clusterpolicies/cluster", consent)
         idle_cpu, _ = await _unshared(bare, server, names, "before")
 
         theirs, ours = [], []

@@ -9,7 +9,7 @@ import aiohttp
 import psutil
 
 from bench.bare import Bare, bare_client
-from bench.harness.process import Hedgerow
+from bench.conditions import StrictHedgerow, control_plane
 from cli.dev.cluster.binaries import Binaries
 from cli.dev.cluster.control_plane import ControlPlane
 from cli.dev.cluster.ports import LOOPBACK, free_port
@@ -77,9 +77,9 @@ class Site:
 
 @asynccontextmanager
 async def installed(binaries: Binaries) -> AsyncIterator[Site]:
-    with ControlPlane(binaries) as plane, Children() as children:
+    with control_plane(binaries) as plane, Children() as children:
         port = f"--webhook-server-port={free_port()}"
-        with Hedgerow(plane.kubeconfig, [port]) as installer:
+        with StrictHedgerow(plane, [port]) as installer:
             installer.start()
         options = parse_options(["--empty", port])
         cluster = load_profile(plane.kubeconfig, NO_OVERRIDES, prefer_in_cluster=False).cluster

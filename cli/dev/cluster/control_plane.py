@@ -21,6 +21,7 @@ from cli.install.errors import InstallError
 # The API server dials a Service at its cluster IP. In this range, that never leaves the machine.
 _SERVICE_RANGE = "127.96.0.0/16"
 _START_SECONDS = 120
+_LARGEST_ETCD = 8 << 30  # The most that etcd recommends. Its default is 2 GiB.
 
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -31,13 +32,24 @@ _AUDIT_POLICY = {
 
 
 class ControlPlane:
-    """Entering starts it and waits until it works. With `audit`, each write request adds a line to `audit_log`."""
+    """Entering starts it and waits until it works. With `audit`, each write request adds a line to `audit_log`.
+
+    With `durable`, etcd syncs each write to disk and has room for a large cluster, as in production.
+    """
 
     addresses: tuple[str, ...] = ()  # What its certificate names besides loopback.
 
-    def __init__(self, binaries: Binaries, *, audit: bool = False, report: Callable[[str], None] = lambda _: None):
+    def __init__(
+        self,
+        binaries: Binaries,
+        *,
+        audit: bool = False,
+        durable: bool = False,
+        report: Callable[[str], None] = lambda _: None,
+    ) -> None:
         self.binaries = binaries
         self._audit = audit
+        self._durable = durable
         self._report = report
         self._port, self.etcd_url = free_port(), f"https://{LOOPBACK}:{free_port()}"
         self._running: dict[Path, subprocess.Popen[bytes]] = {}
@@ -125,7 +137,7 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peers}",
             f"--initial-cluster=default={peers}",
             *(f"--{side}{option}" for side in ("", "peer-") for option in tls),
-            "--unsafe-no-fsync",  # The data is thrown away in any case.
+            f"--quota-backend-bytes={_LARGEST_ETCD}" if self._durable else "--unsafe-no-fsync",
             "--heartbeat-interval=20",  # A lone member waits out one election before it serves.
             "--election-timeout=200",
         )
