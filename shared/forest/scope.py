@@ -6,7 +6,9 @@ from functools import lru_cache
 from typing import cast
 
 from shared.api import keys
+from shared.api.markers import marks_on
 from shared.api.names import quote
+from shared.api.resource import Json
 
 # The start of each of a scope's `nopropagation_names`. Without its resource, one would silently match nothing.
 OBJECT_PREFIX = "^[a-z0-9][-a-z0-9.]*/"
@@ -72,6 +74,14 @@ class Scope:
     def governs(self, namespace: str) -> bool:
         """Say whether policies apply. A binding in Hedgerow's own namespace would hand out Hedgerow's rights."""
         return namespace != self.home and self.manages(namespace)
+
+    @property
+    def has_markers(self) -> bool:
+        """Say whether markers can be written. In a managed namespace, they would take effect."""
+        return bool(self.home) and not self.manages(self.home)
+
+    def is_marker(self, item: Json) -> bool:
+        return item["metadata"].get("namespace") == self.home and self.has_markers and bool(marks_on(item))
 
     def why_ungoverned(self, namespace: str) -> str:
         return "it is Hedgerow's own" if namespace == self.home else self.why_unmanaged(namespace)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cli.install.helm.template import choose, each, either, negate, when
 from cli.install.kinds import KEEP, manifest
 from cli.install.values import Values
-from shared.api import keys
+from shared.api import keys, markers
 from shared.api.resource import (
     ACCESS_REVIEWS,
     ANCHORS,
@@ -18,6 +18,7 @@ from shared.api.resource import (
     HIERARCHIES,
     LEASES,
     MUTATING_WEBHOOKS,
+    NAMESPACE_POLICIES,
     NAMESPACES,
     PODS,
     QUOTAS,
@@ -137,6 +138,9 @@ def controller_account(values: Values, more: Sequence[Json] = ()) -> list[Json]:
         right(["create"], SECRETS),
         right([*READ, "update"], SECRETS, name=keys.CERTIFICATE_SECRET),
         right(["get", "create", "update"], LEASES),
+        # Markers. The rights to those of the other kinds are above.
+        right(["create", "delete"], ANCHORS),
+        right(["create", "delete"], NAMESPACE_POLICIES),
     ]
     return identity(ACCOUNT, values.namespace, everywhere, at_home)
 
@@ -156,6 +160,7 @@ def webhook_account(values: Values, more: Sequence[Json], more_at_home: Sequence
     ]
     at_home = [
         right(["get", "patch"], CONFIG_MAPS, name=keys.MOVES_LEDGER),
+        right(["create", "patch"], CONFIG_MAPS, name=markers.NAME),
         right(["list", "watch"], CONFIG_MAPS),  # The lists of deleted names.
         *more_at_home,
         right(READ, SECRETS, name=keys.CERTIFICATE_SECRET),
