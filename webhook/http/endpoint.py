@@ -23,6 +23,7 @@ from webhook.http.metrics import RouteMetrics
 from webhook.runtime.context import Context, Route
 from webhook.runtime.review import Approval, Denial, Request, Review, reply
 from webhook.runtime.shapes import check_shape
+from webhook.runtime.shared_reads import arrived_at
 from webhook.runtime.spelling import warn_of_keys
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,7 @@ def _salvage_uid(body: bytearray, denial: Denial) -> str:
 
 async def _decide(route: Route, context: Context, request: Request, seat: Seat) -> Approval | Denial:
     try:
+        arrived_at.set(time.monotonic())
         check_shape(route.shape, request)
         if not route.spec.is_mutating:
             warn_of_keys(request)
