@@ -27,12 +27,14 @@ from controller.hierarchy.deleted_names import DeletedNameReconciler
 from controller.hierarchy.namespaces import HierarchyReconciler
 from controller.hierarchy.placeholders import PlaceholderReconciler
 from controller.ledgers.keeper import LedgerKeeper
+from controller.markers import MarkerReconciler
 from controller.policy.marks import MarkReconciler
 from controller.policy.status import PolicyStatusReconciler
 from controller.runtime.reconciler import Reconciler
 
 RECONCILERS: tuple[type[Reconciler[Any]], ...] = (
     LedgerKeeper,
+    MarkerReconciler,
     MarkReconciler,
     PlaceholderReconciler,
     HierarchyReconciler,
