@@ -19,7 +19,7 @@ from shared.admission.core_specs import (
     SUBRESOURCES,
 )
 from shared.admission.feature_list import SPECS
-from shared.admission.spec import SECRET, WRITES, WRITES_AND_DELETES, Options, Webhook, rule
+from shared.admission.spec import SECRET, STOOD_DOWN, WRITES, WRITES_AND_DELETES, Options, Webhook, rule
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS, Json, Resource
 from shared.forest.copies.kinds import ENFORCED
@@ -139,7 +139,9 @@ def keep_object_rules(stored: Json, wanted: Json) -> Json:
     kept = {
         hook["name"]: hook.get("rules") or [] for hook in stored.get("webhooks") or [] if hook["name"] in maintained
     }
-    return with_secrets(with_object_rules(wanted, kept), secrets_in(stored).get)
+    idle = {hook["name"] for hook in stored.get("webhooks") or [] if hook.get("objectSelector") == STOOD_DOWN}
+    hooks = [hook | {"objectSelector": STOOD_DOWN} if hook["name"] in idle else hook for hook in wanted["webhooks"]]
+    return with_secrets(with_object_rules(wanted | {"webhooks": hooks}, kept), secrets_in(stored).get)
 
 
 def _secret_paths() -> dict[str, str]:

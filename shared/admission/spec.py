@@ -14,6 +14,10 @@ WRITES_AND_DELETES = (*WRITES, "DELETE")
 # Ends a path whose callers must be the API server. The manifests leave such a path out, and the controller sets it
 # with a random secret in this place. It is for validating webhooks that fail open, whose address no error shows.
 SECRET = "{secret}"
+# An objectSelector that matches nothing. The controller gives it to a webhook that is no longer needed.
+STOOD_DOWN = {
+    "matchExpressions": [{"key": f"{keys.GROUP}/stood-down", "operator": each} for each in ("Exists", "DoesNotExist")]
+}
 
 
 class Options(NamedTuple):
