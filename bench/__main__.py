@@ -15,6 +15,7 @@ from bench import (
     history,
     load,
     mesh,
+    moves,
     organisation,
     plugin,
     profiles,
@@ -33,14 +34,24 @@ def _fan_out(binaries: Binaries, size: int, rounds: int) -> int:
     return report(f"At {size} namespaces", uvloop.run(fanout.compare(binaries, size, rounds)).figures())
 
 
-def _scale(binaries: Binaries, rounds: int, plot: Path | None) -> int:
-    comparisons, status = [], 0
-    for size in scale.SIZES:
-        comparisons.append(uvloop.run(fanout.compare(binaries, size, rounds)))
-        status |= report(f"At {size} namespaces", scale.figures(comparisons))
+def _scale(binaries: Binaries, sizes: list[int] | None, rounds: int, results: Path | None, plot: Path | None) -> int:
+    comparisons, status = scale.load(results) if results else {}, 0
+    for size in sorted(sizes or scale.SIZES):
+        comparisons[size] = uvloop.run(fanout.compare(binaries, size, rounds))
+        if results:
+            scale.save(comparisons[size], results)
+        status |= report(f"At {size} namespaces", scale.figures(comparisons, size))
     if plot:
-        scale.plot(comparisons, plot)
+        scale.plot(comparisons.values(), plot)
     return status
+
+
+def _saved(_: Binaries, results: Path | None, plot: Path | None) -> int:
+    if not (comparisons := scale.load(results) if results else {}):
+        raise SystemExit("--results must name a folder in which `scale --results` has saved a run")
+    if plot:
+        scale.plot(comparisons.values(), plot)
+    return max(report(f"At {size} namespaces", scale.figures(comparisons, size)) for size in sorted(comparisons))
 
 
 def _shapes(binaries: Binaries, names: list[str] | None) -> int:
@@ -74,17 +85,27 @@ def _file_to_write(text: str) -> Path:
     return path
 
 
+def _folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError("must be a folder that exists")
+    return Path(text)
+
+
 _OPTIONS: dict[str, dict[str, Any]] = {
     "namespaces": {"type": _count, "default": 500, "help": "how many (default: 500, where the targets begin)"},
     "rounds": {"type": _count, "default": 3, "help": "runs of each side (default: 3)"},
     "services": {"type": _count, "default": 1000, "help": "how many, raised to 100 if fewer (default: 1000)"},
     "teams": {"type": _count, "default": 1000, "help": "how many, of five namespaces each (default: 1000)"},
     "shape": {"action": "append", "choices": shapes.NAMES, "help": "only this one"},
+    "size": {"action": "append", "type": _count, "help": "only this many namespaces"},
+    "results": {"type": _folder, "metavar": "FOLDER", "help": "where each size's results are kept between runs"},
     "plot": {"type": _file_to_write, "metavar": "FILE", "help": "where to draw the results"},
 }
 _SCENARIOS: dict[str, tuple[str, Callable[..., int], tuple[str, ...]]] = {
     "fan-out": ("copies, new subnamespaces and restarts (the default)", _fan_out, ("namespaces", "rounds")),
-    "scale": ("the same at 500, 2,000 and 5,000 namespaces", _scale, ("rounds", "plot")),
+    "scale": ("the same at 500, 2,000 and 10,000 namespaces", _scale, ("size", "rounds", "results", "plot")),
+    "saved": ("the tables and the plot of earlier runs of scale", _saved, ("results", "plot")),
+    "moves": ("giving existing namespaces their parents", moves.compare, ("namespaces", "rounds")),
     "shapes": ("how cost grows with awkward trees and objects", _shapes, ("shape",)),
     "load": ("admission during a fan-out, and the event loop's longest step", _load, ("namespaces",)),
     "quotas": ("hierarchical quotas against ordinary ones", _quotas, ()),

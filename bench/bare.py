@@ -89,11 +89,12 @@ class Bare:
 
 
 @asynccontextmanager
-async def bare_client(plane: ControlPlane) -> AsyncIterator[Bare]:
+async def bare_client(plane: ControlPlane, token: str = "") -> AsyncIterator[Bare]:
+    """Without a token it is the admin, whom the API server neither authorises nor queues."""
     async with aiohttp.ClientSession(
         plane.server,
         connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.folder / "ca.crt"), limit=0),
-        headers={"Authorization": f"Bearer {plane.admin_token}", "Accept-Encoding": "identity"},
+        headers={"Authorization": f"Bearer {token or plane.admin_token}", "Accept-Encoding": "identity"},
         timeout=aiohttp.ClientTimeout(),
         read_bufsize=1 << 20,
     ) as session:

@@ -1,19 +1,20 @@
-"""One round: a RoleBinding reaches every namespace, by a bare client and by a BaselineBinding."""
+"""A RoleBinding reaches every namespace: by a bare client, as a ServiceAccount and as the admin, and by a policy."""
 
 import asyncio
 import statistics
 import time
 from collections.abc import Awaitable
 from dataclasses import dataclass
+from functools import partial
 
 import orjson
-import psutil
 import uvloop
 
 from bench.bare import Bare, Json, bare_client
 from bench.conditions import StrictHedgerow, control_plane
-from bench.meters import count_writes, peak_megabytes, settle
+from bench.meters import child_named, count_writes, cpu_seconds, peak_megabytes, settle
 from bench.objects import namespace
+from bench.targets import Figure, ratio, report
 from cli.dev.cluster.binaries import Binaries
 from cli.dev.cluster.control_plane import ControlPlane
 
@@ -29,8 +30,7 @@ class Figures:
     fan_out_seconds: float
     server_cpu_seconds: float
     restart_writes: int = 0
-    megabytes_before: float = 0
-    megabytes_after: float = 0
+    added_megabytes: float = 0
 
 
 async def _create_namespaces(bare: Bare, size: int) -> list[str]:
@@ -41,17 +41,33 @@ async def _create_namespaces(bare: Bare, size: int) -> list[str]:
 
 async def _timed(bare: Bare, size: int, writes: Awaitable[object]) -> tuple[float, float]:
     """Give the time that the writes take, and the CPU that the API server spends meanwhile."""
-    children = psutil.Process().children(recursive=True)
-    server = next(child for child in children if child.name() == "kube-apiserver")
+    server = child_named("kube-apiserver")
     await settle()
     async with bare.awaiting(f"/apis/{_RBAC}/v1/rolebindings", size, lambda item: item["metadata"]["name"] == _NAME):
-        started, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
+        started, cpu = time.perf_counter(), cpu_seconds(server)
         await writes
-    return time.perf_counter() - started, sum(server.cpu_times()[:2]) - cpu
+    return time.perf_counter() - started, cpu_seconds(server) - cpu
 
 
-async def by_bare_client(plane: ControlPlane, size: int) -> Figures:
-    async with bare_client(plane) as bare:
+async def _account_token(admin: Bare) -> str:
+    """Make a ServiceAccount with just the rights that the writes need."""
+    accounts, metadata = "/api/v1/namespaces/default/serviceaccounts", {"name": "binder"}
+    rules = [
+        {"apiGroups": [_RBAC], "resources": ["rolebindings"], "verbs": ["create"]},
+        {"apiGroups": [_RBAC], "resources": ["clusterroles"], "verbs": ["bind"]},
+    ]
+    grant = {
+        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", **metadata},
+        "subjects": [{"kind": "ServiceAccount", "namespace": "default", **metadata}],
+    }
+    await admin.call("POST", accounts, {"metadata": metadata})
+    await admin.call("POST", f"/apis/{_RBAC}/v1/clusterroles", {"metadata": metadata, "rules": rules})
+    await admin.call("POST", f"/apis/{_RBAC}/v1/clusterrolebindings", {"metadata": metadata, **grant})
+    return str(orjson.loads(await admin.call("POST", f"{accounts}/binder/token", {"spec": {}}))["status"]["token"])
+
+
+async def by_bare_client(plane: ControlPlane, size: int, *, as_admin: bool) -> Figures:
+    async with bare_client(plane) as bare, bare_client(plane, "" if as_admin else await _account_token(bare)) as writer:
         names = await _create_namespaces(bare, size)
         # A ClusterRole stands in for the policy, so that the garbage collector has the same work to do.
         owner = orjson.loads(await bare.call("POST", f"/apis/{_RBAC}/v1/clusterroles", {"metadata": {"name": _NAME}}))
@@ -66,7 +82,7 @@ async def by_bare_client(plane: ControlPlane, size: int) -> Figures:
             "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "admin"},
             "subjects": _SUBJECTS,
         }
-        writes = bare.create_all((f"/apis/{_RBAC}/v1/namespaces/{name}/rolebindings", binding) for name in names)
+        writes = writer.create_all((f"/apis/{_RBAC}/v1/namespaces/{name}/rolebindings", binding) for name in names)
         return Figures(*await _timed(bare, size, writes))
 
 
@@ -95,28 +111,27 @@ async def by_hedgerow(plane: ControlPlane, size: int) -> Figures:
             after, written = peak_megabytes(hedgerow.pid), await count_writes(bare)
             hedgerow.restart()
             await asyncio.sleep(6)
-            return Figures(*seconds, (await count_writes(bare) - written).total(), before, after)
+            return Figures(*seconds, (await count_writes(bare) - written).total(), after - before)
 
 
 def compare(binaries: Binaries, size: int, rounds: int) -> int:
-    bare: list[Figures] = []
-    ours: list[Figures] = []
+    sides = {
+        "a ServiceAccount": partial(by_bare_client, as_admin=False),
+        "the admin": partial(by_bare_client, as_admin=True),
+        "Hedgerow": partial(by_hedgerow),
+    }
+    results: dict[str, list[Figures]] = {label: [] for label in sides}
     for number in range(1, rounds + 1):
-        for label, measure, results in (("bare client", by_bare_client, bare), ("Hedgerow", by_hedgerow, ours)):
+        for label, measure in sides.items():
             with control_plane(binaries) as plane:
-                results.append(uvloop.run(measure(plane, size)))
-            seconds, cpu = results[-1].fan_out_seconds, results[-1].server_cpu_seconds
-            print(f"Round {number}, {label}: {seconds:.2f} s, with {cpu:.2f} s of the API server's CPU", flush=True)
-    return _report(size, bare, ours)
-
-
-def _report(size: int, bare: list[Figures], ours: list[Figures]) -> int:
-    mine, theirs = (statistics.median(each.fan_out_seconds for each in results) for results in (ours, bare))
-    writes = max(each.restart_writes for each in ours)
-    before, after = max(each.megabytes_before for each in ours), max(each.megabytes_after for each in ours)
-    print(f"\nA binding in {size} namespaces: {mine:.2f} s, against {theirs:.2f} s; ratio {mine / theirs:.2f}")
-    print(f"Peak memory: {before:.0f} MB before the policy, and {after:.0f} MB with it")
-    print(f"Writes caused by a restart: {writes}")
-    met = mine / theirs <= MOST_RATIO and not writes
-    print("\nAll targets are met." if met else f"\nMissed: a ratio within {MOST_RATIO}, or no write on a restart")
-    return 0 if met else 1
+                results[label].append(uvloop.run(measure(plane, size)))
+            print(f"Round {number}, {label}: {results[label][-1].fan_out_seconds:.2f} s", flush=True)
+    seconds = {label: statistics.median(each.fan_out_seconds for each in runs) for label, runs in results.items()}
+    cpu = {label: statistics.median(each.server_cpu_seconds for each in runs) for label, runs in results.items()}
+    figures, ours = [], results["Hedgerow"]
+    for label, most in (("a ServiceAccount", MOST_RATIO), ("the admin", None)):
+        figures.append(ratio(f"Against a bare client as {label}", seconds["Hedgerow"], seconds[label], most))
+        figures.append(ratio("  The API server's CPU", cpu["Hedgerow"], cpu[label]))
+    figures.append(Figure("Megabytes added by the policy", max(each.added_megabytes for each in ours)))
+    figures.append(Figure("Writes caused by a restart", max(each.restart_writes for each in ours), 0))
+    return report(f"At {size} namespaces", figures)

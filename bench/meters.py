@@ -30,6 +30,10 @@ def cpu_seconds(process: psutil.Process) -> float:
     return times.user + times.system
 
 
+def child_named(name: str) -> psutil.Process:
+    return next(each for each in psutil.Process().children(recursive=True) if each.name() == name)
+
+
 async def settle() -> None:
     """Wait until our child processes have finished their own work, so that it is not timed."""
     processes = psutil.Process().children(recursive=True)

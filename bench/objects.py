@@ -22,8 +22,8 @@ def config_map(name: str, place: str) -> tuple[str, Json]:
     return f"/api/v1/namespaces/{place}/configmaps", {"metadata": {"name": name}, "data": {"payload": "x" * 1024}}
 
 
-def config_maps(prefix: str, place: str) -> list[tuple[str, Json]]:
-    return [config_map(f"{prefix}-{number}", place) for number in range(SOURCES)]
+def config_maps(prefix: str, place: str, count: int = SOURCES) -> list[tuple[str, Json]]:
+    return [config_map(f"{prefix}-{number}", place) for number in range(count)]
 
 
 def is_ok(item: Json) -> bool:

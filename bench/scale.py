@@ -1,25 +1,41 @@
 """The fan-out at several sizes, and a plot of time and memory against size."""
 
+from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 
-from bench.fanout import Comparison
+import orjson
+
+from bench.fanout import Comparison, Round
 from bench.targets import Figure, ratio
 
-SIZES = (500, 2000, 5000)
+SIZES = (500, 2000, 10_000)
 
 
-def figures(comparisons: list[Comparison]) -> list[Figure]:
-    small, large = comparisons[0], comparisons[-1]
+def save(comparison: Comparison, folder: Path) -> None:
+    size, ours, bare = comparison
+    saved = {"size": size, "ours": asdict(ours), "bare": asdict(bare)}
+    (folder / f"scale-{size}.json").write_bytes(orjson.dumps(saved, option=orjson.OPT_INDENT_2))
+
+
+def load(folder: Path) -> dict[int, Comparison]:
+    saved = (orjson.loads(path.read_bytes()) for path in folder.glob("scale-*.json"))
+    return {each["size"]: Comparison(each["size"], Round(**each["ours"]), Round(**each["bare"])) for each in saved}
+
+
+def figures(comparisons: dict[int, Comparison], size: int) -> list[Figure]:
+    small, large = comparisons[min(comparisons)], comparisons[size]
     if small is large:
         return small.figures()
     label = f"A new subnamespace, against one at {small.size} namespaces"
     return [*large.figures(), ratio(label, large.ours.new_namespace, small.ours.new_namespace, 1.5)]
 
 
-def plot(comparisons: list[Comparison], path: Path) -> None:
+def plot(comparisons: Iterable[Comparison], path: Path) -> None:
     import matplotlib as mpl
     from matplotlib.figure import Figure as Canvas
 
+    comparisons = sorted(comparisons, key=lambda each: each.size)
     panels = {
         "Seconds": {
             "Fan-out, Hedgerow": [each.ours.fan_out for each in comparisons],
@@ -35,7 +51,7 @@ def plot(comparisons: list[Comparison], path: Path) -> None:
     for axes, (unit, lines) in zip(canvas.subplots(1, 2), panels.items(), strict=True):
         for (label, values), marker in zip(lines.items(), "os^", strict=False):
             axes.plot([each.size for each in comparisons], values, marker=marker, label=label)
-        axes.set(xlabel="Namespaces, with ten copies each", ylabel=unit, xlim=0, ylim=0)
+        axes.set(xlabel="Namespaces, with ten copies each (15 at 10,000)", ylabel=unit, xlim=0, ylim=0)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False)
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "hedgerow"}):

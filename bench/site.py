@@ -62,15 +62,23 @@ class Server:
 
 
 class Site:
-    def __init__(self, plane: ControlPlane, bare: Bare, children: Children, flags: list[str]) -> None:
+    def __init__(self, plane: ControlPlane, bare: Bare, children: Children, flags: list[str], port: str) -> None:
         self.plane = plane
         self.bare = bare
         self._children = children
         self._flags = flags
+        self._port = port
 
     async def start(self, program: Sequence[str] = RUN, *flags: str) -> Server:
         metrics = f"--metrics-addr={LOOPBACK}:{free_port()}"
         server = Server(self._children, [sys.executable, *program, *self._flags, metrics, *flags])
+        await server.start()
+        return server
+
+    async def start_dev(self) -> Server:
+        """Start `hedgerow dev --kubeconfig`, which serves as `run` does but also holds the installer in memory."""
+        flags = f"--kubeconfig={self.plane.kubeconfig}", "--empty", self._port
+        server = Server(self._children, [sys.executable, "-m", "cli", "dev", *flags])
         await server.start()
         return server
 
@@ -88,4 +96,4 @@ async def installed(binaries: Binaries) -> AsyncIterator[Site]:
             await identity.renew()
         flags = [*options.replica_flags, f"--kubeconfig={identity.kubeconfig}", f"--webhook-bind-address={LOOPBACK}"]
         async with bare_client(plane) as bare:
-            yield Site(plane, bare, children, flags)
+            yield Site(plane, bare, children, flags, port)

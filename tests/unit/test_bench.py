@@ -1,8 +1,11 @@
 import asyncio
+from dataclasses import fields
 
 import pytest
 
+from bench import scale
 from bench.__main__ import read_arguments
+from bench.fanout import Comparison, Round
 from bench.growth import Cost, measure_growth
 from bench.targets import Figure, report
 
@@ -13,6 +16,7 @@ from bench.targets import Figure, report
         ("", ("fan-out", [500, 3])),
         ("--namespaces 20", ("fan-out", [20, 3])),
         ("--rounds 1 failover", ("failover", [500, 1])),
+        ("scale --size 10000 --rounds 1", ("scale", [[10000], 1, None, None])),
         ("shapes --shape chain --shape move", ("shapes", [["chain", "move"]])),
     ],
 )
@@ -29,6 +33,14 @@ def test_a_plot_that_could_not_be_written_is_refused_before_the_run(tmp_path, ca
     with pytest.raises(SystemExit):
         read_arguments(["scale", "--plot", str(tmp_path / "missing" / "plot.svg")])
     assert "a folder that exists" in capsys.readouterr().err
+
+
+def test_a_size_is_compared_with_the_smallest_that_an_earlier_run_saved(tmp_path):
+    for size, seconds in ((10_000, 4), (500, 2), (2000, 3)):
+        times = Round(*[seconds] * len(fields(Round)))
+        scale.save(Comparison(size, times, times), tmp_path)
+    last = scale.figures(scale.load(tmp_path), 10_000)[-1]
+    assert last[:3] == ("A new subnamespace, against one at 500 namespaces", 2, 1.5)
 
 
 def test_only_a_missed_target_fails_the_run():
