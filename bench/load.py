@@ -69,9 +69,10 @@ async def _crowd_a_fan_out(site: Site, size: int) -> list[Figure]:
             clients = [tasks.create_task(client(number)) for number in range(_CLIENTS)]
         for each in clients:
             each.cancel()
-    detail = f"of {len(times)}; median {statistics.median(times):.2f} s, slowest {max(times):.2f} s"
+    spread = f"median {statistics.median(times):.2f} s, slowest {max(times):.2f} s"
     return [
-        Figure(f"Failed requests of {_CLIENTS} clients during a fan-out", len(failures), 0, detail),
+        Figure(f"Failed requests of {_CLIENTS} clients during a fan-out", len(failures), 0, f"of {len(times)}"),
+        Figure("Their 99th percentile, in seconds", statistics.quantiles(times, n=100)[-1], 1, spread),
         Figure("Webhook calls that failed or timed out", await count_failed_calls(bare) - failed_before, 0),
     ]
 
@@ -96,7 +97,7 @@ async def _count_reads(site: Site) -> int:
 
 
 async def _change_whole_tree(site: Site, leaf: str) -> list[Figure]:
-    """Time the requests that admission can judge only by reading the whole tree live."""
+    """Time the requests that admission can judge only from the whole tree."""
     bare, figures = site.bare, []
     rules = {
         "propagation": {"resources": [{"resource": "secrets", "only": "share=true"}]},
@@ -107,13 +108,13 @@ async def _change_whole_tree(site: Site, leaf: str) -> list[Figure]:
     hierarchy = f"{HNC}/namespaces/tree/hierarchyconfigurations/hierarchy"
     await propagate(bare, "configmaps", "secrets")
     await bare.create_all([namespace("new-home")])
-    for label, *request in (
-        ("Moving the tree", "PATCH", hierarchy, {"spec": {"parent": "new-home"}}),
-        ("Giving it rules", "POST", policies, policy | {"spec": rules}),
-        ("An anchor under their limit on size", "POST", *anchor("counted", leaf)),
-        ("Removing the rules", "DELETE", f"{policies}/policy"),
+    for label, most, *request in (
+        ("Moving the tree", 2, "PATCH", hierarchy, {"spec": {"parent": "new-home"}}),
+        ("Giving it rules", 0.5, "POST", policies, policy | {"spec": rules}),
+        ("An anchor under their limit on size", 0.5, "POST", *anchor("counted", leaf)),
+        ("Removing the rules", 0.5, "DELETE", f"{policies}/policy"),
     ):
         await settle()
-        figures.append(Figure(f"{label}: seconds to be admitted", await timed(bare.call(*request))))
+        figures.append(Figure(f"{label}: seconds to be admitted", await timed(bare.call(*request)), most))
     await settle()
     return figures

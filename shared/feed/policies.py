@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from shared.api import keys
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES
+from shared.feed.structure import unless_marker
 from shared.forest.ownership import Claimant, Claims
 from shared.forest.policy.policies import Policy
 from shared.forest.tree import Forest
@@ -24,8 +25,9 @@ class PolicyFeed(Watches):
         self.by_origin: dict[str, Policy] = {}
         self.claims = Claims()
         self._forest = forest
+        read = unless_marker(forest, Policy.read)
         self.of_namespaces, self.of_cluster = (
-            self.watch(kind, Query(fields=named(name)), Policy.read, self._on_policy, optional=True)
+            self.watch(kind, Query(fields=named(name)), read, self._on_policy, optional=True)
             for kind, name in ((NAMESPACE_POLICIES, keys.POLICY_NAME), (CLUSTER_POLICIES, keys.CLUSTER_POLICY_NAME))
         )
         self._claimants: dict[type[Claimant], Informer[Any]] = {

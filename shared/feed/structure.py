@@ -3,17 +3,18 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from shared.api import keys
+from shared.api.markers import MARKS
 from shared.api.resource import ANCHORS, CRDS, HIERARCHIES, NAMESPACES, Json, Resource
 from shared.forest.metadata.inheritance import handed_down
 from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.tree import Forest
 from shared.kube.client import EVERYTHING, Client, Query
-from shared.kube.runtime.informer import ignore
+from shared.kube.runtime.informer import T, ignore
 from shared.kube.runtime.queue import Stale, WorkQueue
 from shared.kube.runtime.signals import Signal
 from shared.kube.runtime.tasks import run_all
@@ -45,6 +46,15 @@ async def live_definition(client: Client, kind: Resource) -> Definition | None:
     item = await client.find(CRDS, kind.name, metadata_only=True)
     definition = Definition.read(item) if item else None
     return definition if definition and not definition.terminating else None
+
+
+def unless_marker(forest: Forest, read: Callable[[Json], T]) -> Callable[[Json], T | None]:
+    return lambda item: None if forest.scope.is_marker(item) else read(item)
+
+
+def _without_marks(namespace: Namespace) -> Namespace:
+    annotations = {key: value for key, value in namespace.annotations.items() if key != MARKS}
+    return replace(namespace, annotations=annotations, version="")
 
 
 @dataclass
@@ -80,11 +90,13 @@ class StructureFeed(Watches):
         self._forest = forest
         self._on_crd_change = on_crd_change
         self._loaded = False
+        self._doubted: set[str] = set()
         self._deletions: WorkQueue[str] = WorkQueue("deleted hierarchy", self._judge_deletion)
         self._leftovers: WorkQueue[str] = WorkQueue("old hierarchy", self._judge_leftover)
         self.namespaces = self.watch(NAMESPACES, EVERYTHING, Namespace.read, self._on_namespace)
-        self.hierarchies = self.watch(HIERARCHIES, EVERYTHING, Hierarchy.read, self._on_hierarchy, optional=True)
-        self.anchors = self.watch(ANCHORS, EVERYTHING, Anchor.read, self._on_anchor, optional=True)
+        read_hierarchy, read_anchor = unless_marker(forest, Hierarchy.read), unless_marker(forest, Anchor.read)
+        self.hierarchies = self.watch(HIERARCHIES, EVERYTHING, read_hierarchy, self._on_hierarchy, optional=True)
+        self.anchors = self.watch(ANCHORS, EVERYTHING, read_anchor, self._on_anchor, optional=True)
         self._crds = self.watch(CRDS, Query(metadata_only=True), Definition.read, self._on_crd)
 
     def definition(self, kind: Resource) -> Definition | None:
@@ -94,6 +106,15 @@ class StructureFeed(Watches):
         """Say whether a kind's CRD is there, and is not being deleted."""
         definition = self.definition(kind)
         return definition is not None and not definition.terminating
+
+    def undecided(self) -> dict[str, Hierarchy | None]:
+        """Give the HierarchyConfigurations, as last seen, whose coming or going the forest has yet to follow."""
+        seen = ((name, self.hierarchies.get(name, keys.HIERARCHY_NAME)) for name in self._doubted)
+        return {name: each for name, each in seen if each is not self._forest.hierarchies.get(name)}
+
+    def _doubt(self, name: str, queue: WorkQueue[str]) -> None:
+        self._doubted.add(name)
+        queue.add(name)
 
     async def await_renewals(self) -> None:
         for informer in self.informers:
@@ -120,13 +141,16 @@ class StructureFeed(Watches):
 
     def _on_namespace(self, _: str, name: str, old: Namespace | None, new: Namespace | None) -> None:
         forest = self._forest
+        if name == forest.scope.home and old and new and _without_marks(old) == _without_marks(new):
+            forest.put_namespace(name, new)  # For its version. Nobody needs to hear of a marker.
+            return
         # Labels that appear before our eyes, or that an external manager leaves behind, are no sign of a loss.
         stray = old and new and old.uid == new.uid and not old.initial_parent and not forest.lacks_hierarchy(name)
         with self._changing(name):
             forest.put_namespace(name, new)
             if not (old and new and old.uid == new.uid) and self._predates(name, forest.hierarchies.get(name)):
                 forest.put_hierarchy(name, None)
-                self._leftovers.add(name)
+                self._doubt(name, self._leftovers)
             if stray and new and not new.terminating and forest.lacks_hierarchy(name):
                 forest.released.add(name)
         self.namespace_changed.emit(name, not (old and new and old.labels == new.labels))
@@ -140,11 +164,11 @@ class StructureFeed(Watches):
             return
         held = self._forest.hierarchies.get(namespace)
         if new and not (held and held.uid == new.uid) and self._predates(namespace, new):
-            self._leftovers.add(namespace)
+            self._doubt(namespace, self._leftovers)
         elif new or not self._forest.exists(namespace) or self._forest.namespaces[namespace].terminating:
             self._put_hierarchy(namespace, new)
         else:
-            self._deletions.add(namespace)
+            self._doubt(namespace, self._deletions)
 
     def _predates(self, name: str, hierarchy: Hierarchy | None) -> bool:
         # What the first lists hold is already in force, and must not lapse even for a moment.
@@ -177,6 +201,7 @@ class StructureFeed(Watches):
         self._put_hierarchy(name, None, on_purpose=lives_on and healthy and not deleted.makes_way)
 
     def _put_hierarchy(self, name: str, hierarchy: Hierarchy | None, *, on_purpose: bool = False) -> None:
+        self._doubted.discard(name)
         with self._changing(name):
             self._forest.put_hierarchy(name, hierarchy)
             if on_purpose and self._forest.lacks_hierarchy(name):

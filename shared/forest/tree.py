@@ -72,16 +72,20 @@ class Forest:
         """Make a forest on which a change can be tried out."""
         twin = Forest(self.scope)
         twin.overlays, twin.offers_label = self.overlays, self.offers_label
-        twin.namespaces, twin.hierarchies = dict(self.namespaces), dict(self.hierarchies)
+        twin.take_structure(self)
         twin.anchors = {parent: dict(held) for parent, held in self.anchors.items()}
-        twin._parents, twin._children = dict(self._parents), self._children.copy()
-        twin._labelled_children, twin._externals = self._labelled_children.copy(), self._externals.copy()
         twin._anchor_holders = self._anchor_holders.copy()
         twin.hierarchies_served, twin.hierarchies_since = self.hierarchies_served, self.hierarchies_since
-        twin.released, twin.detached = set(self.released), set(self.detached)
-        twin._ancestries, twin._adrift = dict(self._ancestries), set(self._adrift)
-        twin.tree_rules, twin.rule_marks = dict(self.tree_rules), dict(self.rule_marks)
+        twin.detached, twin.tree_rules = set(self.detached), dict(self.tree_rules)
         return twin
+
+    def take_structure(self, other: "Forest") -> None:
+        """Replace all namespaces and hierarchies with another forest's, many times faster than one by one."""
+        self.namespaces, self.hierarchies = dict(other.namespaces), dict(other.hierarchies)
+        self._parents, self._children = dict(other._parents), other._children.copy()
+        self._labelled_children, self._externals = other._labelled_children.copy(), other._externals.copy()
+        self._ancestries, self._adrift, self._wards = dict(other._ancestries), set(other._adrift), None
+        self.released, self.rule_marks = set(other.released), dict(other.rule_marks)
 
     def put_namespace(self, name: str, namespace: Namespace | None) -> None:
         wards, before = self._wards, self._mooring(name)

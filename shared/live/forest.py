@@ -1,13 +1,24 @@
-"""A small forest read live, for decisions that must see every write acknowledged before them."""
+"""A forest read live, for decisions that must see every write acknowledged before them."""
 
 import asyncio
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 
 from shared.api import keys
 from shared.api.names import is_dns_label
-from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, RESOURCE_QUOTAS, SECRETS, SERVICE_ACCOUNTS, Json
+from shared.api.resource import (
+    ANCHORS,
+    HIERARCHIES,
+    NAMESPACE_POLICIES,
+    NAMESPACES,
+    RESOURCE_QUOTAS,
+    SECRETS,
+    SERVICE_ACCOUNTS,
+    Json,
+    Resource,
+)
 from shared.api.rights import how_to_grant, is_missing_right
-from shared.feed.structure import live_definition
+from shared.feed.structure import StructureFeed, live_definition
 from shared.feed.tracked import SOURCES
 from shared.forest.copies.content import content_of
 from shared.forest.copies.kinds import Kind
@@ -23,23 +34,55 @@ from shared.forest.tree import Forest
 from shared.kube.client import EVERYTHING, Client, Query, named
 from shared.kube.errors import ApiError
 from shared.kube.runtime.pacing import paced
+from shared.live.caches import FEW, ProvenCaches
 from shared.live.ledger import MoveLedger
-from shared.live.policies import read_all_rules
+from shared.live.policies import read_all_rules, read_cluster_rules
 
 
 class LiveForest:
-    """Reads only the namespaces that a decision touches. The cache just suggests which, so they are read at once."""
+    """Reads only the namespaces that a decision touches. The cache suggests which, so they are read at once.
 
-    def __init__(self, client: Client, cached: Forest, ledger: MoveLedger) -> None:
+    With `caches`, a read whose cost would grow with the cluster is replaced by a proof that the cache is current.
+    """
+
+    def __init__(self, client: Client, cached: Forest, ledger: MoveLedger, caches: ProvenCaches | None = None) -> None:
         self.forest = Forest(cached.scope)
         self.forest.overlays, self.forest.offers_label = cached.overlays, cached.offers_label
         self._client = client
         self._cached = cached
+        self._caches = caches
         self.ledger = ledger
         self._visited: set[str] = set()
         self._subtrees: set[str] = set()
         self._complete = False
         self._has_rules = False
+
+    async def catch_up(self) -> None:
+        """Before a change to a subtree is judged, prove in one round all the caches that its reads can use."""
+        if self._caches:
+            await self._prove(*self._structure, *(each.resource for each in self._caches.feed.kinds.tracked.values()))
+
+    async def borrow_cache(self, *, with_anchors: bool) -> Forest | None:
+        """Give the cached forest itself, if it is proven to be all that could be read. It changes at each `await`."""
+        if not (self._caches and self._caches.is_worthwhile):
+            return None
+
+        def kinds() -> tuple[Resource, ...]:
+            return (*self._structure, ANCHORS) if with_anchors or self._cached.caps_size else self._structure
+
+        await asyncio.gather(self._prove(*kinds()), self.read_rules())
+        is_settled = (caches := self._proven(*kinds())) and not caches.feed.structure.undecided()
+        return self._cached if is_settled and self.forest.tree_rules == self._cached.tree_rules else None
+
+    async def _prove(self, *kinds: Resource) -> ProvenCaches | None:
+        return self._caches if self._caches and await self._caches.prove(*kinds) else None
+
+    def _proven(self, *kinds: Resource) -> ProvenCaches | None:
+        return self._caches if self._caches and self._caches.has(*kinds) else None
+
+    @property
+    def _structure(self) -> tuple[Resource, ...]:
+        return (NAMESPACES, HIERARCHIES, ANCHORS) if self._anchors_matter else (NAMESPACES, HIERARCHIES)
 
     async def read(self, *names: str) -> None:
         """Read these namespaces and all their ancestors."""
@@ -49,9 +92,13 @@ class LiveForest:
                 wanted.add(name)
                 name = self._cached.above(name)
         while not self._complete and (wanted := set(filter(is_dns_label, wanted - self._visited))):
-            self._visited |= wanted
-            if self._cheaper_to_list(self._visited):
+            if self._cheaper_to_list(self._visited | wanted):
                 await self._read_everything()
+                return
+            self._visited |= wanted
+            if caches := self._proven(*self._structure):
+                async for name in paced(wanted):
+                    self._recall_one(caches.feed.structure, name)
             else:
                 await asyncio.gather(*map(self._read_one, wanted))
             wanted = {upper for name in self._visited for upper in self._possibly_above(name)}
@@ -66,12 +113,18 @@ class LiveForest:
 
     async def read_rules(self) -> None:
         """Read the rules of every tree, in two requests whatever the depth."""
-        if not self._has_rules:
-            for origin, rules in (await read_all_rules(self._client)).items():
-                self.forest.put_rules(origin, rules)
-            if mark := self._cached.rule_marks.get(CLUSTER):
-                self.forest.rule_marks[CLUSTER] = mark
-            self._has_rules = True
+        if self._has_rules:
+            return
+        if self._caches and len(self._caches.feed.policies.by_origin) > FEW and await self._prove(NAMESPACE_POLICIES):
+            found = await read_cluster_rules(self._client)
+            found |= {origin: rules for origin, rules in self._cached.tree_rules.items() if origin != CLUSTER}
+        else:
+            found = await read_all_rules(self._client)
+        for origin, rules in found.items():
+            self.forest.put_rules(origin, rules)
+        if mark := self._cached.rule_marks.get(CLUSTER):
+            self.forest.rule_marks[CLUSTER] = mark
+        self._has_rules = True
 
     async def read_occupants(self, pending: Sequence[Intent], wanted: Sequence[Intent]) -> None:
         """Read all that counts towards the limits on size which the wanted writes come under."""
@@ -93,24 +146,33 @@ class LiveForest:
         """Read a namespace's children and its anchors."""
         anchors = await self._client.find_all(ANCHORS, Query(namespace=name))
         await self._put_anchors(anchors)
-        known = {*self._cached.children(name), *(anchor["metadata"]["name"] for anchor in anchors)}
+        caches, label = await self._prove(*self._structure), keys.tree_label(name)
         # A move is in the ledger until the tree labels show it, so reading in this order misses none.
-        known |= {intent.namespace for intent in await self._intents() if intent.parent == name}
-        await self.read(name, *known, *await self._labelled(f"{keys.tree_label(name)}=1"))
+        known = {child for child, parent in await self._arrivals(caches) if parent == name}
+        known.update(self._cached.children(name), (anchor["metadata"]["name"] for anchor in anchors))
+        if caches:
+            known.update(each.name for each in self._cached.namespaces.values() if each.labels.get(label) == "1")
+        else:
+            known.update(await self._labelled(f"{label}=1"))
+        await self.read(name, *known)
 
     async def read_subtree(self, name: str) -> None:
         """Read a namespace's descendants, with those that a move has brought and that have yet to be labelled."""
-        if name in self._subtrees:
+        if name in self._subtrees or self._complete:
             return
         self._subtrees.add(name)
-        intents = await self._intents()
+        caches = await self._prove(*self._structure)
+        if self._cheaper_to_list(list(islice(self._cached.subtree(name), self._most_read_singly + 1))):
+            await self._read_everything()
+            return
+        arrivals = await self._arrivals(caches)
         known: set[str] = set()
         searched: set[str] = set()
         tops = {name}
         while tops:
             searched |= tops
-            known.update(await self._labelled_below(tops), *map(self._cached.subtree, tops))
-            tops = {intent.namespace for intent in intents if intent.parent in known} - searched
+            known.update(await self._labelled_below(tops, caches), *map(self._cached.subtree, tops))
+            tops = {child for child, parent in arrivals if parent in known} - searched
         await self.read(*known)
 
     async def read_cascade(self, name: str) -> None:
@@ -143,6 +205,9 @@ class LiveForest:
 
     async def read_anchors_in(self, names: Collection[str]) -> None:
         places = [""] if self._cheaper_to_list(names) else names
+        if await self._prove(ANCHORS) if places == [""] else self._proven(ANCHORS):
+            await self._recall_anchors(names)
+            return
         for items in await asyncio.gather(*(self._client.find_all(ANCHORS, Query(place)) for place in places)):
             await self._put_anchors(items)
 
@@ -155,9 +220,11 @@ class LiveForest:
         """Name the namespaces that a label selector matches."""
         return [namespace.name for namespace in await self._list_namespaces(selector)]
 
-    async def _labelled_below(self, tops: Collection[str]) -> list[str]:
+    async def _labelled_below(self, tops: Collection[str], caches: ProvenCaches | None) -> list[str]:
         """Each pending anchor is one of the `tops`, and a tenant can have hundreds."""
         labels = {keys.tree_label(top) for top in tops if is_dns_label(top)}
+        if caches:
+            return [name for label in labels for name, each in self._cached.namespaces.items() if label in each.labels]
         if self._cheaper_to_list(labels):
             return [each.name for each in await self._list_namespaces() if not labels.isdisjoint(each.labels)]
         return [name for names in await asyncio.gather(*map(self._labelled, labels)) for name in names]
@@ -169,6 +236,8 @@ class LiveForest:
         whole = resource.name == SERVICE_ACCOUNTS.name
         query = SOURCES._replace(fields=named(name) if name else "", metadata_only=not whole)
         places = [""] if namespaces is None or self._cheaper_to_list(namespaces) else namespaces
+        if caches := await self._prove(resource) if places == [""] else self._proven(resource):
+            return await caches.sources(kind, namespaces, name)
         sources = Sources(resource, kind.mode)
 
         def put(items: list[Json]) -> None:
@@ -218,11 +287,42 @@ class LiveForest:
         return [name for name in names if name in found and not found[name].terminating]
 
     def _cheaper_to_list(self, names: Collection[str]) -> bool:
-        return len(names) > max(12, len(self._cached.namespaces) // 32)
+        return len(names) > self._most_read_singly
 
-    async def _intents(self) -> list[Intent]:
+    @property
+    def _most_read_singly(self) -> int:
+        return max(12, len(self._cached.namespaces) // 32)
+
+    async def _arrivals(self, caches: ProvenCaches | None) -> list[tuple[str, str]]:
+        """Give the namespaces, with their new parents, that neither the tree labels nor the cached forest may show."""
+        if caches:
+            return [(name, each.parent) for name, each in caches.feed.structure.undecided().items() if each]
         page = await self.ledger.read()
-        return page.intents if page else []
+        return [(each.namespace, each.parent) for each in page.intents] if page else []
+
+    def _recall_one(self, structure: StructureFeed, name: str) -> None:
+        if namespace := structure.namespaces.get("", name):
+            self._put_namespace(namespace, structure.hierarchies.get(name, keys.HIERARCHY_NAME))
+            if self._anchors_matter and (anchor := structure.anchors.get(self.forest.owner(name), name)):
+                self.forest.put_anchor(anchor.parent, name, anchor)
+
+    def _recall_everything(self, structure: StructureFeed) -> None:
+        """What has been read already stays as it is, since checks have relied on it."""
+        forest, marks = self.forest, self.forest.rule_marks
+        earlier = {name: (forest.namespaces.get(name), forest.hierarchies.get(name)) for name in self._visited}
+        undecided = {name: (structure.namespaces.get("", name), each) for name, each in structure.undecided().items()}
+        forest.take_structure(self._cached)
+        for name, (namespace, hierarchy) in (undecided | earlier).items():
+            if namespace:
+                self._put_namespace(namespace, hierarchy)
+            else:
+                forest.put_namespace(name, None)
+        forest.rule_marks |= marks
+
+    async def _recall_anchors(self, holders: Iterable[str]) -> None:
+        found = [anchor for holder in holders for anchor in self._cached.anchors.get(holder, {}).values()]
+        async for anchor in paced(found):
+            self.forest.put_anchor(anchor.parent, anchor.name, anchor)
 
     async def _read_one(self, name: str) -> None:
         namespace, hierarchy = await asyncio.gather(
@@ -231,19 +331,27 @@ class LiveForest:
         )
         if not namespace:
             return
-        self._put_namespace(self._reduce(namespace), hierarchy)
+        self._put_namespace(self._reduce(namespace), Hierarchy.read(hierarchy) if hierarchy else None)
         await self.read_anchor(self.forest.owner(name), name)
 
     async def _read_everything(self) -> None:
+        if caches := await self._prove(*self._structure):
+            self._recall_everything(caches.feed.structure)
+            await self._recall_anchors(self._cached.anchors if self._anchors_matter else ())
+        else:
+            await self._list_everything()
+        self._complete = True
+
+    async def _list_everything(self) -> None:
         namespaces, hierarchies = await asyncio.gather(
             self._list_namespaces(), self._client.find_all(HIERARCHIES, EVERYTHING)
         )
         by_namespace = {item["metadata"]["namespace"]: item for item in hierarchies}
         async for namespace in paced(namespaces):
-            self._put_namespace(namespace, by_namespace.get(namespace.name))
+            hierarchy = by_namespace.get(namespace.name)
+            self._put_namespace(namespace, Hierarchy.read(hierarchy) if hierarchy else None)
         if self._anchors_matter:
             await self._put_anchors(await self._client.find_all(ANCHORS, EVERYTHING))
-        self._complete = True
 
     @property
     def _anchors_matter(self) -> bool:
@@ -258,10 +366,10 @@ class LiveForest:
         cached = self._cached.namespaces.get(item["metadata"]["name"])
         return cached if cached and cached.version == item["metadata"]["resourceVersion"] else Namespace.read(item)
 
-    def _put_namespace(self, namespace: Namespace, hierarchy: Json | None) -> None:
+    def _put_namespace(self, namespace: Namespace, hierarchy: Hierarchy | None) -> None:
         self.forest.put_namespace(namespace.name, namespace)
         self.forest.recall_ancestry(namespace.name, self._cached)
-        self.forest.put_hierarchy(namespace.name, Hierarchy.read(hierarchy) if hierarchy else None)
+        self.forest.put_hierarchy(namespace.name, hierarchy)
         if not hierarchy and namespace.name in self._cached.released:
             self.forest.released.add(namespace.name)
 

@@ -49,6 +49,11 @@ async def read_all_rules(client: Client) -> dict[str, TreeRules]:
     return {rules.origin: rules for item in (cluster, *items) if item and (rules := read_rules(item))}
 
 
+async def read_cluster_rules(client: Client) -> dict[str, TreeRules]:
+    item = await client.find(CLUSTER_POLICIES, keys.CLUSTER_POLICY_NAME)
+    return {CLUSTER: rules} if item and (rules := read_rules(item)) else {}
+
+
 async def confirm_rules(client: Client, forest: Forest, namespaces: Collection[str]) -> None:
     """Raise Stale unless the cache has the present rules of these namespaces, and of the cluster."""
     live = await read_policies(client, namespaces)

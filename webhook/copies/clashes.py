@@ -37,7 +37,8 @@ async def refuse_new_clashes(
     context: Context, request: Request, live: LiveForest, namespaces: Collection[str], scenes: Scenes, refused: str
 ) -> None:
     before, after = scenes
-    found = await _find_clashes(after, live.living(namespaces))
+    contested = {name for sources in after.kinds for name in sources.contested(opted_in=True)}
+    found = await _find_clashes(after, live.living(contested.intersection(namespaces)))
     namespaces = {clash.namespace for clash in found}
     known = await _find_clashes(before, namespaces)
     typed: set[Clash] = set()

@@ -82,7 +82,10 @@ async def _validate_write(context: Context, request: Request, old: Hierarchy, ne
     name, parent = request.namespace, new.parent
     if restored := is_restored(request):
         await await_placeholder(context, name)
-    live = await context.read_live(name, parent)
+    live = context.live_forest()
+    if parent != old.parent:
+        await live.catch_up()
+    await live.read(name, parent)
     forest = live.forest
     if replaces := restored and name in forest.hierarchies:
         await require_placeholder(context, request, live)

@@ -11,6 +11,7 @@ from shared.forest.hierarchy.transfers import founds_tree
 from shared.forest.metadata.wanted import flaws
 from shared.forest.records import Declared
 from shared.forest.tree import Forest
+from shared.kube.runtime.pacing import paced
 from shared.live.sources import read_listable
 from webhook.copies.unlisted import check_joining, check_remembered, check_unseen, stakes_in
 from webhook.runtime import Approval, Context, Denial, Move, Outcome, Request
@@ -37,7 +38,8 @@ async def check_move(context: Context, request: Request, move: Move) -> None:
     for check in context.checks.parent:
         await check(context, request, move)
     if parent and parent != live.forest.parent(name):
-        for check in context.checks.move:
+        await live.catch_up()
+        async for check in paced(context.checks.move):
             await check(context, request, move)
 
 
@@ -82,6 +84,8 @@ async def check_outcome(
     """Try a move or a relabelling on a copy of the forest. With `alone`, it cannot affect any descendant."""
     await check_placement(context, request, move, change)
     live, before, name = move.live, move.live.forest, move.name
+    if not alone:
+        await live.catch_up()
     in_force, *_ = await asyncio.gather(
         context.read_kinds(), live.read() if alone else live.read_subtree(name), live.read_rules()
     )
@@ -93,7 +97,7 @@ async def check_outcome(
     kinds, unlisted = await read_listable(context.feed.kinds, live, in_force.values(), involved)
     after = before.copy()
     change(after)
-    for check in context.checks.outcome:
+    async for check in paced(context.checks.outcome):
         await check(context, request, Outcome(live, after, name, affected, kinds, move.refused))
     stakes = await stakes_in(unlisted, before, after, live.living(affected))
     await check_remembered(unlisted, stakes, move.refused)

@@ -10,6 +10,7 @@ from shared.forest.metadata.declarations import changed_keys, in_force, is_left_
 from shared.forest.metadata.origins import Key
 from shared.forest.records import Anchor, Declared, Hierarchy
 from shared.forest.tree import Forest
+from shared.kube.runtime.pacing import paced
 from shared.live.forest import LiveForest
 from webhook.hierarchy.restores import is_restored
 from webhook.policy.strictness import read_isolation, refuse_if_strict
@@ -51,7 +52,8 @@ async def check_overridden_keys(context: Context, request: Request, outcome: Out
     """A move below a namespace that sets the same key changes that key as surely as editing it does."""
     before, after = outcome.live.forest, outcome.after
     moves = before.parent(outcome.name) != after.parent(outcome.name)
-    found = list(newly_overridden(before, after, outcome.affected)) if moves else []
+    members = paced(sorted(outcome.affected) if moves else ())
+    found = [each async for name in members for each in newly_overridden(before, after, [name])]
     if not found or await _may_update(context, request, ""):
         return
     isolation = await read_isolation(context)

@@ -15,6 +15,7 @@ from shared.forest.hierarchy.membership import survivors
 from shared.forest.policy.losses import lasting_sections
 from shared.forest.policy.policies import describe_origin
 from shared.forest.policy.restrictions import Bounds, HeldCopy, Limit, Right, dropped
+from shared.forest.policy.sway import labelling, swayed
 from shared.forest.policy.tree_rules import INHERIT, LIFECYCLE, LIMITS, PROPAGATION
 from shared.kube.client import Query
 from shared.kube.runtime.pacing import paced
@@ -86,18 +87,23 @@ async def check_policy(context: Context, request: Request, change: PolicyChange)
         kinds, unlisted = await read_listable(context.feed.kinds, live, limiting, members)
     after.put_rules(origin, new.rules if new else None)
     after.drop_mark(origin)
+    levels = before.rules_at(origin), after.rules_at(origin)
+    relabels |= labelling(levels[0]) != labelling(levels[1])
+    kinds = [swayed(each, *levels, relabels=relabels) for each in kinds]
+    # The policy's own limits are the same throughout its subtree, so only labels and sources set descendants apart.
+    judged = members if relabels or any(each.by_namespace for each in kinds) else [origin]
     lost = {} if old else await lost_policies(context, before, [origin], _RESTRICTING)
     was = Bounds(before, {origin: old} if old else {}, kinds=kinds, lost_policies=lost)
     now = Bounds(after, {origin: new} if new else {}, kinds=kinds)
     refused = f"cannot {'write' if new else 'delete'} {describe_origin(origin)}"
-    await _require_rights(context, request, was, now, members, refused)
+    await _require_rights(context, request, was, now, judged, refused)
     await check_unseen(context, request, unlisted, await stakes_in(unlisted, before, after, members), refused)
 
 
 async def _read_bounds(context: Context, bounds: Bounds, left: Collection[str], members: Iterable[str]) -> Bounds:
     """Read the limits of the ancestors that are being left, and those that the members keep from lost ancestors."""
     client, forest = context.client, bounds.forest
-    held = [name for name in members if held_from(forest, forest.lineage(name))]
+    held = [name async for name in paced(members) if held_from(forest, forest.lineage(name))]
     policies, lost, claimants, features, copies = await asyncio.gather(
         read_policies(client, left),
         lost_policies(context, forest, left, _RESTRICTING),

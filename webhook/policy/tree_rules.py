@@ -8,10 +8,11 @@ from shared.api.names import quote
 from shared.api.policies import Fault
 from shared.api.resource import Json, Resource
 from shared.forest.copies.kinds import Kind
-from shared.forest.copies.sources import rerouted
+from shared.forest.copies.sources import Sources, rerouted
 from shared.forest.metadata.inheritance import asked_by, is_allowed
 from shared.forest.policy.policies import describe_origin
 from shared.forest.policy.remits import is_unheeded, stated_say
+from shared.forest.policy.sway import labelling, swayed
 from shared.forest.policy.tree_rules import INHERIT, LIMITS, PROPAGATION, TreeRules, is_enforced, path_of
 from shared.forest.tree import Forest
 from shared.kube.runtime.pacing import paced
@@ -90,9 +91,9 @@ async def _check_change(context: Context, request: Request, old: TreeRules | Non
     ruled = [kind for kind in kinds if _rules_for(old, kind.resource) != _rules_for(new, kind.resource)]
     for kind in ruled:
         await _require_right(context, request, kind.resource, origin)
-    relabels = _labelling(old) != _labelling(new)
+    relabels = labelling(old) != labelling(new)
     if relabels or ruled:
-        await _check_effects(context, request, live, new, kinds if relabels else ruled)
+        await _check_effects(context, request, live, new, kinds if relabels else ruled, relabels=relabels)
     return _check_keys(request, _with_rules(before, origin, new), old, new)
 
 
@@ -103,12 +104,6 @@ def _rules_for(rules: TreeRules | None, resource: Resource) -> object:
     if PROPAGATION in rules.unknown:
         return PROPAGATION
     return [] if is_unheeded(rules, resource) else stated_say(rules, resource)
-
-
-def _labelling(rules: TreeRules | None) -> object:
-    allowed = rules.inheritable.get("labels") if rules else None
-    asked = {key for field, key in asked_by(rules) if field == "labels"}
-    return asked, allowed.texts if allowed else (), bool(rules and INHERIT in rules.unknown)
 
 
 def _with_rules(forest: Forest, origin: str, rules: TreeRules | None) -> Forest:
@@ -136,11 +131,18 @@ def _check_keys(request: Request, after: Forest, old: TreeRules | None, new: Tre
 
 
 async def _check_effects(
-    context: Context, request: Request, live: LiveForest, new: TreeRules | None, kinds: Collection[Kind]
+    context: Context,
+    request: Request,
+    live: LiveForest,
+    new: TreeRules | None,
+    kinds: Collection[Kind],
+    *,
+    relabels: bool,
 ) -> None:
     origin, before = request.namespace, live.forest
     unlisted: list[Unlisted] = []
     if origin:
+        await live.catch_up()
         await live.read_subtree(origin)
         affected = set(before.subtree(origin))
         involved = {*affected, *before.last_known_lineage(origin)}
@@ -150,20 +152,29 @@ async def _check_effects(
         affected = {name for each in sources for name in each.contested(opted_in=True)}
         await live.read(*affected)
     after = _with_rules(before, origin, new)
+    narrowed = (swayed(each, before.rules_at(origin), after.rules_at(origin), relabels=relabels) for each in sources)
+    sources = [each for each in narrowed if each.by_namespace]
     # Rights come first, since a conflict names objects. For the ClusterPolicy, the cluster-wide right was checked.
     for each in sources if origin else ():
-        members = paced(live.living(affected))
-        for home in sorted({home async for name in members for home in rerouted(before, after, each, [name])}):
+        for home in sorted(await _rerouted_homes(before, after, each, live.living(affected))):
             await _require_right(context, request, each.resource, home)
     stakes = await stakes_in(unlisted, before, after, live.living(affected))
     await check_rerouting(context, request, unlisted, stakes, _refused(request))
     scenes = Scene(before, sources), Scene(after, sources)
     await refuse_new_clashes(context, request, live, affected, scenes, _refused(request))
     if origin:
-        await warn_of_removals(context, request, affected, scenes)
+        await warn_of_removals(context, request, affected if sources else (), scenes)
     else:
         cached = _with_rules(context.feed.forest, origin, before.rules_at(origin))
         await warn_of_rules(context, request, cached, _with_rules(cached, origin, new))
+
+
+async def _rerouted_homes(before: Forest, after: Forest, sources: Sources, members: Collection[str]) -> set[str]:
+    homes: set[str] = set()
+    async for name in paced(members):
+        if any(each in sources.by_namespace and each not in homes for each in before.lineage(name).names[1:]):
+            homes |= rerouted(before, after, sources, [name])
+    return homes
 
 
 async def _require_right(context: Context, request: Request, resource: Resource, namespace: str) -> None:

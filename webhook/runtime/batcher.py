@@ -19,13 +19,19 @@ class Batcher(Generic[C, V]):
     """`decide` gives a verdict for each claim. It is called again if its write conflicts with another replica's.
 
     Each group gets a bounded share of a batch, so that one group's backlog cannot delay the others.
+    `pause` is the least time between two batches, in seconds.
     """
 
     def __init__(
-        self, decide: Callable[[list[C]], Awaitable[Sequence[V]]], group_of: Callable[[C], str] = lambda _: ""
+        self,
+        decide: Callable[[list[C]], Awaitable[Sequence[V]]],
+        group_of: Callable[[C], str] = lambda _: "",
+        *,
+        pause: float = 0,
     ) -> None:
         self._decide = decide
         self._group_of = group_of
+        self._pause = pause
         self._waiting: list[tuple[C, asyncio.Future[V]]] = []
         self._serving: asyncio.Task[None] | None = None
 
@@ -63,3 +69,5 @@ class Batcher(Generic[C, V]):
                 for (_, future), verdict in zip(batch, verdicts, strict=True):
                     if not future.done():
                         future.set_result(verdict)
+            if self._pause:
+                await asyncio.sleep(self._pause)

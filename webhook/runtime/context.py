@@ -16,9 +16,11 @@ from shared.forest.policy.restrictions import Limit
 from shared.forest.records import Anchor
 from shared.forest.tree import Forest
 from shared.kube.client import Client
+from shared.live.caches import ProvenCaches
 from shared.live.forest import LiveForest
 from shared.live.ledger import MoveLedger
 from webhook.runtime.changes import Move, NewName, Outcome, PolicyChange
+from webhook.runtime.proofs import Proofs
 from webhook.runtime.recent import Recent
 from webhook.runtime.reservations import Reservations
 from webhook.runtime.review import Approval, Denial, Request
@@ -38,6 +40,7 @@ class Context:
         self.scope = feed.forest.scope
         self.recent = Recent()
         self.ledger = MoveLedger(client, namespace)
+        self._proofs = Proofs(client, namespace)
         self.reservations = Reservations(self.ledger, feed.forest, self.live_forest)
         self.waivers = Waivers(feed, client, self.ledger)
         self._singletons: dict[object, Any] = {}
@@ -48,7 +51,7 @@ class Context:
         return made
 
     def live_forest(self) -> LiveForest:
-        return LiveForest(self.client, self.feed.forest, self.ledger)
+        return LiveForest(self.client, self.feed.forest, self.ledger, ProvenCaches(self.feed, self._proofs))
 
     async def read_live(self, *names: str, rules: bool = False) -> LiveForest:
         """Read these namespaces and their ancestors from the API server, and with `rules` every tree's rules too."""

@@ -12,6 +12,7 @@ from shared.forest.hierarchy.moves import Intent, contradicts, crowding, cycle, 
 from shared.forest.policy.limits import excess
 from shared.forest.tree import Forest
 from shared.kube.clock import clock
+from shared.kube.runtime.pacing import paced
 from shared.live.forest import LiveForest
 from shared.live.ledger import LedgerState, MoveLedger
 from webhook.runtime.batcher import Batcher
@@ -99,6 +100,9 @@ class Reservations:
     async def _live(self, page: LedgerState, wanted: list[Intent], *places: str) -> tuple[Forest, list[Intent]]:
         """Read the namespaces that the wanted writes depend on. Pending moves in unrelated trees are not read."""
         live, cached = self._new_live_forest(), self._cached
+        has_anchors = any(each.through == ANCHORS.plural for each in (*page.intents, *wanted))
+        if await live.borrow_cache(with_anchors=has_anchors):
+            return cached, unsettled(cached, page.intents)
         tree_of = cache(partial(tree_in, (cached,)))
         trees = set(map(tree_of, (*places, *(intent.parent for intent in wanted))))
         undecided = {each for each in unsettled(cached, page.intents) if tree_of(each.parent) not in trees}
@@ -120,7 +124,7 @@ class Reservations:
         forest, intents = await self._live(page, wanted)
         tree_of = cache(partial(tree_in, (forest, self._cached)))
         verdicts: list[Denial | None] = []
-        for intent in wanted:
+        async for intent in paced(wanted):
             # One write may be reviewed several times.
             others = [
                 other for other in intents if other.namespace != intent.namespace or other._replace(at=0) != intent

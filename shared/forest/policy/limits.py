@@ -1,6 +1,6 @@
 """Whether a tree keeps to the names, depth and size that its rules allow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from shared.api.names import quote
@@ -61,14 +61,19 @@ def occupants(forest: Forest, top: str, intents: Iterable[Intent] = (), *, unanc
     # Only a cycle can make a path longer than the number of names, so the walk ends there.
     while level and depth <= len(depths):
         depth += 1
-        below = {child for name in level for child in (*forest.children(name), *moving.get(name, ()))}
-        below.update(ward for name in level for ward in forest.wards(name))
-        anchors = {each for name in level for each in (*forest.anchors.get(name, ()), *anchored.get(name, ()))}
+        below = _found_by(forest.children, level) | _found_by(moving.get, level)
+        if forest.may_have_wards:
+            below |= _found_by(forest.wards, level)
+        anchors = _found_by(forest.anchors.get, level) | _found_by(anchored.get, level)
         anchors.discard(unanchored)
         depths |= dict.fromkeys((below | anchors) - {top}, depth)
         # An anchor whose name is taken elsewhere holds a place, but brings nothing with it.
-        level = (below | {name for name in anchors if name not in forest.namespaces}) - {top}
+        level = (below | {name for name in anchors - below if name not in forest.namespaces}) - {top}
     return depths
+
+
+def _found_by(look_up: Callable[[str], Iterable[str] | None], names: Iterable[str]) -> set[str]:
+    return set[str]().union(*filter(None, map(look_up, names)))
 
 
 def capped_above(forest: Forest, parent: str, intents: Sequence[Intent]) -> list[tuple[str, TreeRules]]:
@@ -87,7 +92,10 @@ def excess(forest: Forest, intent: Intent, pending: Sequence[Intent]) -> str:
     # An anchor that waits to adopt a namespace holds a place against others, but is no pass for the move itself.
     moved = intent.namespace if intent.through != ANCHORS.plural and intent.namespace in forest.namespaces else ""
     for top, level in capped_above(forest, intent.parent, pending):
-        before, after = occupants(forest, top, pending, unanchored=moved), occupants(forest, top, [*pending, intent])
+        after = occupants(forest, top, [*pending, intent])
+        if level.limits and not overrun(level, top, depth=max(after.values(), default=0), size=len(after)):
+            continue
+        before = occupants(forest, top, pending, unanchored=moved)
         deepest = max((depth for name, depth in after.items() if depth > before.get(name, 0)), default=0)
         if not level.limits and deepest:
             return f"{path_of(level.origin, LIMITS)} of {describe_origin(level.origin)} is invalid; have it mended"

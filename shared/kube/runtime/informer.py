@@ -6,8 +6,10 @@ import random
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
+from shared.api.markers import marks_on
 from shared.api.resource import SECRETS, Json, Resource
 from shared.kube import health
 from shared.kube.client import Client, Query
@@ -105,6 +107,7 @@ class Informer(Generic[T]):
         self._heard_at = self._current_at = time.monotonic()
         self._echoes: dict[tuple[str, str], _Echo] = {}
         self._seen_during_write: dict[tuple[str, str], set[str]] = {}
+        self._expected: dict[str, asyncio.Event] = {}
 
     @property
     def silent_for(self) -> float:
@@ -114,10 +117,23 @@ class Informer(Generic[T]):
     def behind_for(self) -> float:
         return 0 if self.current else time.monotonic() - self._current_at
 
+    @property
+    def is_following(self) -> bool:
+        """Say whether a stream is open, or the watch is only between two, as it is every minute or two."""
+        return self.served and not self.failure and self.behind_for < _RENEWAL_SECONDS
+
     async def await_renewal(self) -> None:
-        """Wait a moment if the watch is only between two streams, as it is every minute or two."""
+        """Wait a moment if the watch is only between two streams."""
         while not self.current and not self.failure and self.behind_for < _RENEWAL_SECONDS:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
+
+    @contextmanager
+    def expecting(self, mark: str) -> Iterator[asyncio.Event]:
+        """Give an event that is set once the watch reports an object with this mark, and so all earlier writes."""
+        try:
+            yield self._expected.setdefault(mark, asyncio.Event())
+        finally:
+            del self._expected[mark]
 
     def get(self, namespace: str, name: str) -> T | None:
         names = self.items.get(namespace)
@@ -262,6 +278,8 @@ class Informer(Generic[T]):
         if change == "BOOKMARK":
             return
         key = _key(item)
+        if self._expected and (marks := marks_on(item)):
+            self._note_marks(marks)
         if (seen := self._seen_during_write.get(key)) is not None:
             seen.add(self._version)
         if echo := self._echoes.get(key):
@@ -273,6 +291,13 @@ class Informer(Generic[T]):
         if change == "DELETED":
             self.received.emit(*key, None)
         self._store(*key, None if change == "DELETED" else self._read(item))
+
+    def _note_marks(self, marks: str) -> None:
+        # An older write of ours that the watch has passed over would still be hiding that object's later events.
+        if not any(went_back(self._version, echo.version) for echo in self._echoes.values()):
+            for mark, seen in self._expected.items():
+                if mark in marks:
+                    seen.set()
 
     async def _fail(self, error: KubeError, started: float) -> None:
         code = error.code if isinstance(error, ApiError) else 0

@@ -16,6 +16,8 @@ from tests.support.kinds import (
     SUBNAMESPACE_OF,
     TREE_SUFFIX,
 )
+from tests.support.markers import MARKER, crowd
+from tests.support.proxy import Proxy
 from tests.support.waiting import eventually, stays
 
 
@@ -40,6 +42,19 @@ def test_admission_never_judges_from_a_picture_that_is_incomplete_or_behind(clus
     check_broken_watch(cluster, proxy, p, c)
     check_failed_lookups(cluster, proxy, p, c)
     check_lost_race_for_the_ledger(cluster, proxy)
+
+
+def test_a_large_cluster_is_read_live_while_its_markers_are_held_back_too(private_cluster):
+    cluster = private_cluster
+    crowd(cluster)
+    p, single = cluster.namespace("p"), cluster.namespace("single")
+    c = cluster.subnamespace("c", p)
+    with Proxy(cluster.plane) as proxy:
+        cluster.hedgerow.restart(through=proxy)
+        with proxy.holding("WATCH"):
+            check_structure(cluster)
+            check_sources(cluster, p, c, single)
+        assert proxy.count(f"PATCH .*/{MARKER}")
 
 
 def refuses_everything(cluster, p, c):
