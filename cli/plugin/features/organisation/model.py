@@ -1,12 +1,14 @@
 """An organisation, whether a file describes it or a cluster has it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from cli.plugin.parts.part import Part
 from cli.plugin.render.grouping import grouped
+from shared.api.lifetimes import FOREVER, ttl_in
 from shared.api.names import quote
 from shared.api.resource import Json
 
@@ -24,6 +26,12 @@ class Node(NamedTuple):
     cascade: bool = False
     retain: bool = False
     settings: Mapping[str, str] = {}  # The text of each Setting's annotation, by its key in the file.
+
+    @property
+    def expires(self) -> bool:
+        with suppress(ValueError):  # What the cluster has may be unreadable, and is then no lifetime.
+            return "ttl" in self.settings and ttl_in(self.settings["ttl"]) != FOREVER
+        return False
 
 
 class Address(NamedTuple):

@@ -114,7 +114,7 @@ def _namespace_steps(node: Node, cluster: Cluster, level: int) -> Iterator[Step]
     held |= dict(node.own_labels.items() & shown.items())
     old = old._replace(own_labels={key: held[key] for key in node.own_labels if key in held})
     if cluster.is_always_retained(old.name, old.parent):
-        old = old._replace(retain=node.retain)
+        old = old._replace(retain=node.retain or node.expires)  # It would outlive its ttl.
     if not old.is_full and not cluster.snapshot.knows(ANCHORS, [old.parent]):  # Its hierarchy repeats the labels.
         spec = (cluster.snapshot.get(HIERARCHIES, keys.HIERARCHY_NAME, old.name) or {}).get("spec") or {}
         old = old._replace(labels=pairs_in(spec, "labels"), annotations=pairs_in(spec, "annotations"))

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import click
 
 from cli.plugin.features.organisation.file import File, read_path
-from cli.plugin.features.organisation.model import Node
-from cli.plugin.features.organisation.syntax import dump
+from cli.plugin.features.organisation.lifetimes import lifetimes_in
+from cli.plugin.features.organisation.syntax import FileError, dump
 from cli.plugin.features.organisation.writes import Write, node_writes, object_write, with_metadata
 from cli.plugin.render.grouping import grouped
-from cli.plugin.render.terminal import say, warn
+from cli.plugin.render.terminal import say
 from shared.api import keys, marks
-from shared.api.lifetimes import FOREVER, ttl_in
 from shared.api.names import quote
 from shared.api.resource import ANCHORS, CLUSTER_POLICIES, HIERARCHIES, NAMESPACES, Json
 
@@ -73,21 +72,14 @@ def _manifests(file: File) -> Iterator[Manifest]:
             yield manifest(write, wave, "limits" if address.namespace else "cluster")
 
 
-def _would_expire(node: Node) -> bool:
-    return "ttl" in node.settings and ttl_in(node.settings["ttl"]) != FOREVER and not node.retain
-
-
 def _text(rendered: list[Manifest]) -> str:
     return _NOTICE + "".join(f"---\n{dump(each.item, ('metadata', 'annotations', 'spec'))}" for each in rendered)
 
 
 def render(path: str, directory: str | None) -> None:
-    rendered = manifests(file := read_path(path))
-    for name in (name for name, node in file.nodes.items() if _would_expire(node)):
-        line, problem = file.mistake(
-            name, "will outlive its ttl, since a rendered anchor has the policy Retain", ".ttl"
-        )
-        warn(f"Warning: {file.source}:{line}: {quote(name)} {problem}; create it with `apply` or `create` instead")
+    if mistakes := list(lifetimes_in(file := read_path(path))):
+        raise FileError(file.source, mistakes)
+    rendered = manifests(file)
     if directory is None:
         click.echo(_text(rendered), nl=False)
         return

@@ -50,7 +50,7 @@ def _namespace(node: Node, names_parent: bool, item: Json) -> Json:
 def _anchor(node: Node, item: Json) -> Json:
     annotations = _set(item["metadata"].get("annotations") or {}, list(SETTINGS), node)
     is_retained = marks.RETAIN.holds(annotations)
-    if is_retained != node.retain and not (is_retained and is_movable(annotations)):
+    if is_retained != node.retain and (node.expires or not (is_retained and is_movable(annotations))):
         annotations = {key: value for key, value in annotations.items() if not marks.RETAIN.is_spelled(key)}
         annotations |= {marks.RETAIN.key: marks.RETAIN.on} if node.retain else {}
     return _with_spec(with_metadata(item, annotations=annotations), _declared(node, item))

@@ -334,6 +334,20 @@ def test_lifetimes_are_kept_and_a_pruned_namespace_that_was_set_aside_comes_back
     assert contents(site) == before
 
 
+def test_a_rendered_subnamespace_that_is_given_a_lifetime_really_expires(site, plugin):
+    plugin.apply(text_of({"top": {}}))
+    rendered = {f"{HNC}/movable": "true", f"{HNC}/deletion-policy": "Retain"}
+    site.operator.create(ANCHOR, "a", "top", annotations=rendered)
+    site.operator.create(ANCHOR, "b", "top", annotations=rendered | {f"{HNC}/ttl": "3d"})
+    site.sleep(5)
+    assert "b: {retain: true, ttl: 3d}" in (exported := plugin.export("top"))
+    assert plugin.diff(exported) == "No differences.\n"
+    plugin.apply(text_of({"top": {"children": {"a": {"ttl": "1m"}, "b": {"ttl": "3d"}}}}))
+    assert "Retain" not in str(site.operator.list(ANCHOR, "top"))
+    site.sleep(120)
+    assert [name for name in "ab" if ("Namespace", "", name) in contents(site)] == ["b"]
+
+
 def test_profiles_are_defined_chosen_and_foretold_and_their_objects_and_secrets_are_left_out(site, plugin):
     about = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "about"}, "data": {"at": "${path[1]}"}}
     staff = {"apiVersion": ROLE_BINDING.api_version, "kind": "RoleBinding", "metadata": {"name": "staff"}}

@@ -218,10 +218,22 @@ def test_render_puts_parents_before_children_limits_before_both_and_access_last(
     assert [name for name, held in in_folders().items() if held] == ["level-0"]
 
 
-def test_render_warns_of_a_lifetime_that_would_delete_nothing(hns):
-    children = {"a": {"ttl": "3d"}, "b": {"ttl": "forever"}, "c": {"ttl": "3d", "retain": True}}
-    code, _, errors = hns("render", "-f", "org.yaml", given=text_of({"top": {"children": children}}))
-    assert (code, re.findall(r'org.yaml:(\d+): "(.)" will outlive its ttl', errors)) == (0, [("7", "a")])
+@pytest.mark.parametrize(
+    ("lifecycle", "refused"),
+    [
+        pytest.param(None, "ac", id="a-ttl"),
+        pytest.param({"undoFor": "1h"}, "ac", id="no-rule-on-lifetimes"),
+        pytest.param({"defaultTTL": "1d"}, "acdf", id="a-default"),
+        pytest.param({"maxTTL": "7d", "protect": "d"}, "abcf", id="a-maximum"),
+    ],
+)
+def test_render_refuses_a_lifetime_that_would_delete_nothing(hns, lifecycle, refused):
+    children = {"a": {"ttl": "3d"}, "b": {"ttl": "forever"}, "c": {"ttl": "3d", "retain": True}, "d": {}}
+    children |= {"e": {"retain": True}, "full": {"full": True, "children": {"f": {}}}}
+    given = text_of({"top": {"children": children} | ({"policy": {"lifecycle": lifecycle}} if lifecycle else {})})
+    code, output, errors = hns("render", "-f", "org.yaml", given=given)
+    named = re.findall(r'org.yaml:\d+: .*"(.)" (?:has a ttl|a lifetime), which cannot be rendered', errors)
+    assert (code, output, "".join(named)) == (1, "", refused)
 
 
 def test_users_text_stays_text_in_markdown():
