@@ -15,6 +15,7 @@ from pathlib import Path
 import uvloop
 
 from bench.bare import Bare, Json, bare_client
+from bench.conditions import control_plane
 from bench.objects import HNC
 from bench.report_page import page_figures
 from bench.targets import Figure, ratio, report
@@ -22,7 +23,7 @@ from cli.dev.cluster.binaries import Binaries
 from cli.dev.cluster.control_plane import ControlPlane
 from cli.install.objects import crds
 from shared.api import keys
-from shared.api.resource import ANCHORS, HIERARCHIES, QUOTAS, RBAC_GROUP, RESOURCE_QUOTAS, ROLE_BINDINGS, Resource
+from shared.api.resource import ANCHORS, HIERARCHIES, PODS, QUOTAS, RBAC_GROUP, RESOURCE_QUOTAS, ROLE_BINDINGS, Resource
 from shared.kube.client import path_of
 
 MOST_RATIO = 5
@@ -91,6 +92,13 @@ def _contents(lineage: list[str], children: list[str]) -> Iterator[tuple[str, Js
         yield _object(QUOTAS, name, "budget", spec={"hard": {"pods": "100", "requests.cpu": "20"}})
 
 
+def _pods(namespace: str) -> Iterator[tuple[str, Json]]:
+    """Two are as a Deployment's, and one is as a Job's."""
+    spec = {"containers": [{"name": "main", "image": "registry.test/idle", "resources": {"requests": {"cpu": "1m"}}}]}
+    for name, label in (("web-1", "pod-template-hash"), ("web-2", "pod-template-hash"), ("backup", "job-name")):
+        yield _object(PODS, namespace, name, {label: "abc"}, spec=spec)
+
+
 async def _install(bare: Bare) -> None:
     await bare.create_all(("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", each) for each in crds())
     for each in crds():
@@ -109,8 +117,11 @@ async def _add_teams(plane: ControlPlane, first: int, end: int) -> None:
     async with bare_client(plane) as bare:
         if not first:
             await _install(bare)
-        await bare.create_all(_namespace(*place) for place in places)
         names = {lineage[0] for lineage, _ in places}
+        # A Pod is refused until its namespace has the default ServiceAccount.
+        async with bare.awaiting("/api/v1/serviceaccounts", len(names), lambda i: i["metadata"]["namespace"] in names):
+            await bare.create_all(_namespace(*place) for place in places)
+        await bare.create_all(pod for name in names for pod in _pods(name))
         # Kubernetes' counting of the new ResourceQuotas must not run on into the measurements.
         async with bare.awaiting(
             path_of(RESOURCE_QUOTAS),
@@ -147,7 +158,7 @@ def _write_files(plane: ControlPlane, folder: Path) -> None:
 
 def measure(binaries: Binaries, teams: int, rounds: int) -> int:
     few, teams = 2, max(3, teams)
-    with ControlPlane(binaries) as plane:
+    with control_plane(binaries) as plane:
         uvloop.run(_add_teams(plane, 0, few))
         _write_files(plane, plane.folder)
         at_first = {command: _run(plane, command)[1] for command in (TREE, *COMMANDS)}

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from resourcelist.options import EXACT, Position, refusal
 from resourcelist.view import View, batches, encode
 from shared.api.resource import Json
+from shared.api.subtree import COVERED
 
 LARGEST_REPLY_BYTES = 64 << 20
 TABLE_TYPE = {"apiVersion": "meta.k8s.io/v1", "kind": "Table"}
@@ -18,7 +19,8 @@ async def answer(view: View, *, everywhere: bool) -> bytes:
     start = Position.read(options.token) if options.token else Position(await view.version(), "", "")
     metadata, last, size = {"resourceVersion": start.version}, start, 0
     encoded: list[bytes] = []
-    async with aclosing(_rows(view, start, everywhere=everywhere)) as rows:
+    covered: list[str] = []
+    async with aclosing(_rows(view, start, covered, everywhere=everywhere)) as rows:
         async for row in rows:
             if options.limit and (len(encoded) == options.limit or size > LARGEST_REPLY_BYTES):
                 metadata["continue"] = last.token()
@@ -32,14 +34,17 @@ async def answer(view: View, *, everywhere: bool) -> bytes:
     field = b"items"
     if options.query.as_table and encoded:
         head, field = TABLE_TYPE | {"columnDefinitions": view.columns}, b"rows"
+    if options.covered:
+        head[COVERED] = covered
     return b'%b,"%b":[%b]}' % (encode(head | {"metadata": metadata})[:-1], field, b",".join(encoded))
 
 
-async def _rows(view: View, start: Position, *, everywhere: bool) -> AsyncGenerator[Json]:
-    """Access is checked batch by batch, so that the cost of a page follows its size."""
+async def _rows(view: View, start: Position, covered: list[str], *, everywhere: bool) -> AsyncGenerator[Json]:
+    """Access is checked batch by batch, so that the cost of a page follows its size. What passes is `covered`."""
     members = sorted(name for name in await view.members(everywhere=everywhere) if name >= start.namespace)
     for batch in batches(members):
-        for row in await view.rows(await view.allowed(batch, everywhere=everywhere), start.version):
+        covered += (allowed := await view.allowed(batch, everywhere=everywhere))
+        for row in await view.rows(allowed, start.version):
             if view.key(row) > start[1:]:
                 yield row
 

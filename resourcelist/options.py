@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import orjson
 
 from shared.api.names import quote
+from shared.api.subtree import COVERED
 from shared.kube.client import Query
 from shared.kube.errors import ApiError
 
@@ -50,6 +51,7 @@ class Options(NamedTuple):
     seconds: int = LONGEST_WATCH_SECONDS
     bookmarks: bool = False
     initial_events: bool | None = None
+    covered: bool = False
 
     @classmethod
     def read(cls, params: Mapping[str, str], accept: str) -> Self:
@@ -73,4 +75,5 @@ class Options(NamedTuple):
             seconds=min(number("timeoutSeconds") or LONGEST_WATCH_SECONDS, LONGEST_WATCH_SECONDS),
             bookmarks=switch("allowWatchBookmarks"),
             initial_events=switch("sendInitialEvents") if "sendInitialEvents" in params else None,
+            covered=switch(COVERED),
         )

@@ -8,6 +8,8 @@ VERSION = keys.VERSION
 API_SERVICE = f"{VERSION}.{GROUP}"
 NAME = "hnc-resourcelist"  # Of its Service, Secret, account and role.
 PORT = 7443
+# With this parameter, a list has a field of the same name: the namespaces in which the caller may list.
+COVERED = "covered"
 
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", namespaced=False)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from shared.api import keys
@@ -26,6 +27,7 @@ from shared.kube.discovery import Discovery
 from shared.kube.errors import ApiError
 from shared.preview.feature_list import FEATURES
 from shared.preview.snapshot import Snapshot, place_of
+from shared.preview.subtrees import Subtrees
 
 _AT_ONCE = 16
 
@@ -49,14 +51,15 @@ async def read_trees(
     also: Collection[Resource] = (),
     only: Collection[Resource] | None = None,
     named: str = "",
+    subtrees: Subtrees | None = None,
 ) -> Snapshot:
     """Read these namespaces, their descendants and their ancestors one by one, as a tenant can.
 
     Those `above`, such as a new parent, are read without their descendants. To try a new anchor, name the
     subnamespace too. With `named`, just the objects of that name are read of the kinds in `only`.
-    `also` names kinds that a change is about to make propagate.
+    `also` names kinds that a change is about to make propagate. What `subtrees` has takes no request of its own.
     """
-    reader = _Reader(client, only, named)
+    reader = _Reader(client, only, named, subtrees=subtrees)
     scope: set[str] = set()
     level = set(names)
     while level:
@@ -71,12 +74,14 @@ async def read_trees(
     return replace(await reader.finish(sorted(seen), also), scope=frozenset(scope))
 
 
-async def read_contents(client: Client, known: Snapshot, places: list[str], also: Collection[Resource]) -> Snapshot:
+async def read_contents(
+    client: Client, known: Snapshot, places: list[str], also: Collection[Resource], subtrees: Subtrees | None = None
+) -> Snapshot:
     """Add to a hierarchy that has been read what a plan needs of these namespaces, in one request for each kind.
 
     An empty name stands for the whole cluster.
     """
-    reader = _Reader(client, known=known)
+    reader = _Reader(client, known=known, subtrees=subtrees)
     return await reader.finish(places, also)
 
 
@@ -93,8 +98,14 @@ async def list_at_once(client: Client, resource: Resource, query: Query) -> list
 
 class _Reader:
     def __init__(
-        self, client: Client, only: Collection[Resource] | None = None, named: str = "", known: Snapshot | None = None
+        self,
+        client: Client,
+        only: Collection[Resource] | None = None,
+        named: str = "",
+        known: Snapshot | None = None,
+        subtrees: Subtrees | None = None,
     ) -> None:
+        self._subtrees = subtrees
         self._in_pages = not known
         self._only = only
         self._named = named
@@ -106,10 +117,8 @@ class _Reader:
     async def list_in(self, resource: Resource, namespace: str) -> None:
         if self._named and resource in (self._only or ()):
             await self._keep(resource, namespace, self._one(resource, self._named, namespace))
-        elif self._in_pages:
-            await self._keep(resource, namespace, self._client.find_all(resource, Query(namespace)))
         else:
-            await self._keep(resource, namespace, list_at_once(self._client, resource, Query(namespace)))
+            await self._keep(resource, namespace, self._all(resource, namespace))
 
     async def read_namespace(self, name: str) -> None:
         await asyncio.gather(
@@ -151,7 +160,19 @@ class _Reader:
         item = self._objects[HIERARCHIES.name].get((name, keys.HIERARCHY_NAME))
         return Hierarchy.read(item) if item else Hierarchy()
 
+    async def _all(self, resource: Resource, namespace: str) -> list[Json]:
+        if self._subtrees and (items := await self._subtrees.list_in(resource, namespace)) is not None:
+            return items
+        if self._in_pages:
+            return await self._client.find_all(resource, Query(namespace))
+        return await list_at_once(self._client, resource, Query(namespace))
+
     async def _one(self, resource: Resource, name: str, namespace: str = "") -> list[Json]:
+        if self._subtrees and resource == NAMESPACES and (item := await self._subtrees.namespace(name)):
+            return [item]
+        with suppress(ApiError):  # Whoever may not list may still get.
+            if self._subtrees and (items := await self._subtrees.list_in(resource, namespace)) is not None:
+                return [item for item in items if item["metadata"]["name"] == name]
         item = await self._client.find(resource, name, namespace)
         return [item] if item else []
 

@@ -43,16 +43,19 @@ async def show(
     report(output, data, tree.graph(output, nodes, tops, beside) if output in FORMATS else text)
 
 
-async def read_nodes(client: Client, names: Sequence[str] = (), depth: int | None = None) -> dict[str, Node]:
+async def read_nodes(
+    client: Client, names: Sequence[str] = (), depth: int | None = None, *, skips_hidden: bool = False
+) -> dict[str, Node]:
     """Read at least the subtrees of `names`, down to `depth`, or else all that the caller may see.
 
     That takes two requests for whoever may list across the cluster, and four for a tenant with the list API.
+    Otherwise a descendant that the caller may not read is an error, unless it `skips_hidden`.
     """
     with attempting("list namespaces"):
         listed = await list_visible(client, NAMESPACES, metadata_only=True)
     if listed is None:
         if names:
-            return await _read_each(client, names, depth, required=names)
+            return await _read_each(client, names, depth, required=names, skips_hidden=skips_hidden)
         raise click.ClickException(
             "cannot list namespaces (Forbidden): drawing every tree takes the right to list them, or Hedgerow's "
             "optional list API. Without either, name your own"
@@ -61,7 +64,7 @@ async def read_nodes(client: Client, names: Sequence[str] = (), depth: int | Non
     with attempting("list the hierarchy"):
         hierarchies = await _hierarchies(client, namespaces)
     if hierarchies is None:
-        return await _read_each(client, names or list(namespaces), depth, required=names)
+        return await _read_each(client, names or list(namespaces), depth, required=names, skips_hidden=skips_hidden)
     nodes = {name: tree.node_of(namespace, hierarchies.get(name)) for name, namespace in namespaces.items()}
     if names:  # With every tree on show, an orphan is drawn as a top of its own.
         nodes = tree.with_wards(nodes, namespaces)
@@ -91,13 +94,15 @@ async def _hierarchies(client: Client, namespaces: Mapping[str, Json]) -> dict[s
 
 
 async def _read_each(
-    client: Client, tops: Sequence[str], depth: int | None, *, required: Sequence[str]
+    client: Client, tops: Sequence[str], depth: int | None, *, required: Sequence[str], skips_hidden: bool = False
 ) -> dict[str, Node]:
     """Walk down from `tops`, for a tenant whose rights end at its own namespaces."""
     nodes: dict[str, Node] = {}
     level, seen = list(dict.fromkeys(tops)), set(tops)
     for _ in count() if depth is None else range(depth + 1):
-        found = await for_each(lambda name: _read_one(client, name, required=name in required), level)
+        found = await for_each(
+            lambda name: _read_one(client, name, required=name in required, skips_hidden=skips_hidden), level
+        )
         nodes |= {name: node for name, node in zip(level, found, strict=True) if node}
         level = sorted({child for node in filter(None, found) for child in node.children if is_dns_label(child)} - seen)
         if not level:
@@ -106,8 +111,12 @@ async def _read_each(
     return nodes
 
 
-async def _read_one(client: Client, name: str, *, required: bool) -> Node | None:
+async def _read_one(client: Client, name: str, *, required: bool, skips_hidden: bool) -> Node | None:
     with attempting(f"read namespace {quote(name)}"):
+        if skips_hidden and not required:
+            namespace = await find_if_allowed(client, NAMESPACES, name)
+            hierarchy = namespace and await find_if_allowed(client, HIERARCHIES, HIERARCHY_NAME, name)
+            return tree.node_of(namespace, hierarchy) if namespace else None
         # A child may be deleted between its parent's status and this read.
         namespace = await (client.get if required else client.find)(NAMESPACES, name, metadata_only=True)
         if namespace is None:

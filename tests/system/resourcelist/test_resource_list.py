@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import ssl
 import subprocess
 import threading
@@ -23,6 +24,7 @@ from cli.install.values import ResourceList, Values
 from shared.kube.auth.connection import connect
 from shared.kube.client import Client
 from tests.support.api import refused
+from tests.support.history import await_story
 from tests.support.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE, ROLE_BINDING, SECRET, Kind, binding
 from tests.support.tenant_proxy import as_tenant as behind_proxy
 from tests.support.waiting import eventually, stays
@@ -351,6 +353,42 @@ def test_the_plugin_with_the_list_api(cluster, family, list_api, proxy):
     assert [key(item) for item in everywhere["items"]] == [(c, "b"), (p, "b")]
     assert completions(cluster, "describe", as_tenant, "") == [c, p, ":4"]
     check_get(cluster, family)
+
+
+def test_a_tenants_export_diff_and_report_are_the_same_in_a_fixed_number_of_requests(cluster, family, proxy, tmp_path):
+    tenant, p, c, hidden, _ = family
+    path, flags = tmp_path / "org.yaml", (f"--as={cluster.name('tenant')}", "--kubeconfig", proxy.kubeconfig)
+    cluster.create(ROLE_BINDING, "staff", c, **binding("staff", "view"))
+
+    def run(*command):
+        proxy.requests.clear()
+        result = cluster.hns(*command, *flags, check=False)
+        assert result.stdout, result.stderr
+        return re.sub(r'"generatedAt": ".*"', "", result.stdout), proxy.count(".")
+
+    def run_all():
+        path.write_text((exported := run("export", p))[0].replace("- staff", "- others").replace("[staff]", "[others]"))
+        return zip(exported, run("diff", "-f", str(path)), run("report", p, "-o", "json"), strict=True)
+
+    def grow(*names):
+        for name in names:
+            eventually(lambda name=cluster.subnamespace(name, c): tenant.can("list", CONFIG_MAP, name))  # noqa: B008
+            await_story(cluster, cluster.name(name), "Created admin")
+
+    grow("d")
+    plain, _ = run_all()
+    assert (hidden in plain[0], "others" in plain[1], "You may not" in plain[2]) == (True, True, True)
+    assert cluster.name("d") in run("history", p)[0]
+    with serving(cluster):
+        outputs, few = run_all()
+        assert outputs == plain
+        assert tenant.request("GET", f"{BASE}/namespaces/{p}/secrets", params={"covered": "true"})["covered"] == [
+            c,
+            cluster.name("d"),
+            p,
+        ]
+        grow("e", "f")
+        assert list(run_all())[1] == few
 
 
 def test_the_proxy_with_the_list_api_also_finds_namespaces_in_other_trees(cluster, family, list_api):

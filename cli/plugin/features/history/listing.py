@@ -67,5 +67,5 @@ async def _own(client: Client, *starts: str) -> set[str]:
         if top:
             found.add(top)
             with suppress(click.ClickException):  # The right to read the history does not take any other.
-                found.update(await read_nodes(client, [top]))
+                found.update(await read_nodes(client, [top], skips_hidden=True))
     return found | set(starts)

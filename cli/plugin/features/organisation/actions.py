@@ -67,7 +67,7 @@ def _gaps(cluster: Cluster, namespaces: set[str]) -> list[str]:
 
 async def _compare(client: Client, file: File, *, prune: bool) -> tuple[Cluster, Plan, Disclosure | None]:
     """Plan, and raise the mistakes in the file that only the cluster can show."""
-    cluster = await read(client, file.nodes, [file.nodes[name].parent for name in file.tops])
+    cluster = await read(client, file.tops, file.nodes, [file.nodes[name].parent for name in file.tops])
     planned = plan(file, cluster)
     if not (steps := planned.taken(prune=prune)):
         return cluster, planned, None

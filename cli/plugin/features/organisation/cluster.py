@@ -1,4 +1,4 @@
-"""Reads the organisation that a cluster has: in one request for each kind, or for a tenant namespace by namespace."""
+"""Reads the organisation that a cluster has: in one request for each kind. A tenant needs the list API for that."""
 
 import asyncio
 from collections.abc import Collection, Mapping
@@ -22,6 +22,7 @@ from shared.kube.errors import ApiError
 from shared.preview.planning import patched
 from shared.preview.reading import list_at_once, read_trees
 from shared.preview.snapshot import Snapshot, place_of
+from shared.preview.subtrees import Subtrees
 
 _TREE = (NAMESPACES, HIERARCHIES, ANCHORS)
 _IN_NAMESPACES = [part.resource for part in PARTS if part.resource.namespaced]
@@ -31,6 +32,7 @@ _CLUSTER_WIDE = [part.resource for part in PARTS if not part.resource.namespaced
 @dataclass
 class Cluster:
     snapshot: Snapshot
+    subtrees: Subtrees | None = None  # For a tenant.
 
     @cached_property
     def organisation(self) -> Organisation:
@@ -71,7 +73,7 @@ class Cluster:
         declared = ((anchor or {}).get("spec") or {}) if owner else spec
         asked = {key.lower(): text for key, text in (_annotations(anchor) if owner else own).items()}
         settings = (each for each in SETTINGS if asked.get(each.annotation) and (owner or each.on_full))
-        return Node(
+        node = Node(
             name,
             owner or spec.get("parent", ""),
             not owner,
@@ -79,8 +81,11 @@ class Cluster:
             pairs_in(declared, "labels"),
             pairs_in(declared, "annotations"),
             cascade=spec.get("allowCascadingDeletion", False),
-            retain=bool(owner) and marks.RETAIN.holds(asked) and not is_movable(asked),
             settings={each.key: asked[each.annotation] for each in settings},
+        )
+        # Every rendered anchor retains, which is worth saying only where it defeats a lifetime.
+        return node._replace(
+            retain=bool(owner) and marks.RETAIN.holds(asked) and (node.expires or not is_movable(asked))
         )
 
     def labels_beneath(self, name: str) -> dict[str, str]:
@@ -115,16 +120,21 @@ def _takes_part(metadata: Json) -> bool:
     return keys.INCLUDED in labels and keys.SET_ASIDE not in labels and "deletionTimestamp" not in metadata
 
 
-async def read(client: Client, names: Collection[str] = (), above: Collection[str] = ()) -> Cluster:
-    """Read at least the subtrees of `names` and the namespaces `above`, or else all that the caller may see."""
+async def read(
+    client: Client, tops: Collection[str] = (), names: Collection[str] = (), above: Collection[str] = ()
+) -> Cluster:
+    """Read the subtrees of `tops` and `names`, and the namespaces `above`, or else all that the caller may see."""
     with attempting("read the organisation"):
         kinds = [*_TREE, *_IN_NAMESPACES, *_CLUSTER_WIDE]
         lists = dict(zip(kinds, await asyncio.gather(*(_list(client, kind) for kind in kinds)), strict=True))
-        snapshot = Snapshot(Catalogue(()), {})
+        snapshot, subtrees = Snapshot(Catalogue(()), {}), None
         # Whoever may list every tree, but not some kind, is not made to ask for that in every namespace.
-        if any(isinstance(lists[kind], ApiError) for kind in (*_TREE, *(_IN_NAMESPACES if names else ()))):
-            names = names or await _visible_names(client, lists[NAMESPACES])
-            snapshot = await read_trees(client, names, above=above, only=_IN_NAMESPACES)
+        if any(isinstance(lists[kind], ApiError) for kind in (*_TREE, *(_IN_NAMESPACES if tops else ()))):
+            if not tops:
+                names = parents = await _visible_parents(client, lists[NAMESPACES])
+                tops = [name for name, parent in parents.items() if parent not in parents]
+            subtrees = Subtrees(client, tops)
+            snapshot = await read_trees(client, {*tops, *names}, above=above, only=_IN_NAMESPACES, subtrees=subtrees)
             lists = {kind: lists[kind] for kind in _CLUSTER_WIDE}
         elif not lists[HIERARCHIES]:
             await _require_crds(client)
@@ -134,7 +144,7 @@ async def read(client: Client, names: Collection[str] = (), above: Collection[st
             objects[kind.name], unread[kind.name, ""] = {}, items.message
         else:
             objects[kind.name] = {place_of(item): item for item in items}
-    return Cluster(replace(snapshot, objects=objects, unread=unread))
+    return Cluster(replace(snapshot, objects=objects, unread=unread), subtrees)
 
 
 async def _list(client: Client, kind: Resource) -> list[Json] | ApiError:
@@ -142,10 +152,10 @@ async def _list(client: Client, kind: Resource) -> list[Json] | ApiError:
     return await or_refusal(list_at_once(client, kind, Query(labels=labels, metadata_only=kind == NAMESPACES)))
 
 
-async def _visible_names(client: Client, listed: list[Json] | ApiError) -> list[str]:
+async def _visible_parents(client: Client, listed: list[Json] | ApiError) -> dict[str, str]:
     if (items := await list_own(client, NAMESPACES) if isinstance(listed, ApiError) else listed) is None:
         raise click.ClickException("cannot list namespaces (Forbidden): name the top of your own subtree")
-    return [item["metadata"]["name"] for item in items]
+    return {each.name: each.labelled_parent for each in map(Namespace.read, items)}
 
 
 async def _require_crds(client: Client) -> None:

@@ -49,7 +49,7 @@ async def consequences(
     if wide := [step for step in steps if not step.namespace]:  # A new profile may make kinds that no other does.
         proposed = replace(after(cluster.snapshot, file, cluster, wide), catalogue=await Discovery(client).read())
         kinds += [kind for each in FEATURES for kind in each.reads_for(proposed)]
-    read = await read_contents(client, cluster.snapshot, [""] if is_wide else places, kinds)
+    read = await read_contents(client, cluster.snapshot, [""] if is_wide else places, kinds, cluster.subtrees)
     # A tenant is refused whatever it asks of a namespace that does not exist.
     unread = {key: why for key, why in read.unread.items() if key[1] in ("", *involved) and key[1] not in new}
     snapshot = replace(within(read, involved), unread=unread, scope=frozenset(affected))

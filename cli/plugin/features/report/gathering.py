@@ -1,4 +1,4 @@
-"""Gathers a report's facts, in a fixed number of requests for whoever may list across the cluster, and prints it."""
+"""Gathers a report's facts and prints it. Only a tenant without the list API asks namespace by namespace."""
 
 import asyncio
 from datetime import timedelta
@@ -21,15 +21,13 @@ from shared.kube.client import Query
 from shared.kube.clock import clock
 
 _CLOCK_SKEW = timedelta(days=1)
-_WORKLOADS = (
-    PODS,
-    Resource("apps", "v1", "deployments", "Deployment"),
-    Resource("apps", "v1", "statefulsets", "StatefulSet"),
-)
+_WORKLOADS = [Resource("apps", "v1", f"{kind.lower()}s", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet")]
+# Most Pods are replicas of those, and replacing one is nobody's activity.
+_OTHER_PODS = Query(labels="!pod-template-hash,!controller-revision-hash", metadata_only=True)
 
 
 async def show(session: Session, root: str | None, output: str, *, title: str, idle_days: int) -> None:
-    nodes = await read_nodes(session.client, [root] if root else [])
+    nodes = await read_nodes(session.client, [root] if root else [], skips_hidden=True)
     survey = Survey(session.client, nodes, [root] if root else roots(nodes))
     await asyncio.gather(*(each(survey) for each in (_report_problems, _report_activity, *REPORTERS)))
     facts = document(survey, clock.moment(), title, idle_days)
@@ -63,18 +61,24 @@ async def _report_problems(survey: Survey) -> None:
 
 
 async def _report_activity(survey: Survey) -> None:
-    lists = await asyncio.gather(*(survey.read(kind, Query(metadata_only=True)) for kind in _WORKLOADS))
+    workloads = (survey.read(kind, Query(metadata_only=True)) for kind in _WORKLOADS)
+    lists = await asyncio.gather(survey.read(PODS, _OTHER_PODS, _creation), *workloads)
     latest = spell_time((clock.moment() + _CLOCK_SKEW).timestamp())
-    for kind, found in zip(_WORKLOADS, lists, strict=True):
+    for found in lists:
         for name, entry in survey.entries.items():
             entry.has_unread_activity |= name not in found
             for item in found.get(name, ()):
-                entry.saw_activity(_last_change(kind, item["metadata"], latest))
+                entry.saw_activity(_last_change(item["metadata"], latest))
 
 
-def _last_change(kind: Resource, metadata: Json, latest: str) -> str:
-    """What controllers write to a status, or to a running Pod, is nobody's activity."""
-    writes = () if kind == PODS else metadata.get("managedFields") or ()
+def _creation(pod: Json) -> Json:
+    """What is written to a running Pod is nobody's activity."""
+    return {"metadata": {key: pod["metadata"][key] for key in ("namespace", "creationTimestamp")}}
+
+
+def _last_change(metadata: Json, latest: str) -> str:
+    """Nor is what controllers write to a status."""
+    writes = metadata.get("managedFields") or ()
     times = [each.get("time", "") for each in writes if each.get("subresource") != "status"]
     # A tenant can write these times, and one in the future would be the last activity of every ancestor for ever.
     return str(max([metadata["creationTimestamp"], *(time for time in times if time <= latest)]))

@@ -1,12 +1,17 @@
 """What needs attention, and how the spreadsheet keeps text as text."""
 
+import asyncio
 import csv
 import io
+from types import SimpleNamespace
 
 import pytest
 
+from cli.plugin.audit.survey import Survey
 from cli.plugin.features.report.document import document
 from cli.plugin.features.report.formats import spreadsheet
+from cli.plugin.features.report.gathering import _report_activity
+from cli.plugin.render.tree import node_of
 from tests.support.report import NOW, at, budget, organisation, survey_of
 
 
@@ -75,3 +80,20 @@ def test_no_cell_is_a_formula_or_breaks_its_row(text, stored):
     survey = survey_of({"a": ""})
     survey.entries["a"].profiles = [text]
     assert [row["profiles"] for row in table(survey)] == [stored]
+
+
+def test_pods_are_read_in_large_pages_without_the_replicas_of_workloads():
+    asked = []
+
+    async def request(_method, path, params, accept):
+        if not path.endswith("/pods"):
+            return {}
+        asked.append(dict(params))
+        pod = {"metadata": {"namespace": "a", "creationTimestamp": f"202{len(asked)}-01-01T00:00:00Z", "labels": {}}}
+        return {"metadata": {} if "continue" in params else {"continue": "more"}, "items": [pod]}
+
+    node = node_of({"metadata": {"name": "a", "creationTimestamp": "2000-01-01T00:00:00Z"}}, None)
+    survey = Survey(SimpleNamespace(request=request), {"a": node}, ["a"])
+    asyncio.run(_report_activity(survey))
+    first = {"labelSelector": "!pod-template-hash,!controller-revision-hash", "limit": "10000"}
+    assert (asked, survey.entries["a"].last_activity) == ([first, first | {"continue": "more"}], "2022-01-01T00:00:00Z")
