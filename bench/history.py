@@ -2,11 +2,13 @@
 
 import asyncio
 import statistics
+from collections import defaultdict
 from itertools import count
 
+import psutil
 import uvloop
 
-from bench.meters import settle
+from bench.meters import cpu_seconds, peak_megabytes, settle
 from bench.objects import SOURCES, config_maps
 from bench.site import RUN, installed
 from bench.targets import Figure, ratio, report
@@ -26,6 +28,7 @@ _WITHOUT_HISTORY = (
 )
 _SAMPLES = 25
 _PAUSE_SECONDS = 0.2  # Short, so that the recording of earlier ones falls within the time of later ones.
+_RECORDING_SECONDS = 2  # The history has begun to record by then.
 
 
 def measure(binaries: Binaries, size: int, rounds: int) -> int:
@@ -39,8 +42,7 @@ async def _compare(binaries: Binaries, size: int, rounds: int) -> list[Figure]:
         leaf = (await grow(bare, "tree", size))[-1]
         await bare.create_all(config_maps("bench", leaf))
         hooks = (await bare.get(_CONFIGURATION))["webhooks"]
-        singles: dict[bool, list[float]] = {True: [], False: []}
-        bursts: dict[bool, list[float]] = {True: [], False: []}
+        samples: dict[tuple[str, bool], list[float]] = defaultdict(list)
         for number in range(rounds):
             for records in (True, False) if number % 2 else (False, True):
                 await settle()
@@ -51,15 +53,30 @@ async def _compare(binaries: Binaries, size: int, rounds: int) -> list[Figure]:
                 await bare.call("PUT", _CONFIGURATION, stored | {"webhooks": kept})
                 hedgerow = await site.start(RUN if records else _WITHOUT_HISTORY)
                 await add_subnamespaces(bare, [(f"first-{next(numbers)}", leaf)])
-                await settle()
+                spent = await _cpu_at_rest()
                 for _ in range(min(size, _SAMPLES)):
-                    singles[records].append(await add_subnamespaces(bare, [(f"one-{next(numbers)}", leaf)]))
+                    samples["one", records].append(await add_subnamespaces(bare, [(f"one-{next(numbers)}", leaf)]))
                     await asyncio.sleep(_PAUSE_SECONDS)
-                await settle()
+                await _cpu_at_rest()
                 many = [(f"many-{next(numbers)}", leaf) for _ in range(min(size, 2 * _SAMPLES))]
-                bursts[records].append(await add_subnamespaces(bare, many))
-    one, burst = ([statistics.median(times[side]) for side in (True, False)] for times in (singles, bursts))
+                samples["many", records].append(await add_subnamespaces(bare, many))
+                samples["cpu", records].append(await _cpu_at_rest() - spent)
+                samples["memory", records].append(peak_megabytes(hedgerow.process.pid))
+
+    def sides(name: str) -> tuple[float, float]:
+        return statistics.median(samples[name, True]), statistics.median(samples[name, False])
+
+    heavier, lighter = sides("memory")
     return [
-        ratio(f"A new subnamespace with {SOURCES} copies, against no history", one[0], one[1], 1.1),
-        ratio(f"{len(many)} of them at once, likewise", burst[0], burst[1]),
+        ratio(f"A new subnamespace with {SOURCES} copies, against no history", *sides("one"), 1.1),
+        ratio(f"{len(many)} of them at once, likewise", *sides("many"), 1.1),
+        ratio("CPU of all processes until all that is recorded, likewise", *sides("cpu")),
+        Figure("Peak memory that the history adds, in MB", heavier - lighter, None, f"to {lighter:.0f} MB"),
     ]
+
+
+async def _cpu_at_rest() -> float:
+    """The history records after a burst, so that work shows only here, and not in the times."""
+    await asyncio.sleep(_RECORDING_SECONDS)
+    await settle()
+    return sum(map(cpu_seconds, psutil.Process().children(recursive=True)))

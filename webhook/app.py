@@ -7,7 +7,8 @@ from shared.feed import Feed
 from shared.kube.client import Client
 from webhook.copies import bindings, clashes, configuration, kept, objects, removals
 from webhook.features.baselines import BASELINE_ROUTES, check_binding_name
-from webhook.features.history import HISTORY_ROUTES
+from webhook.features.history.verdicts import sharing_verdicts
+from webhook.features.history.witness import HISTORY_ROUTES
 from webhook.features.lifecycle import undo
 from webhook.features.lifecycle.lifetimes import check_lifetime, check_lodging
 from webhook.features.lifecycle.rules import check_lifecycle
@@ -30,7 +31,7 @@ from webhook.runtime import shapes
 from webhook.runtime.context import Checks, Context, Route
 
 # Paths are matched in this order, so the busiest come first.
-ROUTES = (
+ROUTES: tuple[Route, ...] = (
     Route(core_specs.objects, objects.validate),
     CHARGE_ROUTE,  # quotas
     Route(core_specs.anchors, anchors.validate, shapes.ANCHOR),
@@ -55,6 +56,7 @@ ROUTES = (
     *SHARE_ROUTES,  # shares
     MOVE_ROUTE,  # organisation
 )
+ROUTES = sharing_verdicts(ROUTES)  # history
 
 CHECKS = Checks(
     new_name=[tree_limits.check_new_name, names.check_reserved, names.check_namesake],

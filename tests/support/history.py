@@ -1,9 +1,13 @@
 """Reading the history in tests."""
 
+import base64
 import json
+import ssl
+
+import httpx
 
 from shared.live.features.history import merged
-from tests.support.kinds import Kind
+from tests.support.kinds import CONFIG_MAP, VALIDATING, WEBHOOK_CONFIGURATIONS, Kind
 from tests.support.policies import POLICY
 from tests.support.waiting import eventually
 
@@ -22,6 +26,31 @@ def await_story(cluster, namespace, *steps, kind="Namespace"):
     eventually(
         lambda: story(cluster, namespace, kind), equals=[tuple(each.split(" ", 1)) for each in steps], timeout=60
     )
+
+
+def waiting_notes(cluster):
+    """Give the notes of requests, by the ConfigMap that holds them."""
+    pages = cluster.list(CONFIG_MAP, "hnc-system", labels="hnc.x-k8s.io/requests")
+    return {page["metadata"]["name"]: page.get("data") or {} for page in pages}
+
+
+def forge(cluster, kind, old, new, *, path=None):
+    """Send the test cluster's own webhook a review, as someone could who has read its configuration."""
+    hooks = cluster.get(VALIDATING, WEBHOOK_CONFIGURATIONS[VALIDATING])["webhooks"]
+    target = next(hook["clientConfig"] for hook in hooks if hook["name"].startswith("witness."))
+    request = {
+        "uid": "1",
+        "operation": "UPDATE" if old and new else "DELETE" if old else "CREATE",
+        "resource": {"group": kind.group, "resource": kind.plural},
+        "namespace": (old or new)["metadata"].get("namespace", ""),
+        "userInfo": {"username": cluster.name("framed"), "groups": ["system:masters"]},
+        "oldObject": old,
+        "object": new,
+    }
+    trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
+    url = httpx.URL(target["url"]).copy_with(**{"path": path} if path else {})
+    reply = httpx.post(url, json={"request": request}, verify=trust, trust_env=False, timeout=60)
+    assert reply.json()["response"]["allowed"]
 
 
 def logged(log, namespace):

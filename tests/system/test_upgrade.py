@@ -4,6 +4,7 @@ from pprint import pformat
 
 import pytest
 
+from shared.api.features.history import REQUEST_PAGES
 from tests.support import scenes
 from tests.support.census import Place, census, differences
 from tests.support.kinds import HEDGEROW_USER, HNC, LEASE, NAMESPACE, NOTES
@@ -62,7 +63,7 @@ def upgrade(cluster, node, built, *values, removed=()):
     node.upgrade(SMALL, *values)
     after = at_rest(cluster, node)
     of_history = set(audit.writes(history=True)) - set(audit.writes())
-    assert {each.name for each in of_history} == {"hedgerow-requests", "hedgerow-history-seen-0"}
+    assert {each.name for each in of_history} == {*REQUEST_PAGES, "hedgerow-history-seen-0"}
     deletions = [each for each in writes(audit) if each.verb.startswith("delete") and each.namespace != HOME]
     assert {(each.namespace, each.name) for each in deletions} == {(place.namespace, place.name) for place in removed}
     for place in removed:

@@ -20,8 +20,9 @@ Place = tuple[str, str, str]  # A kind, a namespace and a name.
 
 class Observer:
     def __init__(
-        self, forest: Forest, client: Client, caches: Iterable[Informer[Any]], wake: Callable[[], None]
+        self, forest: Forest, client: Client, caches: Iterable[Informer[Any]], wake: Callable[[bool], None]
     ) -> None:
+        """`wake` is told whether the news is only of a new namespace."""
         self.caches = list(caches)
         self.pending: list[Sighting] = []
         self.is_complete = False  # Until a sweep, changes may have gone unseen.
@@ -47,7 +48,9 @@ class Observer:
             return
         if last and not (seen and seen.state.uid == last.state.uid):
             del self._latest[place]
-            self.pending.append(replace(last, at=clock.now(), live=live, gone=True))
+            home = self._forest.namespaces.get(place[1])
+            doomed = home.terminating if home else bool(place[1])
+            self.pending.append(replace(last, at=clock.now(), live=live, gone=True, doomed=doomed))
         if seen:
             self._latest[place] = seen
             # With nothing to compare it with, it may show a change from before this controller started.
@@ -55,7 +58,7 @@ class Observer:
         if len(self.pending) > _BACKLOG:
             self.pending, self.is_complete = [], False
         if last or seen:
-            self._wake()
+            self._wake(not last and place[0] == NAMESPACES.kind)
 
     def forget(self) -> None:
         self.pending, self._latest, self.is_complete, self._has_swept = [], {}, False, False

@@ -1,16 +1,16 @@
 """Publishes each tree's records in its namespaces, where RBAC decides who reads them. The originals stay apart."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
 from controller.features.history.store import Trees
 from controller.runtime.reconciler import Context, Reconciler
-from shared.api.features.history import HISTORIES
-from shared.api.resource import Json
+from shared.api.features.history import HISTORIES, Action
+from shared.api.resource import NAMESPACES, Json
 from shared.feed.structure import Placement
 from shared.forest.features.history.lines import digest
-from shared.forest.features.history.records import Record, published
+from shared.forest.features.history.records import RECORDS, Record, concerning, mark, published
 from shared.kube.client import EVERYTHING, large_answers
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.pacing import paced
@@ -44,9 +44,27 @@ class HistoryPublisher(Reconciler[str]):
         self._places: dict[str, set[str]] = defaultdict(set)
         self._writing: set[tuple[str, str]] = set()
         self._was_served = False
+        self._news: dict[str, list[Record]] = {}  # Only where these belong can anything be due, in these trees.
+        self._in_doubt: set[str] = set()  # And anywhere in these.
         self._cache = self._watches.watch(HISTORIES, EVERYTHING, _Published.read, self._on_published, optional=True)
         self._needs.append(self._watches)
         self._subscribe(self._feed.structure.placement_changed, self._on_placement)
+
+    def check(self, tree: str, after: float = 0) -> None:
+        self._in_doubt.add(tree)
+        self._news.pop(tree, None)
+        self.queue.add_after(tree, after)
+
+    def update(self, tree: str, added: Sequence[Record], displaced: Sequence[Record]) -> None:
+        """What happens to a namespace that exists can change where older records belong."""
+        entries = (each.entry for each in added)
+        if tree in self._in_doubt or any(
+            each.kind == NAMESPACES.kind and each.action != Action.CREATED for each in entries
+        ):
+            self.check(tree)
+        else:
+            self._news.setdefault(tree, []).extend((*added, *displaced))
+            self.queue.add(tree)
 
     def _group_of(self, key: str) -> str:
         return key
@@ -61,22 +79,35 @@ class HistoryPublisher(Reconciler[str]):
         if not self._places[tree]:
             del self._places[tree]
         if self._was_served and (namespace, tree) not in self._writing:
-            self.queue.add_after(tree, _GATHER_SECONDS)
+            self.check(tree, _GATHER_SECONDS)
 
     def _on_placement(self, placement: Placement) -> None:
         for tree in {tree for name in placement.members for tree in self._cache.within(name)}:
-            self.queue.add_after(tree, _GATHER_SECONDS)
+            self.check(tree, _GATHER_SECONDS)
 
     async def reconcile(self, tree: str) -> None:
+        news = self._news.pop(tree, ())
+        self._in_doubt.discard(tree)
         if not self._cache.served:
             return
         if tree == _EVERY_TREE:
             await self._check_every_tree()
             return
+        try:
+            await self._publish(tree, news)
+        except Exception:
+            self._in_doubt.add(tree)
+            self._news.pop(tree, None)
+            raise
+
+    async def _publish(self, tree: str, news: Sequence[Record]) -> None:
         with large_answers():
-            records = await self._trees.read(tree)
+            lines = await self._trees.read(tree)
+        places = published(news, self._forest).keys()
+        due = await self._due(tree, lines, () if self._forest.scope.home in places else places)
+        del lines
         failure = None
-        async for namespace, entries in paced((await self._due(tree, records)).items()):
+        async for namespace, entries in paced(due.items()):
             try:
                 await self._write(namespace, tree, entries)
             except KubeError as error:  # One namespace's quota or webhook must not hold up the others.
@@ -87,17 +118,23 @@ class HistoryPublisher(Reconciler[str]):
 
     async def _check_every_tree(self) -> None:
         strays = set(self._places)
-        async for tree, records in self._trees.read_all():
+        async for tree, lines in self._trees.read_all():
             strays.discard(tree)
-            if await self._due(tree, records):
-                self.queue.add(tree)
+            if await self._due(tree, lines):
+                self.check(tree)
         for tree in strays:
-            self.queue.add(tree)
+            self.check(tree)
 
-    async def _due(self, tree: str, records: Sequence[Record]) -> dict[str, list[Json]]:
-        """Give, by namespace, the content that differs from what is there."""
-        due: dict[str, list[Json]] = {namespace: [] for namespace in self._places.get(tree, ())}
+    async def _due(self, tree: str, lines: Sequence[str], only: Collection[str] = ()) -> dict[str, list[Json]]:
+        """Give, by namespace, the content that differs from what is there. A record is published only on its path."""
+        if only:
+            records = concerning(lines, [mark(self._forest.namespaces[name].uid) for name in only])
+        else:
+            records = [record async for line in paced(lines) if (record := RECORDS.read(line))]
+        due: dict[str, list[Json]] = {name: [] for name in self._places.get(tree, ()) if not only or name in only}
         async for namespace, entries in paced(published(records, self._forest).items()):
+            if only and namespace not in only:
+                continue
             due[namespace] = [{key: value for key, value in each.document().items() if value} for each in entries]
             if (found := self._cache.get(namespace, tree)) and found.digest == digest(due[namespace]):
                 del due[namespace]
@@ -120,4 +157,4 @@ class HistoryPublisher(Reconciler[str]):
             self._writing.discard((namespace, tree))
         stored = self._cache.get(namespace, tree)
         if not (entries and stored and stored.version == written["metadata"]["resourceVersion"]):
-            self.queue.add_after(tree, _GATHER_SECONDS)  # Someone else may have written it meanwhile.
+            self.check(tree, _GATHER_SECONDS)  # Someone else may have written it meanwhile.

@@ -5,6 +5,7 @@ leader finds the same changes, gives them the same ids, and so adds none twice.
 """
 
 import logging
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from controller.features.history.publisher import HistoryPublisher
 from controller.features.history.store import LastSeen, Requests, Trees
 from controller.runtime.reconciler import Context, Reconciler
 from shared.api.feature_list import RECORDED_KINDS
-from shared.api.features.history import EVENT_SOURCE, REQUESTS, Entry
+from shared.api.features.history import EVENT_SOURCE, REQUESTS, UNKNOWN, Entry
 from shared.api.names import quote
 from shared.api.resource import CONFIG_MAPS, EVENTS, NAMESPACES
 from shared.feed.structure import Placement
@@ -25,7 +26,7 @@ from shared.forest.features.history.attribution import NOTE_SECONDS, Evidence
 from shared.forest.features.history.records import Record, mark, published
 from shared.forest.features.history.states import Sighting
 from shared.forest.features.history.timeline import Change, Timeline
-from shared.kube.client import Query, large_answers, named
+from shared.kube.client import Query, large_answers
 from shared.kube.clock import clock
 from shared.kube.errors import KubeError
 from shared.kube.runtime.events import Subject, new_event
@@ -39,6 +40,10 @@ _NAMED, _UNNAMED = map(_RECORDS.labels, ("known", "unknown"))
 
 _KEY = "changes"
 _GATHER_SECONDS = 1.0  # A new subnamespace is ready by then, and a burst of changes shares its writes.
+# While namespaces keep being created, people wait for those and not for their records. Each has its creation time and
+# its note, so a crash meanwhile loses nothing.
+_LONGEST_YIELD_SECONDS = 5.0
+_MOST_YIELDING = 256
 _FORGET_SECONDS = 600
 _EVENT_BACKLOG = 1024  # For each tree.
 _KINDS = {kind.kind: kind for kind in (NAMESPACES, *RECORDED_KINDS)}
@@ -65,7 +70,8 @@ class HistoryRecorder(Reconciler[str]):
         self._forgot_at = -float(_FORGET_SECONDS)
         self._started = 0.0
         self._has_failed = False
-        ledger = Query(self._home, fields=named(REQUESTS), metadata_only=True)
+        self._quiet_at, self._due_at = 0.0, math.inf
+        ledger = Query(self._home, REQUESTS, metadata_only=True)
         self._watches.watch(CONFIG_MAPS, ledger, Stamp.read, self._on_requests)
         self._subscribe(self._feed.structure.namespace_changed, lambda name, _: self._on_namespace(name))
         self._subscribe(self._feed.structure.placement_changed, self._on_placement)
@@ -76,7 +82,10 @@ class HistoryRecorder(Reconciler[str]):
         self._started = time.monotonic()
         self.queue.add(_KEY)
 
-    def _wake(self) -> None:
+    def _wake(self, is_creation: bool) -> None:
+        now = time.monotonic()
+        self._quiet_at = now + _GATHER_SECONDS
+        self._due_at = min(self._due_at, now + _LONGEST_YIELD_SECONDS if is_creation else self._quiet_at)
         self.queue.add_after(_KEY, _GATHER_SECONDS)
 
     def _on_requests(self, _namespace: str, _name: str, _old: Stamp | None, new: Stamp | None) -> None:
@@ -89,6 +98,11 @@ class HistoryRecorder(Reconciler[str]):
         self._on_namespace(placement.name)
 
     async def reconcile(self, _: str) -> None:
+        wait = min(self._quiet_at, self._due_at) - time.monotonic()
+        if wait > 0 and self._last_seen.began and len(self._observer.pending) < _MOST_YIELDING:
+            self.queue.add_after(_KEY, wait)
+            return
+        self._due_at = math.inf
         with large_answers():
             await self._catch_up()
 
@@ -137,7 +151,7 @@ class HistoryRecorder(Reconciler[str]):
         if timeline.gone and time.monotonic() - self._forgot_at > _FORGET_SECONDS:
             self._forgot_at = time.monotonic()
             for tree in await self._trees.forget_ended({mark(each.uid) for each in self._forest.namespaces.values()}):
-                self._publisher.queue.add(tree)
+                self._publisher.check(tree)
         return timeline.waiting
 
     async def _store(self, changes: Sequence[Change]) -> None:
@@ -147,8 +161,12 @@ class HistoryRecorder(Reconciler[str]):
             for record in change.records:
                 records[record.tree].append(record)
         for tree, added in records.items():
-            await self._trees.add(tree, added, self._unannounced)
-            self._publisher.queue.add(tree)
+            try:
+                displaced = await self._trees.add(tree, added, self._unannounced)
+            except KubeError:
+                self._publisher.check(tree)  # It may have landed, and displaced some.
+                raise
+            self._publisher.update(tree, added, displaced)
             async for entry, (record, *_) in paced(arrivals[tree]):
                 if entry.id in self._unannounced:
                     self._unannounced.remove(entry.id)
@@ -175,7 +193,8 @@ class HistoryRecorder(Reconciler[str]):
 def _sentence(entry: Entry) -> str:
     """More people may read Events than policies, so a policy's values are left out."""
     place = f" in {quote(entry.namespace)}" if entry.namespace and entry.kind != NAMESPACES.kind else ""
-    who = " or ".join(map(quote, entry.candidates or filter(None, [entry.user]))) or "an unknown user"
+    users = entry.candidates or [entry.user or UNKNOWN]
+    who = " or ".join("an unknown user" if each == UNKNOWN else quote(each) for each in users)
     what = entry.change if entry.kind == NAMESPACES.kind else ""
     details = "; ".join(filter(None, (what, entry.cause)))
     return f"{entry.kind} {quote(entry.name)}{place}: {entry.action}, by {who}" + (f" ({details})" if details else "")

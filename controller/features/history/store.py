@@ -1,20 +1,27 @@
 """The history's ConfigMaps, in Hedgerow's own namespace. Each write is conditional, so an old leader's cannot land."""
 
+import gzip
+import logging
+import zlib
+from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from itertools import count
 
 from shared.api import keys
-from shared.api.features.history import HISTORY_OF, LAST_SEEN, LINES, REQUESTS
+from shared.api.features.history import HISTORY_OF, LAST_SEEN, LINES, REQUEST_PAGES, REQUESTS
 from shared.api.resource import CONFIG_MAPS, Json
 from shared.forest.features.history.notes import Note, read_notes
-from shared.forest.features.history.records import CLUSTER, RECORDS, EndedTree, Record, forgotten, kept
+from shared.forest.features.history.records import CLUSTER, RECORDS, EndedTree, Record, concerning, forgotten, kept
 from shared.forest.features.history.states import seconds
 from shared.forest.features.history.timeline import KNOWN, Known
 from shared.kube.client import Client, Query
 from shared.kube.clock import clock
 from shared.kube.runtime.pacing import paced
 from shared.kube.runtime.writes import Writes
+from shared.live.features.history import patch_notes
+
+log = logging.getLogger(__name__)
 
 _LAST_AT = f"{keys.GROUP}/last-record"
 _HAD_CHILDREN = f"{keys.GROUP}/had-children"
@@ -28,10 +35,9 @@ class _ConfigMaps:
         self._writes = writes
         self._home = home
 
-    async def _put(self, name: str, version: str, text: str | None, labels: Json, notes: Json | None = None) -> Json:
+    async def _put(self, name: str, version: str, content: Json, labels: Json, notes: Json | None = None) -> Json:
         annotations = {keys.NONE: "true"} | (notes or {})
         metadata = {"name": name, "namespace": self._home, "labels": labels, "annotations": annotations}
-        content = {"data": {LINES: text}} if text else {}
         body = CONFIG_MAPS.type_meta | {"metadata": metadata | ({"resourceVersion": version} if version else {})}
         return await self._writes.put(CONFIG_MAPS, body | content, content)
 
@@ -40,16 +46,41 @@ def _text(item: Json | None) -> str:
     return str(((item or {}).get("data") or {}).get(LINES, ""))
 
 
+def _packed(lines: Iterable[str]) -> Json:
+    """Records shrink to about a tenth, and etcd keeps every version that is written for some minutes."""
+    return {"binaryData": {LINES: b64encode(gzip.compress("\n".join(lines).encode(), 1, mtime=0)).decode()}}
+
+
+def _unpacked(item: Json | None) -> list[str]:
+    packed = ((item or {}).get("binaryData") or {}).get(LINES, "")
+    try:
+        return [line for line in gzip.decompress(b64decode(packed)).decode().split("\n") if line]
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        log.warning("skipped the damaged records of a tree: %s", error)
+        return []
+
+
 class Requests(_ConfigMaps):
     """The webhook's notes."""
 
+    def __init__(self, client: Client, writes: Writes, home: str) -> None:
+        super().__init__(client, writes, home)
+        self._held: dict[str, set[str]] = {}
+
     async def read(self) -> dict[str, Note]:
-        item = await self._client.find(CONFIG_MAPS, REQUESTS, self._home) or await self._put(REQUESTS, "", None, {})
-        return read_notes(item.get("data") or {})
+        """One by one, since a list could make the API server decode every tree's records."""
+        notes: dict[str, Note] = {}
+        for name in REQUEST_PAGES:
+            item = await self._client.find(CONFIG_MAPS, name, self._home)
+            lines = (item or await self._put(name, "", {}, {REQUESTS: "true"})).get("data") or {}
+            self._held[name] = set(lines)
+            notes |= read_notes(lines)
+        return notes
 
     async def remove(self, spent: Collection[str]) -> None:
-        if spent:
-            await self._client.patch(CONFIG_MAPS, REQUESTS, self._home, {"data": dict.fromkeys(spent)})
+        for name, held in self._held.items():
+            if due := held.intersection(spent):
+                await patch_notes(self._client, self._home, name, dict.fromkeys(due))
 
 
 class LastSeen(_ConfigMaps):
@@ -72,7 +103,7 @@ class LastSeen(_ConfigMaps):
     async def load(self) -> None:
         items = await self._client.list(CONFIG_MAPS, Query(self._home, LAST_SEEN))
         if not any(item["metadata"]["name"] == _FIRST_PAGE for item in items):
-            items.append(await self._put(_FIRST_PAGE, "", None, {LAST_SEEN: "true"}))
+            items.append(await self._put(_FIRST_PAGE, "", {}, {LAST_SEEN: "true"}))
         self.known, self._pages, self._sizes, versions = {}, {}, Counter(), {}
         async for item in paced(items):
             name, held = item["metadata"]["name"], {each.state.uid: each for each in KNOWN.read_all(_text(item))}
@@ -102,7 +133,8 @@ class LastSeen(_ConfigMaps):
         touched |= self._house(homeless)
         for name in sorted(touched, key=lambda each: each in versions):
             self._sizes[name] = len((text := self._spell(name)).encode())
-            written = await self._put(name, versions.get(name, ""), text, {LAST_SEEN: "true"})
+            content = {"data": {LINES: text}} if text else {}
+            written = await self._put(name, versions.get(name, ""), content, {LAST_SEEN: "true"})
             versions[name] = written["metadata"]["resourceVersion"]
         self._versions = versions
 
@@ -131,25 +163,31 @@ class Trees(_ConfigMaps):
     async def _find(self, tree: str) -> Json | None:
         return await self._client.find(CONFIG_MAPS, f"hedgerow-history-{tree}", self._home)
 
-    async def read(self, tree: str) -> list[Record]:
-        return RECORDS.read_all(_text(await self._find(tree)))
+    async def read(self, tree: str) -> list[str]:
+        return _unpacked(await self._find(tree))
 
-    async def read_all(self) -> AsyncIterator[tuple[str, list[Record]]]:
+    async def read_all(self) -> AsyncIterator[tuple[str, list[str]]]:
         async for page in self._client.pages(CONFIG_MAPS, Query(self._home, HISTORY_OF)):
             async for item in paced(page["items"]):
-                yield item["metadata"]["labels"][HISTORY_OF], RECORDS.read_all(_text(item))
+                yield item["metadata"]["labels"][HISTORY_OF], _unpacked(item)
 
-    async def add(self, tree: str, records: Sequence[Record], unannounced: set[str]) -> None:
-        """Add those that are not there yet, and note their ids first: a write that fails may still have landed."""
-        stored = RECORDS.read_all(_text(item := await self._find(tree)))
-        present = {each.key for each in stored}
+    async def add(self, tree: str, records: Sequence[Record], unannounced: set[str]) -> list[Record]:
+        """Add those that are not there yet, and note their ids first: a write that fails may still have landed.
+
+        Give the records that had to make way.
+        """
+        lines = _unpacked(item := await self._find(tree))
+        present = {each.key for each in concerning(lines, {each.entry.id for each in records})}
         if not (fresh := [each for each in records if each.key not in present]):
-            return
+            return []
         unannounced.update(each.entry.id for each in fresh if not each.departs)
-        held = kept([*stored, *fresh])
-        notes = {_LAST_AT: str(int(clock.now())), _HAD_CHILDREN: str(any(each.marks[1:] for each in held)).lower()}
-        version = item["metadata"]["resourceVersion"] if item else ""
-        await self._put(f"hedgerow-history-{tree}", version, RECORDS.spell_all(held), {HISTORY_OF: tree}, notes)
+        metadata = item["metadata"] if item else {}
+        had_children = (metadata.get("annotations") or {}).get(_HAD_CHILDREN) == "true"
+        had_children |= any(each.marks[1:] for each in fresh)
+        notes = {_LAST_AT: str(int(clock.now())), _HAD_CHILDREN: str(had_children).lower()}
+        held, version = kept([*lines, *map(RECORDS.spell, fresh)]), metadata.get("resourceVersion", "")
+        await self._put(f"hedgerow-history-{tree}", version, _packed(held), {HISTORY_OF: tree}, notes)
+        return RECORDS.read_all("\n".join(set(lines).difference(held)))
 
     async def forget_ended(self, living: Collection[str]) -> set[str]:
         """Delete the records of trees that ended long ago, and name those trees."""

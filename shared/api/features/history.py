@@ -12,10 +12,11 @@ from shared.api.resource import NAMESPACES, Json, Resource
 HISTORIES = Resource(keys.POLICY_GROUP, keys.POLICY_VERSION, "namespacehistories", "NamespaceHistory")
 
 # In Hedgerow's own namespace.
-REQUESTS = "hedgerow-requests"
+REQUEST_PAGES = ("hedgerow-requests", *(f"hedgerow-requests-{number}" for number in range(1, 8)))
+REQUESTS = f"{keys.GROUP}/requests"  # Labels those.
 HISTORY_OF = f"{keys.GROUP}/history-of"  # Labels a tree's records.
 LAST_SEEN = f"{keys.GROUP}/last-seen"  # Labels a page of what the controller last saw.
-LINES = "lines"  # The key of the content of both.
+LINES = "lines"  # The key of the content of these two.
 
 EVENT_SOURCE = "hedgerow-history"
 UNKNOWN = "unknown"
@@ -93,7 +94,7 @@ class HistoryRecord(Model):
     uid: str = Field("", description="The object's UID, which tells it from others that had its name.")
     path: list[str] = Field([], description="The namespace after its ancestors.")
     user: str = Field("", description="Who asked for it, as the API server named them. Absent if that is unknown.")
-    candidates: list[str] = Field([], description="Users who asked for this very change at the same moment.")
+    candidates: list[str] = Field([], description="Those who asked for this very change, if it could be any of them.")
     cause: str = Field("", description="What led to it, if the user did not ask for it directly.")
     before: dict[str, str] = Field({}, description="The fields that changed, as they were.")
     after: dict[str, str] = Field({}, description="The fields that changed, as they became.")

@@ -1,16 +1,22 @@
-"""Reads the history with the caller's own rights."""
+"""Reads the history with the caller's own rights, and writes the notes of requests."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from http import HTTPStatus
 
 from shared.api.features.history import FIELDS, HISTORIES, Entry
-from shared.api.resource import Json
+from shared.api.resource import CONFIG_MAPS, Json
 from shared.kube.client import Client, path_of
 from shared.kube.errors import ApiError
 
 _AT_ONCE = 16
+
+
+async def patch_notes(client: Client, home: str, page: str, lines: Mapping[str, str | None]) -> dict[str, str]:
+    """Give what the page then holds. Tracking who owns each key would cost the API server more than all the rest."""
+    patch: Json = {"metadata": {"managedFields": [{}]}, "data": lines}
+    return (await client.patch(CONFIG_MAPS, page, home, patch)).get("data") or {}
 
 
 async def read_history(client: Client, namespaces: Iterable[str] = (), *, below: str = "") -> list[Entry] | None:

@@ -30,7 +30,7 @@ def test_kills_write_nothing_and_a_restarted_api_server_is_caught_up_with(privat
 
     def writes(audit):
         # The notes of requests that led to no change are cleared two minutes later, whatever else happens.
-        return [each for each in audit.writes(history=True) if each.name != "hedgerow-requests"]
+        return [each for each in audit.writes(history=True) if not each.name.startswith("hedgerow-requests")]
 
     def at_rest():
         audit = cluster.audit()

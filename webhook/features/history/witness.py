@@ -1,149 +1,87 @@
 """Notes who asks for a change. The controller makes a record of it only once it sees the change stored.
 
-The API server calls this at an address that only the webhook configuration holds, so a Pod cannot forge a note.
+Whoever learns the secret address can call this too. So what a note says was stored is read from the API server, and no
+note is taken once its change is there to be copied.
 """
 
-import asyncio
-import hmac
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from http import HTTPStatus
+from functools import partial
 
-from prometheus_client import Counter
-
-from shared.admission.features.history import WITNESS, histories, witness
-from shared.admission.registration import secrets_in
+from shared.admission.features.history import histories, witness
 from shared.api import keys
 from shared.api.feature_list import RECORDED_KINDS
-from shared.api.features.history import HISTORIES, REQUESTS
-from shared.api.resource import (
-    ANCHORS,
-    CLUSTER_POLICIES,
-    CONFIG_MAPS,
-    HIERARCHIES,
-    NAMESPACE_POLICIES,
-    NAMESPACES,
-    VALIDATING_WEBHOOKS,
-)
-from shared.forest.features.history.notes import NOTES, Note, is_full, note_of, surplus
-from shared.kube.client import Client, large_answers
+from shared.api.features.history import HISTORIES
+from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, Json, Resource
+from shared.forest.features.history.notes import Note, is_unstored, note_of
 from shared.kube.clock import clock
 from shared.kube.errors import KubeError
-from webhook.hierarchy import anchors, hierarchies, namespaces
-from webhook.policy import policies
+from webhook.features.history.ledger import RESULTS, Ledger
+from webhook.features.history.refusals import Refusals
+from webhook.features.history.secret import Secret
+from webhook.features.history.verdicts import CHECKS
 from webhook.runtime import Context, Denial, Request
-from webhook.runtime.batcher import Batcher
 from webhook.runtime.context import Route
 
 log = logging.getLogger(__name__)
 
-_REQUESTS = Counter("hedgerow_history_requests", "Requests whose user the history was to note", ["result"])
-_NOTED, _FAILED, _DROPPED, _UNTRUSTED = map(_REQUESTS.labels, ("noted", "failed", "dropped", "untrusted"))
+_FAILED, _UNTRUSTED = map(RESULTS.labels, ("failed", "untrusted"))
 
-_KINDS = {kind.name: kind.kind for kind in (NAMESPACES, ANCHORS, HIERARCHIES, *RECORDED_KINDS)}
-_CHECKS: Mapping[str, Callable[[Context, Request], Awaitable[object]]] = {
-    NAMESPACES.name: namespaces.validate,
-    ANCHORS.name: anchors.validate,
-    HIERARCHIES.name: hierarchies.validate,
-    NAMESPACE_POLICIES.name: policies.validate,
-    CLUSTER_POLICIES.name: policies.validate,
-}
-_CHECK_SECONDS = 1.2  # The API server waits two, and the note must be written by then.
-_REREAD_SECONDS = 0.25
-_TRUST_SECONDS = 60
+_KINDS = {kind.name: kind for kind in (NAMESPACES, ANCHORS, HIERARCHIES, *RECORDED_KINDS)}
 _QUIET_SECONDS = 60
-_BRANCH_DEPTH = 4
+_BRANCH_DEPTH = 8
 
 
-class _Secret:
-    """The secret in the address. It is read again when a caller brings another, though never in quick succession.
-
-    It is also read when it is old, or a replica that the API server does not call would trust a replaced one for ever.
-    """
-
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._secret = b""
-        self._read_at = self._trusted_until = 0.0
-        self._readers = Batcher(self._read)
-
-    async def is_known_to(self, request: Request) -> bool:
-        if not (is_known := self._is(request.secret) or await self._readers.submit(request.secret)):
-            _UNTRUSTED.inc()
-        return is_known
-
-    def _is(self, given: str) -> bool:
-        is_recent = time.monotonic() < self._trusted_until
-        return is_recent and bool(self._secret) and hmac.compare_digest(given.encode(errors="replace"), self._secret)
-
-    async def _read(self, given: list[str]) -> list[bool]:
-        if not all(map(self._is, given)):
-            await asyncio.sleep(self._read_at + _REREAD_SECONDS - time.monotonic())
-            self._read_at = time.monotonic()
-            stored = await self._client.find(VALIDATING_WEBHOOKS, keys.VALIDATING_CONFIGURATION)
-            self._secret = secrets_in(stored or {}).get(WITNESS, "").encode()
-            self._trusted_until = time.monotonic() + _TRUST_SECONDS
-        return list(map(self._is, given))
-
-
-class _Ledger:
-    """Each note is a key of its own, so replicas need not take turns."""
-
-    def __init__(self, client: Client, home: str) -> None:
-        self.writers = Batcher(self._write, lambda note: note.branch[0])
-        self._client = client
-        self._home = home
-        self._data: dict[str, str] | None = None
+class _Witness:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._secret = Secret(context.client)
+        self._ledger = Ledger(context.client, context.ledger.namespace)
+        self._refusals = Refusals(context)
         self._quiet_until = 0.0
 
-    async def _write(self, notes: list[Note]) -> list[None]:
+    async def hear(self, kind: Resource, request: Request) -> None:
         try:
-            with large_answers():
-                await self._add({note.key: NOTES.spell(note) for note in notes})
+            if not await self._secret.is_known_to(request):
+                _UNTRUSTED.inc()
+            elif note := await self._note(kind, request):
+                page = await self._ledger.add(note)
+                # A refused creation has a UID of its own, and only a release is matched without that.
+                if kind.name in CHECKS and (note.old or note.sets(keys.RELEASE)):
+                    unstored = partial(self._is_unstored, kind, request)
+                    await self._refusals.follow(request, unstored, partial(page.withdraw, note))
         except KubeError as error:
-            _FAILED.inc(len(notes))
-            self._data = None
+            _FAILED.inc()
             if time.monotonic() > self._quiet_until:
                 self._quiet_until = time.monotonic() + _QUIET_SECONDS
                 log.warning("the history will not say who asked for some changes: %s", error)
-        return [None] * len(notes)
 
-    async def _add(self, fresh: dict[str, str]) -> None:
-        if self._data is None or is_full(self._data | fresh):
-            self._data = (await self._client.get(CONFIG_MAPS, REQUESTS, self._home)).get("data") or {}
-        dropped = surplus(self._data | fresh) if is_full(self._data | fresh) else ()
-        patch = {"data": fresh | dict.fromkeys(dropped)}
-        self._data = (await self._client.patch(CONFIG_MAPS, REQUESTS, self._home, patch)).get("data") or {}
-        _NOTED.inc(len(fresh))
-        _DROPPED.inc(len(dropped))
+    async def _note(self, kind: Resource, request: Request) -> Note | None:
+        place = request.name if kind == NAMESPACES else request.metadata.get("namespace", "")
+        if bool(place) != (kind.namespaced or kind == NAMESPACES) or (place and not self._context.scope.manages(place)):
+            return None
+        lineage = self._context.feed.forest.last_known_lineage(place)[::-1][:_BRANCH_DEPTH]
+        user, at = request.username, clock.now()
+        write = partial(note_of, user, at, kind.kind, new=request.new, branch=(*lineage, user[:64]))
+        if not (note := write(old=request.old)):
+            return None
+        stored = await self._find(kind, request, metadata_only=not request.old)
+        if not is_unstored(kind.kind, request.old, request.new, stored):
+            return None
+        return write(old=stored) if request.old else note
+
+    async def _is_unstored(self, kind: Resource, request: Request) -> bool:
+        return is_unstored(kind.kind, request.old, request.new, await self._find(kind, request, metadata_only=True))
+
+    async def _find(self, kind: Resource, request: Request, *, metadata_only: bool) -> Json | None:
+        namespace = request.metadata.get("namespace", "")
+        return await self._context.client.find(kind, request.name, namespace, metadata_only=metadata_only)
 
 
 async def take_note(context: Context, request: Request) -> None:
     """The note is written before the answer, so it is there by the time that the change is."""
-    kind, at = _KINDS.get(request.resource.name), clock.now()
-    if not kind or request.dry_run or not await context.singleton(_Secret, context.client).is_known_to(request):
-        return
-    place = request.name if kind == NAMESPACES.kind else request.namespace
-    if place and not context.scope.manages(place):
-        return
-    lineage = context.feed.forest.last_known_lineage(place)[::-1][:_BRANCH_DEPTH]
-    note = note_of(request.username, at, kind, request.old, request.new, (*lineage, request.username[:64]))
-    if note and not (request.old and await _is_refused(context, request)):
-        await context.singleton(_Ledger, context.client, context.ledger.namespace).writers.submit(note)
-
-
-async def _is_refused(context: Context, request: Request) -> bool:
-    """Nothing tells one webhook of another's denial, and a refused request could be taken for a later one like it."""
-    try:
-        with suppress(TimeoutError, KubeError):
-            async with asyncio.timeout(_CHECK_SECONDS):
-                if check := _CHECKS.get(request.resource.name):
-                    await check(context, request.model_copy(update={"dry_run": True}))
-    except Denial as denial:
-        return bool(denial.status["code"] < HTTPStatus.TOO_MANY_REQUESTS)
-    return False
+    if (kind := _KINDS.get(request.resource.name)) and not request.dry_run:
+        await context.singleton(_Witness, context).hear(kind, request)
 
 
 async def refuse_write(_context: Context, _request: Request) -> None:

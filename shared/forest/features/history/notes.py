@@ -6,14 +6,10 @@ from dataclasses import dataclass, replace
 from shared.api import keys
 from shared.api.resource import ANCHORS, HIERARCHIES, NAMESPACES, Json
 from shared.forest.features.history.lines import Lines, digest
-from shared.forest.features.history.retention import Item, fit, rank_of
 from shared.forest.features.history.states import PARENT, State, namespace_fields, object_state, shorten
 from shared.forest.records import Namespace
 
-# The ConfigMap holds 1 MiB, which leaves room for what other replicas add meanwhile.
-ROOM = 384 << 10
-_SMALLEST = 384  # Each key also costs a line of managedFields, and time in every patch.
-_LONGEST_USER = 256
+_LONGEST_NAME = 256
 
 LIFETIME_KEYS = (keys.TTL, keys.EXTEND_UNTIL)
 _ANCHOR_KEYS = (keys.ADOPT, keys.RELEASE, keys.DELETION_POLICY, keys.DELETE_NOW, *LIFETIME_KEYS)
@@ -25,16 +21,22 @@ class Note:
     at: float
     old: State | None = None  # As it was stored.
     new: State | None = None  # As it was asked for. Even a refused creation has a UID of its own.
-    branch: tuple[str, ...] = ()
+    branch: tuple[str, ...] = ()  # Its namespace from the root down, and then its user.
 
     @property
     def state(self) -> State:
         return self.old or self.new or State("", "", "", "")
 
     @property
+    def is_loss(self) -> bool:
+        """It only says that notes from within its branch were dropped for want of room."""
+        return not (self.old or self.new)
+
+    @property
     def key(self) -> str:
-        """The API server may ask several times about one request."""
-        return digest(self.user, self.state.uid, self.state.version, self.new and self.new.gist)
+        """The time is the webhook's own, so that no caller can make one note replace another."""
+        tree, team = (digest(self.branch[:depth])[:12] for depth in (1, 2))
+        return f"{tree}.{team}.{digest(self.user, self.at, self.state.name, self.branch)}"
 
     def sets(self, key: str) -> str | None:
         """Give the value that it asks for, unless the field has that already."""
@@ -52,10 +54,24 @@ def note_of(
     before, after = (_state(kind, item) if item else None for item in (old, new))
     if before and (before.gist == after.gist if after else before.going):
         return None
+    if after and not (after.uid and max(len(after.uid), len(after.name)) <= _LONGEST_NAME):
+        return None
     if after and after.digest:
         after = replace(after, fields={})  # The record takes them from what was stored.
-    note = Note(shorten(user, _LONGEST_USER), at, before, after, branch)
+    note = Note(shorten(user, _LONGEST_NAME), at, before, after, branch)
     return None if kind == HIERARCHIES.kind and note.sets(PARENT) is None else note
+
+
+def is_unstored(kind: str, old: Json | None, new: Json | None, stored: Json | None) -> bool:
+    """Say whether a request can still lie ahead. Nobody but admission knows a new object's UID until it is stored."""
+    now, asked = stored["metadata"] if stored else {}, (old or new or {})["metadata"]
+    if not stored or now["uid"] != asked.get("uid"):
+        return not old
+    if not (old and new):
+        return bool(old) and "deletionTimestamp" not in now
+    # What is recorded of these two lies in annotations, which do not count towards a generation.
+    counter = "resourceVersion" if kind in (NAMESPACES.kind, ANCHORS.kind) else "generation"
+    return bool(now.get(counter) == asked.get(counter))
 
 
 def _state(kind: str, item: Json) -> State:
@@ -73,20 +89,3 @@ def _state(kind: str, item: Json) -> State:
 
 def read_notes(data: Mapping[str, str]) -> dict[str, Note]:
     return {key: note for key, line in data.items() if (note := NOTES.read(line))}
-
-
-def is_full(data: Mapping[str, str]) -> bool:
-    return sum(map(_size, data.values())) > ROOM
-
-
-def surplus(data: Mapping[str, str]) -> set[str]:
-    """Name the notes to drop from a full ledger. Some room is left over, so that this is not needed for each note."""
-    items = [
-        Item(key, note.branch, _size(data[key]), rank_of(note.at, note.at if note.new else note.state.created))
-        for key, note in read_notes(data).items()
-    ]
-    return data.keys() - {item.value for item in fit(items, ROOM * 3 // 4)}
-
-
-def _size(line: str) -> int:
-    return max(len(line.encode()), _SMALLEST)

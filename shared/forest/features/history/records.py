@@ -1,7 +1,8 @@
 """A tree's records: how many are kept, and in which namespaces each is published."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -17,6 +18,7 @@ ROOM = MOST_RECORDS * 448  # In bytes. A smaller record counts as its even share
 MOST_ENDED_TREES = 1000
 ENDED_TREE_SECONDS = 90 * 86400
 CLUSTER = "cluster"  # Stands for a tree, for the policies that are in no namespace.
+_WORD = re.compile(r'"[0-9a-f]{12,20}"')
 
 
 def mark(uid: str) -> str:
@@ -43,14 +45,21 @@ class Record:
 RECORDS = Lines(Record)
 
 
-def kept(records: Iterable[Record]) -> list[Record]:
-    """Give as many as a tree has room for, the oldest first."""
+def kept(lines: list[str]) -> list[str]:
+    """Give as many of a tree's lines as it has room for. None is parsed until it is full."""
+    sizes = [max(len(line.encode()) + 1, ROOM // MOST_RECORDS) for line in lines]
+    if sum(sizes) <= ROOM:
+        return lines
+    records = enumerate(map(RECORDS.read, lines))
+    items = [Item(place, each.marks, sizes[place], each.rank) for place, each in records if each]
+    return [lines[place] for place in sorted(item.value for item in fit(items, ROOM))]
 
-    def size(record: Record) -> int:
-        return max(len(RECORDS.spell(record).encode()) + 1, ROOM // MOST_RECORDS)
 
-    items = [Item(each, each.marks, size(each), each.rank) for each in records]
-    return sorted((item.value for item in fit(items, ROOM)), key=lambda each: each.entry.time)
+def concerning(lines: Iterable[str], words: Collection[str]) -> list[Record]:
+    """Parse only the lines that hold one of these marks or ids."""
+    wanted = {f'"{word}"' for word in words}
+    found = (line for line in lines if not wanted.isdisjoint(_WORD.findall(line)))
+    return [record for record in map(RECORDS.read, found) if record]
 
 
 def published(records: Iterable[Record], forest: Forest) -> dict[str, list[Entry]]:
@@ -65,7 +74,7 @@ def published(records: Iterable[Record], forest: Forest) -> dict[str, list[Entry
         return {mark(forest.namespaces[each].uid): each for each in names}
 
     found = defaultdict(list)
-    for record in records:
+    for record in sorted(records, key=lambda each: each.entry.time):
         lineages = (standing(name) for name in record.entry.path[: -1 if record.departs else None])
         for namespace, entry in _places(record, list(lineages)):
             found[namespace or forest.scope.home].append(entry)

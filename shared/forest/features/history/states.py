@@ -9,6 +9,7 @@ from shared.api import keys
 from shared.api.lifetimes import spell_time
 from shared.api.resource import NAMESPACES, SECRETS, Json
 from shared.forest.copies.content import digest
+from shared.forest.hierarchy.cascades import is_going
 from shared.forest.records import Namespace
 from shared.forest.tree import Forest
 
@@ -62,6 +63,7 @@ class Sighting:
     hierarchy: str = ""
     expired: str = ""  # The UID of the namespace whose expiry takes this one with it, which may be its own.
     generated: bool = False  # It says that Hedgerow made it.
+    doomed: bool = False  # It is going, and so was a namespace above or around it at that moment.
 
 
 def number(version: str) -> int:
@@ -111,7 +113,8 @@ def sight_namespace(forest: Forest, name: str, at: float, *, live: bool) -> Sigh
         placed=number(hierarchy.version) if hierarchy else 0,
     )
     uids = anchor.uid if anchor else "", hierarchy.uid if hierarchy else ""
-    return Sighting(state, at, live, False, *uids, _expired_with(forest, name))
+    doomed = namespace.terminating and above is not None and is_going(forest, above.name)
+    return Sighting(state, at, live, False, *uids, _expired_with(forest, name), doomed=doomed)
 
 
 def namespace_fields(namespace: Namespace, parent: str) -> Fields:

@@ -1,7 +1,7 @@
 """Compares what was seen with what was last recorded. Only a stored state makes a record. A note adds the user."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from shared.api import keys
 from shared.api.features.history import Action, Entry
-from shared.forest.features.history.attribution import NOBODY, Asker, Evidence
+from shared.api.lifetimes import spell_time
+from shared.forest.features.history.attribution import NOBODY, Asker, Evidence, either
 from shared.forest.features.history.lines import Lines, digest
 from shared.forest.features.history.records import Record, mark
 from shared.forest.features.history.retention import rank_of
@@ -28,6 +29,7 @@ LATE = "it was noticed late, and happened before this time"
 IN_HASTE = "its new anchor asks to delete it at once"
 _SIDE_BYTES = 2048
 _SETUP_SECONDS = 60
+_SKEW_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,13 +52,13 @@ class Change(NamedTuple):
 
 
 class Timeline:
-    def __init__(self, known: Mapping[str, Known], began: float, evidence: Evidence) -> None:
-        """`known` is by UID. What was created before the history `began` is taken as it is."""
+    def __init__(self, known: MutableMapping[str, Known], began: float, evidence: Evidence) -> None:
+        """`known` is by UID, and is only read. What was created before the history `began` is taken as it is."""
         self.changes: list[Change] = []
         self.updates: dict[str, Known] = {}
         self.gone: set[str] = set()
         self.waiting: list[Sighting] = []  # Of objects whose namespace has not been seen yet.
-        self._known: MutableMapping[str, Known] = ChainMap(self.updates, dict(known))
+        self._known: MutableMapping[str, Known] = ChainMap(self.updates, known)
         self._uids = {each.state.name: uid for uid, each in known.items() if each.state.is_namespace}
         self._began = began
         self._evidence = evidence
@@ -134,6 +136,8 @@ class Timeline:
         if new.uid not in self._known:
             self._meet(seen)
         old = self._known[new.uid].state
+        if new.is_namespace and new.gist == old.gist and not seen.gone and new.uid not in self.updates:
+            return  # As for nearly all, after a restart.
         # A new leader's cache may be behind.
         if not seen.gone and new.version >= old.version and not 0 < new.placed < old.placed:
             if not new.is_namespace:  # One that a finalizer keeps can still be changed.
@@ -162,6 +166,7 @@ class Timeline:
         if old.digest != new.digest:
             asker = self._evidence.asker(self._evidence.edits(old, seen))
             if asker.at or not seen.generated:
+                asker = either(asker, NOBODY) if seen.generated else asker  # Hedgerow's own writes are not noted.
                 self._record(Action.CHANGED, seen, asker, *_differences(old.fields, new.fields))
         self._update(old, state=new)
 
@@ -206,7 +211,7 @@ class Timeline:
             self._update(state, **({"timed_by": asker} if EXPIRES in after else {}))
             self._record(Action.RESTORED, seen, asker, before, after, cause, direct=False)
         else:
-            asker = evidence.asker(evidence.timings(seen))
+            asker = evidence.asker(evidence.timings(seen, is_first=not before))
             if asker.at or before or seen.at - state.created > _SETUP_SECONDS:  # Otherwise it came with the anchor.
                 self._update(state, timed_by=asker)
                 self._record(Action.CHANGED, seen, asker, before, after, direct=False)
@@ -221,27 +226,37 @@ class Timeline:
             asker = self._evidence.asker(self._evidence.deletions(seen, state))
         home = self._known.get(self._uids.get(state.namespace, ""))
         goes_with_namespace = state.namespace and (not home or home.state.going or self._evidence.is_going(home.state))
+        if not state.is_namespace and (seen.generated or (seen.doomed if seen.live else goes_with_namespace)):
+            asker = either(asker, NOBODY)  # It would have gone without any request.
         if state.is_namespace or asker.at or not (goes_with_namespace or seen.generated):
             self._record(action, seen, asker, state.fields, {}, cause, direct=not cause)
         self._update(state, state=replace(state, going=True), ended_by=asker)
 
     def _deleter(self, seen: Sighting, own: Known) -> tuple[Asker, str]:
-        """Look for the request behind a deletion, up through the subnamespaces by which a cascade can have come."""
-        evidence = self._evidence
+        found = list(self._reasons(seen, own))
+        return either(*(asker for asker, _ in found)), found[0][1] if found else ""
+
+    def _reasons(self, seen: Sighting, own: Known) -> Iterator[tuple[Asker, str]]:
+        """Give all that may be behind a deletion, up through the subnamespaces by which a cascade can have come."""
+        evidence, is_explained = self._evidence, False
         for known in self._upwards(own.state):
             state, is_own = known.state, known is own
             cause = "" if is_own else f"it was deleted with {state.name}"
             if notes := evidence.deletions(seen, state) + evidence.anchor_deletions(state):
-                return evidence.asker(notes, spend=is_own), cause
-            if KEPT_UNTIL in state.fields and not state.going and (is_own or evidence.is_going(state)):
-                return known.ended_by, cause or "it had been set aside"
-            if state.uid == seen.expired:
-                return known.timed_by, "its lifetime ran out" if is_own else f"it expired with {state.name}"
+                is_explained = True
+                yield evidence.asker(notes, spend=is_own), cause
+            is_aside = KEPT_UNTIL in state.fields and not state.going and (is_own or evidence.is_going(state))
+            if is_aside and not (is_explained and state.fields[KEPT_UNTIL] > spell_time(seen.at + _SKEW_SECONDS)):
+                yield known.ended_by, cause or "it had been set aside"
+                return
+            if state.uid == seen.expired and not is_aside:
+                yield known.timed_by, "its lifetime ran out" if is_own else f"it expired with {state.name}"
+                return
             if state.going:
-                return known.ended_by, cause
-            if SUBNAMESPACE not in state.fields:
-                break
-        return NOBODY, ""
+                yield known.ended_by, cause
+                return
+            if SUBNAMESPACE not in state.fields or (is_explained and seen.live and not seen.doomed):
+                return
 
     def _upwards(self, state: State) -> Iterator[Known]:
         uid, passed = state.uid if state.is_namespace else self._uids.get(state.namespace, ""), set()

@@ -1,14 +1,10 @@
 """Who changed what, on a real control plane."""
 
-import base64
 import json
-import ssl
-
-import httpx
 
 from tests.support.api import refused
-from tests.support.history import HISTORY, await_story, logged, story
-from tests.support.kinds import ANCHOR, CONFIG_MAP, EVENT, HNC, HRQ, NAMESPACE, VALIDATING, WEBHOOK_CONFIGURATIONS
+from tests.support.history import HISTORY, await_story, forge, logged, story, waiting_notes
+from tests.support.kinds import ANCHOR, CONFIG_MAP, EVENT, HNC, HRQ, NAMESPACE
 from tests.support.policies import NAMESPACE_POLICY, PROFILE
 from tests.support.shares import SHARE
 from tests.support.waiting import eventually
@@ -116,21 +112,9 @@ def test_only_a_request_that_the_api_server_sent_and_stored_gives_a_name(cluster
     alice.create(NAMESPACE_POLICY, "policy", root, spec={"limits": {"maxDepth": 5}})
     stored = eventually(lambda: (found := cluster.get(NAMESPACE_POLICY, "policy", root)).get("status") and found)
 
-    hooks = cluster.get(VALIDATING, WEBHOOK_CONFIGURATIONS[VALIDATING])["webhooks"]
-    target = next(hook["clientConfig"] for hook in hooks if hook["name"].startswith("witness."))
-    request = {
-        "uid": "1",
-        "operation": "UPDATE",
-        "resource": {"group": NAMESPACE_POLICY.group, "resource": NAMESPACE_POLICY.plural},
-        "namespace": root,
-        "userInfo": {"username": "framed", "groups": ["system:masters"]},
-        "oldObject": stored,
-        "object": stored | {"spec": {"limits": {"maxDepth": 6}}},
-    }
-    trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
-    guess = httpx.URL(target["url"]).copy_with(path=f"/witness-{'0' * 32}")
-    reply = httpx.post(guess, json={"request": request}, verify=trust, trust_env=False, timeout=60)
-    assert reply.json()["response"]["allowed"]
+    forge(
+        cluster, NAMESPACE_POLICY, stored, stored | {"spec": {"limits": {"maxDepth": 6}}}, path=f"/witness-{'0' * 32}"
+    )
     limit(cluster.unchecked, root, 6)  # The very same change, which no webhook sees.
     await_story(cluster, root, "Created alice", "Changed unknown", kind="NamespacePolicy")
 
@@ -139,6 +123,25 @@ def test_only_a_request_that_the_api_server_sent_and_stored_gives_a_name(cluster
     with refused(409):
         alice.create(ANCHOR, child, root)
     await_story(cluster, child, "Created bob")
+
+
+def test_whoever_knows_the_secret_path_can_only_add_a_candidate_to_a_change_that_they_foresaw(cluster):
+    root = cluster.namespace("root")
+    alice = cluster.tenant("alice", root)
+    first = cluster.unchecked.create(NAMESPACE_POLICY, "policy", root, spec={"limits": {"maxDepth": 5}})
+    forge(cluster, NAMESPACE_POLICY, None, first)
+    stored = eventually(lambda: (found := cluster.get(NAMESPACE_POLICY, "policy", root)).get("status") and found)
+    limit(cluster.unchecked, root, 6)
+    second = cluster.get(NAMESPACE_POLICY, "policy", root)
+    forge(cluster, NAMESPACE_POLICY, stored, second)
+
+    # What a note says was stored is what the API server has.
+    third = second | {"spec": {"limits": {"maxDepth": 7}}}
+    forge(cluster, NAMESPACE_POLICY, second | {"spec": {"limits": {"maxDepth": 66}}}, third)
+    assert '\\"66\\"' not in json.dumps(waiting_notes(cluster))
+    forge(cluster, NAMESPACE_POLICY, third, None)
+    alice.delete(NAMESPACE_POLICY, "policy", root)
+    await_story(cluster, root, "Created unknown", "Changed unknown", "Deleted alice or framed", kind="NamespacePolicy")
 
 
 def test_what_the_controller_does_later_names_the_person_behind_it(cluster):

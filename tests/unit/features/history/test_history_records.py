@@ -8,6 +8,7 @@ import pytest
 from cli.plugin.features.history.listing import _row
 from cli.plugin.render.layout import table
 from shared.api.features.history import Entry
+from shared.forest.features.history import records
 from shared.forest.features.history.records import (
     ENDED_TREE_SECONDS,
     MOST_ENDED_TREES,
@@ -16,8 +17,8 @@ from shared.forest.features.history.records import (
     ROOM,
     EndedTree,
     Record,
+    concerning,
     forgotten,
-    kept,
     published,
 )
 from shared.forest.features.history.retention import rank_of
@@ -28,6 +29,19 @@ def record(path, at=0, since=None, **fields):
     names = tuple(path.split("/"))
     entry = Entry(f"{path}@{at}", f"{at:012}", "Changed", "Namespace", names[-1], path=names, **fields)
     return Record(entry, names, rank_of(at, at if since is None else since))
+
+
+def kept(given):
+    return RECORDS.read_all("\n".join(records.kept(list(map(RECORDS.spell, given)))))
+
+
+def test_a_change_in_a_large_tree_parses_only_the_records_on_its_path(monkeypatch):
+    root, *others = (f"{number:012x}" for number in range(1000))
+    lines, parsed, read = [RECORDS.spell(record(f"{root}/{each}")) for each in others], [], RECORDS.read
+    monkeypatch.setattr(RECORDS, "read", lambda line: parsed.append(line) or read(line))
+    assert [each.marks for each in concerning(records.kept(lines), [others[7]])] == [(root, others[7])]
+    assert parsed == [lines[7]]
+    assert len(concerning(lines, [root])) == len(lines)
 
 
 @pytest.mark.parametrize("seed", range(3))

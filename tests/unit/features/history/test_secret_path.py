@@ -4,12 +4,11 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
-from prometheus_client import REGISTRY
 
 from shared.admission.features.history import WITNESS
 from shared.admission.registration import configurations, keep_object_rules, secrets_in, with_secrets
 from shared.forest.scope import Scope
-from webhook.features import history
+from webhook.features.history import secret as secrets
 
 SECRET = "a" * 32
 
@@ -35,25 +34,17 @@ def test_the_secret_is_in_no_manifest_and_outlasts_installing_again(target):
 def test_a_replaced_secret_stops_working_on_a_replica_that_never_hears_the_new_one(monkeypatch):
     _, fresh = configurations(Scope(), [], by_service)
     server = SimpleNamespace(secret=SECRET, now=1000.0, reads=0)
-    monkeypatch.setattr(history, "time", SimpleNamespace(monotonic=lambda: server.now))
+    monkeypatch.setattr(secrets, "time", SimpleNamespace(monotonic=lambda: server.now))
 
     async def find(*_):
         server.reads += 1
         return with_secrets(fresh, lambda _: server.secret)
 
-    def untrusted():
-        return REGISTRY.get_sample_value("hedgerow_history_requests_total", {"result": "untrusted"})
-
     async def run():
-        secret, request, before = (
-            history._Secret(SimpleNamespace(find=find)),
-            SimpleNamespace(secret=SECRET),
-            untrusted(),
-        )
+        secret, request = secrets.Secret(SimpleNamespace(find=find)), SimpleNamespace(secret=SECRET)
         assert [await secret.is_known_to(request) for _ in range(3)] == [True] * 3
         assert server.reads == 1
         server.secret, server.now = "b" * 32, server.now + 61
         assert not await secret.is_known_to(request)
-        assert untrusted() == before + 1
 
     asyncio.run(run())

@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from shared.api import keys
-from shared.forest.features.history.attribution import Evidence
-from shared.forest.features.history.notes import NOTES, ROOM, Note, is_full, note_of, surplus
+from shared.api.lifetimes import spell_time
+from shared.forest.features.history.attribution import Asker, Evidence
+from shared.forest.features.history.notes import NOTES, Note, note_of
 from shared.forest.features.history.states import MORE, Sighting, State, object_state
 from shared.forest.features.history.timeline import IN_HASTE, KNOWN, LATE, Known, Timeline
 from tests.support.forests import grow
@@ -64,8 +65,8 @@ class History:
         ),
         pytest.param(
             [edit("al", NOW - 20, policy(5, 1), policy(5, 2)), edit("bo", NOW, policy(5, 1), policy(5, 2))],
-            "bo",
-            id="after-a-refused-one",
+            "al or bo",
+            id="the-later-of-two-is-not-preferred",
         ),
         pytest.param(
             [edit("al", NOW - 1, policy(5, 1), policy(5, 2)), edit("bo", NOW, policy(5, 1), policy(5, 2))],
@@ -195,15 +196,84 @@ def test_a_huge_or_deep_spec_takes_bounded_room():
     assert len(json.dumps(fields)) < 8300
 
 
-def test_a_flood_of_requests_drops_neither_a_neighbours_notes_nor_its_own_deletion():
-    precious = [
-        Note("bo", NOW, None, anchor("b", "x"), ("b", "bo")),
-        Note("al", NOW, anchor("a", "y"), None, ("a", "al")),
-    ]
-    flood = [Note("al", NOW + n / 100, None, anchor("a", f"n{n}"), ("a", "al")) for n in range(2000)]
-    data = {note.key: NOTES.spell(note) for note in (*precious, *flood)}
-    dropped = surplus(data)
-    assert is_full(data)
-    assert dropped.isdisjoint(note.key for note in precious)
-    assert sum(len(line) for key, line in data.items() if key not in dropped) < ROOM
-    assert not is_full({key: line for key, line in data.items() if key not in dropped})
+def chain():
+    return History(namespace("a"), namespace("b", "a"), namespace("c", "b"), namespace("d", "a"))
+
+
+def going(state, **fields):
+    return Sighting(replace(state, going=True, version=9), NOW, **fields)
+
+
+SUB = namespace("c", "b")
+FULL = replace(SUB, fields={"parent": "b"}, version=2)
+MOVED = namespace("c", "d", 2)
+
+
+@pytest.mark.parametrize(
+    ("seen", "real", "forged"),
+    [
+        pytest.param(going(SUB), (anchor("b", "c"), None), (SUB, None), id="deletion"),
+        pytest.param(going(SUB, doomed=True), (anchor("a", "b"), None), (SUB, None), id="cascade"),
+        pytest.param(going(SUB, live=False), (anchor("a", "b"), None), (anchor("b", "c"), None), id="late-cascade"),
+        pytest.param(
+            Sighting(FULL, NOW),
+            (anchor("b", "c"), anchor("b", "c", **{keys.RELEASE: "uid-c"})),
+            (SUB, FULL),
+            id="release",
+        ),
+        pytest.param(
+            Sighting(FULL, NOW),
+            (anchor("b", "c", **{keys.DELETION_POLICY: "retain"}), None),
+            (None, anchor("b", "c", **{keys.RELEASE: "uid-c"})),
+            id="release-by-deletion",
+        ),
+        pytest.param(
+            Sighting(MOVED, NOW, anchor="anchor-c"),
+            (None, anchor("d", "c", **{keys.ADOPT: "uid-c"})),
+            (SUB, MOVED),
+            id="move-by-anchor",
+        ),
+    ],
+)
+@pytest.mark.parametrize("delay", [-30, 0, 30])
+def test_a_forged_note_never_takes_the_place_of_the_real_one(seen, real, forged, delay):
+    notes = [Note("al", NOW - 40, *real), Note("framed", NOW - 40 + delay, *forged)]
+    assert [each.split(" ", 2)[2] for each in chain().see(seen, notes=notes[:1])] == ["al"]
+    assert [each.split(" ", 2)[2] for each in chain().see(seen, notes=notes)] == ["al or framed"]
+
+
+def test_whoever_deletes_a_parent_later_is_not_named_for_its_child():
+    notes = [Note("al", NOW - 1, anchor("b", "c")), Note("bo", NOW, anchor("a", "b"))]
+    assert chain().see(going(SUB), going(namespace("b", "a")), notes=notes) == ["Deleted c al", "Deleted b bo"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expired", "who"),
+    [
+        pytest.param({}, "uid-b", "al or bo", id="expired"),
+        pytest.param({"keptUntil": spell_time(NOW)}, "", "al or bo", id="its-time-is-up"),
+        pytest.param({"keptUntil": spell_time(NOW + 600)}, "", "bo", id="before-its-time"),
+    ],
+)
+def test_a_note_does_not_take_the_place_of_a_deadline(fields, expired, who):
+    history = History(namespace("a"), state := namespace("b", "a", **fields))
+    history.known[state.uid] = Known(state, timed_by=Asker("al", at=1), ended_by=Asker("al", at=1))
+    history.see(going(state, expired=expired), notes=[Note("bo", NOW, state)])
+    assert history.entries[0].who == who
+
+
+def test_an_object_that_goes_with_its_namespace_is_not_laid_on_a_note_alone():
+    history = History(namespace("a"), stored := object_state(KIND, policy(3, 1)))
+    seen = Sighting(stored, NOW, gone=True, doomed=True)
+    assert history.see(seen, notes=[edit("al", NOW, policy(3, 1), None)]) == ["Deleted policy al or unknown"]
+
+
+def test_a_crowd_of_names_does_not_pass_for_all_of_them():
+    (line,) = chain().see(going(SUB), notes=[Note(user, NOW, SUB) for user in (*"abcdefghijk", "real")])
+    assert line == "Deleted c a or b or c or d or e or f or g or h or unknown"
+
+
+@pytest.mark.parametrize(("lost", "who"), [(("a", "b"), "framed or unknown"), (("a", "d"), "framed")])
+def test_where_notes_were_pushed_out_the_one_that_is_left_is_not_taken_for_the_only_one(lost, who):
+    notes = [Note("framed", NOW, SUB, None, ("a", "b", "c", "framed")), Note("", NOW, branch=lost)]
+    assert chain().see(going(SUB), notes=notes) == [f"Deleted c {who}"]
