@@ -10,6 +10,7 @@ from shared.api.lifetimes import Lifetime, SetAside, asked_ttl
 from shared.api.models import AnchorSpec, HierarchySpec, ResourceSpec
 from shared.api.resource import Json
 from shared.forest.ancestry import Ancestry, read_ancestry
+from shared.forest.sharing import pooled, pooled_conditions
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -21,11 +22,16 @@ class Declared(NamedTuple):
     annotations: Pairs = ()
 
     @classmethod
-    def of(cls, spec: HierarchySpec | AnchorSpec) -> Self:
+    def of(cls, spec: HierarchySpec | AnchorSpec) -> "Declared":
+        if not (spec.labels or spec.annotations):
+            return _NOTHING
         return cls(
             tuple((pair.key, pair.value) for pair in spec.labels),
             tuple((pair.key, pair.value) for pair in spec.annotations),
         )
+
+
+_NOTHING = Declared()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +48,7 @@ class Namespace:
     @classmethod
     def read(cls, item: Json) -> Self:
         metadata = item["metadata"]
-        annotations = dict(metadata.get("annotations") or {})
+        annotations = {key: pooled(value) for key, value in (metadata.get("annotations") or {}).items()}
         annotations.pop(keys.LAST_APPLIED, None)
         blockers = []
         if terminating := "deletionTimestamp" in metadata:
@@ -58,7 +64,7 @@ class Namespace:
             metadata.get("resourceVersion", ""),
             terminating,
             tuple(blockers),
-            metadata.get("creationTimestamp") or "",
+            pooled(metadata.get("creationTimestamp") or ""),
         )
 
     @property
@@ -127,7 +133,7 @@ class Namespace:
 class Hierarchy:
     parent: str = ""
     allows_cascade: bool = False
-    declared: Declared = Declared()  # noqa: RUF009
+    declared: Declared = _NOTHING
     uid: str = ""
     version: str = ""
     created: str = ""
@@ -148,11 +154,11 @@ class Hierarchy:
             Declared.of(spec),
             metadata.get("uid", ""),
             metadata.get("resourceVersion", ""),
-            metadata.get("creationTimestamp") or "",
+            pooled(metadata.get("creationTimestamp") or ""),
             "deletionTimestamp" in metadata,
-            tuple(metadata.get("finalizers") or ()),
+            tuple(map(pooled, metadata.get("finalizers") or ())),
             tuple(map(sys.intern, status.get("children") or ())),
-            tuple(status.get("conditions") or ()),
+            pooled_conditions(status),
             bool(metadata.get("ownerReferences")),
             keys.MAKING_WAY in (metadata.get("annotations") or ()),
         )
@@ -162,7 +168,7 @@ class Hierarchy:
 class Anchor:
     parent: str
     name: str
-    declared: Declared = Declared()  # noqa: RUF009
+    declared: Declared = _NOTHING
     uid: str = ""
     version: str = ""
     terminating: bool = False
@@ -196,12 +202,12 @@ class Anchor:
             "deletionTimestamp" in metadata,
             tuple(map(sys.intern, metadata.get("finalizers") or ())),
             sys.intern(status.get("status") or ""),
-            tuple(status.get("conditions") or ()),
+            pooled_conditions(status),
             marks.RETAIN.holds(annotations),
             annotations.get(keys.ADOPT, "").strip().lower(),
             annotations.get(keys.RELEASE, "").strip().lower(),
             keys.DETACHED in annotations,
-            metadata.get("creationTimestamp") or "",
+            pooled(metadata.get("creationTimestamp") or ""),
             metadata.get("deletionTimestamp") or "",
             asked_ttl(annotations),
             annotations.get(keys.EXTEND_UNTIL),

@@ -14,6 +14,7 @@ from shared.forest.copies.bindings import bound_role, seal
 from shared.forest.copies.content import Content, digest, project
 from shared.forest.copies.revocation import revocation
 from shared.forest.copies.sources import LIMITING_KINDS, Destination, Source, Sources
+from shared.forest.sharing import pooled
 
 
 @dataclass(slots=True)
@@ -45,7 +46,7 @@ class Copy:
             metadata["uid"],
             metadata["resourceVersion"],
             sys.intern(origin),
-            digest(project(resource, item)),
+            pooled(digest(project(resource, item))),
             terminating=terminating,
             plain=not foreign and resource.name not in generated_fields.KINDS,
             grants=terminating and bool(revocation(resource, item)),
