@@ -30,7 +30,8 @@ _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 TABLE = f"{JSON};as=Table;g=meta.k8s.io;v=v1"
 _DRY_RUN = {"dryRun": "All"}
-_PAGE_BYTES = 1 << 18
+_PAGE_BYTES = 256 << 10
+_LONG_LIST_PAGE_BYTES = 768 << 10
 _PAGE_ITEMS = 500
 _FEW_ITEMS = 25
 _MOST_PAGE_BYTES = 1 << 20  # Decoded, JSON takes up to 25 times its size.
@@ -140,6 +141,11 @@ def _items(page: Json, resource: Resource, skipped: Container[int]) -> list[Json
     return [item for item in items if _place(item) not in skipped] if skipped else items
 
 
+def _page_bytes(listed: int) -> int:
+    """Pages grow with their list. For each one etcd counts all that is left, so many small ones cost quadratic time."""
+    return min(_LONG_LIST_PAGE_BYTES, max(_PAGE_BYTES, listed // 4))
+
+
 async def _sleep(seconds: float) -> None:
     """Wait in a way that the health probe does not take for a stall."""
     until = time.monotonic() + seconds
@@ -173,7 +179,7 @@ _APART = ContextVar("apart", default=False)
 def large_answers() -> Iterator[None]:
     """Keep the calls within off a client's busy pool.
 
-    A connection keeps up to 256 KiB of buffer once it has had a large answer, and a pool uses its connections in turn.
+    A connection keeps up to 256 KiB of buffer once it has had a large answer, and a busy pool has many.
     """
     token = _APART.set(True)
     try:
@@ -235,14 +241,14 @@ class Client:
             raise
 
     async def pages(self, resource: Resource, query: Query = EVERYTHING) -> AsyncIterator[Json]:
-        """List the current state in pages of about 256 KiB, so that memory stays flat however large objects are.
+        """List the current state in pages of under 1 MiB, so that memory stays flat however large objects are.
 
         A list that outlasts its version goes on at a newer one. It still has each object that was there throughout.
         """
         path, headers = path_of(resource, query.namespace), {"Accept": METADATA_LIST if query.metadata_only else JSON}
         ceiling = _FEW_ITEMS if resource.name in self._slow_kinds else _PAGE_ITEMS
         limit, most, token = min(ceiling, 250 if query.metadata_only else _FEW_ITEMS), ceiling, ""
-        given, skipped = array("q"), frozenset[int]()
+        given, skipped, listed = array("q"), frozenset[int](), 0
         while True:
             params = query.params() | {
                 key: str(value) for key, value in (("limit", limit), ("continue", token)) if value
@@ -265,7 +271,8 @@ class Client:
             page = _decode(body)
             page["items"] = _items(page, resource, skipped)
             most = min(ceiling, 2 * most)
-            limit = min(most, max(1, _PAGE_BYTES * len(page["items"]) // len(body)) if page["items"] else most)
+            listed += len(body)
+            limit = min(most, max(1, _page_bytes(listed) * len(page["items"]) // len(body)) if page["items"] else most)
             if token := page["metadata"].get("continue"):
                 given.extend(map(_place, page["items"]))
             del body

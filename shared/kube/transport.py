@@ -7,6 +7,7 @@ import sys
 import time
 from base64 import b64encode
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
@@ -76,8 +77,8 @@ class Transport:
                 data=body,
                 ssl=context,
                 server_hostname=self._connection.server_name,
-                proxy_headers=self._proxy_headers,
-                timeout=ClientTimeout(total=seconds, connect=_CONNECT_SECONDS, ceil_threshold=math.inf),
+                proxy_headers=self._proxy_headers or None,
+                timeout=_timeout(seconds),
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError) as error:
@@ -115,7 +116,10 @@ class Transport:
 
 
 class _Connector(aiohttp.TCPConnector):
-    """aiohttp's pool, with a fair limit, the Lease's fence, and distrust of idle connections after a failure."""
+    """aiohttp's pool, with a fair limit, the Lease's fence, and distrust of idle connections after a failure.
+
+    The connection that was used last is used next, so that those left by a burst expire.
+    """
 
     def __init__(self, limit: int, fence: Callable[[], None] | None) -> None:
         super().__init__(limit=0, keepalive_timeout=_IDLE_SECONDS, use_dns_cache=False, socket_factory=_new_socket)
@@ -132,6 +136,9 @@ class _Connector(aiohttp.TCPConnector):
         try:
             if self.closed:  # aiohttp would connect first, and only then notice.
                 raise aiohttp.ClientConnectionError("the client was closed")
+            # aiohttp takes idle connections in turn, so each would stay open, with buffers for the largest answer.
+            if idle := self._conns.get(req.connection_key):
+                idle.rotate()
             while self._is_suspect((connection := await super().connect(req, traces, timeout)).protocol):
                 connection.close()
         except BaseException:
@@ -170,6 +177,11 @@ class _Connector(aiohttp.TCPConnector):
         """
         before = self._failures_at_release.pop(protocol, None)
         return before is not None and (before != self.failures or protocol.should_close)
+
+
+@lru_cache(maxsize=128)
+def _timeout(seconds: float) -> ClientTimeout:
+    return ClientTimeout(total=seconds, connect=_CONNECT_SECONDS, ceil_threshold=math.inf)
 
 
 def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:

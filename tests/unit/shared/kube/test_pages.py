@@ -99,3 +99,11 @@ def test_after_a_page_has_timed_out_the_next_list_asks_for_small_ones(monkeypatc
     with pytest.raises(TimedOut):
         asyncio.run(client.list(CONFIG_MAPS, query))
     assert len(asyncio.run(client.list(CONFIG_MAPS, query))) == 300
+
+
+def test_a_long_list_takes_fewer_and_larger_pages_than_a_short_one_and_abandons_none(names_from):
+    short, long = Server([1600] * 500), Server([1600] * 20_000)
+    for server in (short, long):
+        assert asyncio.run(names_from(server)) == server.names
+    assert short.most_read < 270_000
+    assert len({each.get("continue") for each in long.asked}) == len(long.asked) < 50

@@ -572,3 +572,18 @@ def test_only_the_api_server_sets_the_clock(tmp_path, tls, monkeypatch, path, st
 
     asyncio.run(main())
     assert (clock.moment().year == 2300) == believed
+
+
+def test_after_a_burst_one_connection_serves_single_calls_so_that_the_others_can_expire(run, tmp_path, tls):
+    server, used = Scripted(*[OK] * 12), set()
+
+    async def main():
+        async with client_of(server, tmp_path, tls) as client:
+            await asyncio.gather(*(client.request("GET", "/x") for _ in range(4)))
+            for _ in range(8):
+                response = await client._transport.open("GET", "/x", {}, None, 5)
+                used.add(response._protocol)
+                await response.read()
+
+    run(main())
+    assert (server.connections, len(used)) == (4, 1)
