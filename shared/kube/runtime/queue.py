@@ -6,6 +6,7 @@ import re
 import time
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -18,6 +19,9 @@ log = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)
 
 _REVIEW_SECONDS = 30  # A postponed write may have cut other work of its key short.
+# So many go on to another key in one turn of the event loop. After a restart every key is checked, which needs no I/O,
+# and each call of an urgent key or of admission would otherwise wait behind all the workers several times.
+_WORKERS_PER_TURN = 2
 
 
 class Stale(Exception):  # noqa: N818
@@ -80,6 +84,7 @@ class WorkQueue(Generic[K]):
         self._work = work
         self._group_of = group_of
         self._lanes: dict[bool, _Lane[K]] = {False: _Lane(), True: _Lane()}
+        self._turnstile = asyncio.Semaphore(_WORKERS_PER_TURN)
         self._waiting: dict[K, bool] = {}
         self._added_at: dict[K, float] = {}
         self._running: dict[K, float] = {}
@@ -145,7 +150,8 @@ class WorkQueue(Generic[K]):
             if key in self._waiting:
                 self._lanes[self._waiting[key]].put(key, self._group_of(key))
             # Work that needed no I/O never yielded, and admission shares this event loop.
-            await asyncio.sleep(0)
+            async with nullcontext() if urgent else self._turnstile:
+                await asyncio.sleep(0)
 
     def _come_back(self, key: K, seconds: float) -> None:
         if seconds:

@@ -117,3 +117,27 @@ def test_a_failure_is_retried_and_holds_up_nothing_else(error):
 
 def test_backoff_doubles_from_a_quarter_second_to_ten():
     assert [backoff(failures) for failures in (1, 2, 3, 6, 7, 100_000)] == [0.25, 0.5, 1, 8, 10, 10]
+
+
+def test_a_backlog_that_needs_no_io_takes_little_of_each_turn_from_an_urgent_key():
+    done, meanwhile = [], []
+
+    async def work(key):
+        if key == "urgent":
+            before = len(done)
+            for _ in range(20):
+                await asyncio.sleep(0)
+            meanwhile.append(len(done) - before)
+        done.append(key)
+
+    async def scenario():
+        queue = queue_of(work)
+        for number in range(1000):
+            queue.add(f"a{number}")
+        async with running(queue, workers=32, urgent_workers=1):
+            queue.add("urgent", urgent=True)
+            await until(lambda: not len(queue))
+
+    asyncio.run(scenario())
+    assert len(done) == 1001
+    assert 0 < meanwhile[0] <= 60
