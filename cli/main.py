@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import NamedTuple, NoReturn
 
 from cli.feature_list import NODE_PROGRAMS, SERVERS
+from cli.serve.imports import lasting_objects
 from shared.api.names import quote
 
 
@@ -21,13 +22,14 @@ def _lazy(summary: str, function: str) -> _Command:
 
 def _server(name: str, summary: str, *implied: str) -> _Command:
     def run(arguments: list[str]) -> int:
-        from cli.serve import flags
+        with lasting_objects():
+            from cli.serve import flags
 
-        parser = flags.manager_parser(f"hedgerow {name}")
-        parser.description = summary + (f" Implies {' and '.join(implied)}." if implied else "")
-        settings = flags.settings_from(flags.parse(parser, [*implied, *arguments]))
+            parser = flags.manager_parser(f"hedgerow {name}")
+            parser.description = summary + (f" Implies {' and '.join(implied)}." if implied else "")
+            settings = flags.settings_from(flags.parse(parser, [*implied, *arguments]))
 
-        from cli.serve.process import run_until_signalled
+            from cli.serve.process import run_until_signalled
 
         return run_until_signalled(settings)
 

@@ -4,6 +4,7 @@ import ipaddress
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple, Self, TypeVar
 
 from cryptography import x509
@@ -125,12 +126,18 @@ def read_certificates(encoded: str) -> list[x509.Certificate]:
 
 def _pair(candidates: Iterable[x509.Certificate], encoded_key: str) -> Pair | None:
     try:
-        key = serialization.load_pem_private_key(b64decode(encoded_key), password=None)
+        key = _read_key(encoded_key)
         if isinstance(key, PrivateKey):
             return next((Pair(each, key) for each in candidates if each.public_key() == key.public_key()), None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         pass
     return None
+
+
+@lru_cache(maxsize=4)
+def _read_key(encoded: str) -> object:
+    """Checking an RSA key takes tens of milliseconds, and the Secret is read far more often than it changes."""
+    return serialization.load_pem_private_key(b64decode(encoded), password=None)
 
 
 def _can_sign(certificate: x509.Certificate) -> bool:

@@ -12,6 +12,8 @@ MOST_SURVIVORS = 10_000
 # The few cycles that were in use when set aside can be freed only by walking everything once more.
 BATCHES_PER_SWEEP = 1000
 _OLDEST = 2
+# The calls in flight seldom add up to the first, and with the others few objects pile up between two full collections.
+_THRESHOLDS = 4000, 1, 1
 
 
 @contextmanager
@@ -28,15 +30,15 @@ def short_pauses() -> Iterator[None]:
             else:
                 gc.unfreeze()
 
-    young, middle, old = gc.get_threshold()
+    usual = gc.get_threshold()
     gc.collect()
     gc.freeze()
     gc.collect()  # Python puts off a full collection in proportion to what survived the last, which is now nothing.
-    gc.set_threshold(young, middle // 2, 1)  # Few objects then pile up between two full collections.
+    gc.set_threshold(*_THRESHOLDS)
     gc.callbacks.append(set_survivors_aside)
     try:
         yield
     finally:
         gc.callbacks.remove(set_survivors_aside)
-        gc.set_threshold(young, middle, old)
+        gc.set_threshold(*usual)
         gc.unfreeze()

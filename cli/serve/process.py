@@ -14,7 +14,9 @@ from prometheus_client import REGISTRY, disable_created_metrics
 from certs.errors import CertificateError
 from certs.serving.certificate import ClientAuthorities, MountedCertificate, ServingCertificate
 from cli.serve import probes
+from cli.serve.allocator import trim_heap, tune_allocator
 from cli.serve.collector import short_pauses
+from cli.serve.imports import import_fastapi, lasting_objects
 from cli.serve.metrics import ProcessMetrics
 from cli.serve.signals import run_main_task
 from cli.serve.watchdog import Watchdog
@@ -68,6 +70,7 @@ async def serve(
     `ready` is set once the forest is loaded and the webhook listens, with its CA published. The readiness probe also
     waits for `installed`, for a caller that registers the webhooks only then.
     """
+    tune_allocator()
     asyncio.get_running_loop().set_exception_handler(_report_loop_error)
     try:
         async with AsyncExitStack() as resources, asyncio.TaskGroup() as tasks:
@@ -141,9 +144,11 @@ class _Process:
         if settings.serve_webhooks:
             admission = self._resources.enter_context(Listener("admission", settings.webhook_address))
         self._serve_probes()
+        self._spawn("the heap trimmer", trim_heap())
 
         self._why_unready = "waiting for the API server"
-        watches = await self._open(Client(connection))
+        with lasting_objects():
+            watches = await self._open(Client(connection))
         identity = await _own_identity(await self._open(Client(connection, timeout=5, retries=0)))
         user = identity["username"]
         log.info("connected to %s as %s", connection.server, user)
@@ -161,11 +166,14 @@ class _Process:
             await self._start_controller(connection, feed, hnc_guard)
         if admission:
             awaited["waiting for a certificate"] = certificate.loaded
-            from webhook.app import create_app
-            from webhook.http.callers import screening
-            from webhook.http.capacity import CALLS_PER_ADDRESS
+            with lasting_objects():
+                import_fastapi()
+                from webhook.app import create_app
+                from webhook.http.callers import screening
+                from webhook.http.capacity import CALLS_PER_ADDRESS
+                from webhook.runtime.shared_reads import SharingClient
 
-            client = await self._open(Client(connection, timeout=8, pool=2 * CALLS_PER_ADDRESS, retries=1))
+            client = await self._open(SharingClient(connection, timeout=8, pool=2 * CALLS_PER_ADDRESS, retries=1))
             app = create_app(feed, client, namespace=settings.namespace, own_users=settings.controller_users | {user})
         self._resources.enter_context(short_pauses())
         self._spawn("the feed", feed.run())
@@ -217,7 +225,8 @@ class _Process:
     def _manage_certificates(
         self, client: Client, certificate: ServingCertificate, hnc_guard: HncGuard
     ) -> dict[str, asyncio.Event]:
-        from certs.serving.secret import Issuer, SecretCertificate
+        with lasting_objects():
+            from certs.serving.secret import Issuer, SecretCertificate
 
         settings, awaited = self._settings, {}
         if settings.reconcile:
@@ -232,9 +241,10 @@ class _Process:
         return awaited
 
     async def _start_controller(self, connection: Connection, feed: Feed, hnc_guard: HncGuard) -> None:
-        from controller.manager import RECONCILERS
-        from controller.runtime.controller import Controller
-        from controller.runtime.reconciler import Context
+        with lasting_objects():
+            from controller.manager import RECONCILERS
+            from controller.runtime.controller import Controller
+            from controller.runtime.reconciler import Context
 
         settings = self._settings
         lease = None
