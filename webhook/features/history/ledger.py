@@ -1,5 +1,6 @@
 """Writes the notes. Each is a key of its own, so replicas need not take turns, and each page has its own writer."""
 
+import asyncio
 import time
 from collections import ChainMap
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ RESULTS = Counter("hedgerow_history_requests", "Requests whose user the history 
 _NOTED, _DROPPED = map(RESULTS.labels, ("noted", "dropped"))
 
 _REREAD_SECONDS = 1
+_BEAT_SECONDS = 0.05  # The checks of a burst take longer than this, and the API server waits for those anyway.
 
 _Write = tuple[Note, str | None]  # A note and its line, or None to remove it.
 
@@ -48,6 +50,8 @@ class Page:
     async def add(self, note: Note, line: str) -> None:
         self._coming[key := note.key] = line
         try:
+            if self._name != REQUEST_PAGES[0] and len(self._coming) > 1:  # Each write sends the whole page to etcd.
+                await asyncio.sleep(-time.monotonic() % _BEAT_SECONDS)
             await self._submit(note, line)
         finally:
             self._coming.pop(key, None)
