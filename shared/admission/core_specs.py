@@ -8,6 +8,7 @@ from shared.admission import cel, spec
 from shared.admission.spec import WRITES, Options, Webhook, Webhooks, WebhookSpec, included, label, rule, rules_for
 from shared.api import keys
 from shared.api.resource import ANCHORS, CLUSTER_POLICIES, CONFIGS, HIERARCHIES, NAMESPACE_POLICIES, ROLE_BINDINGS
+from shared.forest.feature_list import CLAIMANTS
 
 COPIES = f"objects.{keys.GROUP}"
 SCALE = f"scale.{COPIES}"
@@ -109,11 +110,17 @@ def ruled_kinds(_: Options) -> Webhooks:
 
 @spec.mutating("/mutate-rolebinding")
 def bind_checks(options: Options) -> Webhooks:
-    rules, managed = rules_for(ROLE_BINDINGS, WRITES), included(options.scope)
-    sources, claims = [label(keys.INHERITED_FROM, "DoesNotExist")], cel.claims_bind_right()
-    # In this order, or the annotation that the second adds would trigger the first.
-    # The first does not rely on the included label, which a namespace outside any tree can lack during an outage.
+    """Only Hedgerow may create a binding with a claimant's label, so selectors spare those creates the conditions.
+
+    A binding can keep such a label when it is orphaned, so updates have webhooks of their own that select by less.
+    """
+    managed, claims = included(options.scope), cel.claims_bind_right()
+    # A namespace outside any tree can lack the included label during an outage.
     anywhere = spec.not_excluded(options.scope)
-    yield Webhook(f"bind-claims.{keys.GROUP}", rules, {"claims-the-right": claims}, anywhere, sources)
-    conditions = {"has-local-names": cel.binding_request_matters(), "claims-none": f"!{claims}"}
-    yield Webhook(f"bindings.{keys.GROUP}", rules, conditions, managed, sources, fails_open=True)
+    local = {"has-local-names": cel.binding_request_matters(), "claims-none": f"!{claims}"}
+    for prefix, operation, marks in (("", "CREATE", {each.label for each in CLAIMANTS}), ("changed-", "UPDATE", set())):
+        rules = rules_for(ROLE_BINDINGS, [operation])
+        sources = [label(key, "DoesNotExist") for key in (keys.INHERITED_FROM, *sorted(marks))]
+        # In this order, or the annotation that the second adds would trigger the first.
+        yield Webhook(f"{prefix}bind-claims.{keys.GROUP}", rules, {"claims-the-right": claims}, anywhere, sources)
+        yield Webhook(f"{prefix}bindings.{keys.GROUP}", rules, local, managed, sources, fails_open=True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from shared.forest.copies.bindings import NOT_ALLOWED
 from tests.support.api import refused
 from tests.support.kinds import (
     ANCHOR,
@@ -11,6 +12,7 @@ from tests.support.kinds import (
     HIERARCHY,
     NAMESPACE,
     RBAC,
+    ROLE,
     ROLE_BINDING,
     SUBNAMESPACE_OF,
     binding,
@@ -359,3 +361,15 @@ def test_it_waits_for_quotas_and_does_not_fight_the_collector_while_watches_lag(
         cluster.wait_until_gone(BASELINE, platform.name)
         stays(lambda: audit.writes("rolebindings", about=cluster.prefix), equals=[])
     stays(lambda: platform.binding(p)["metadata"]["uid"], equals=before)
+
+
+def test_the_label_is_no_way_round_the_check_of_the_right_to_bind(cluster):
+    p, check = cluster.namespace("p"), "hnc.x-k8s.io/bind-check"
+    tenant, mine = cluster.tenant("tenant", p), binding(cluster.name("tenant"), "ops", "Role")
+    tenant.create(ROLE, "ops", p, rules=[{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}])
+    with refused(403, BASELINE_LABEL):
+        tenant.create(ROLE_BINDING, "ops", p, labels={BASELINE_LABEL: "true"}, **mine)
+
+    cluster.unchecked.create(ROLE_BINDING, "ops", p, labels={BASELINE_LABEL: "true"}, **mine)
+    stored = tenant.patch(ROLE_BINDING, "ops", p, annotations={check: "yes"})
+    assert stored["metadata"]["annotations"][check] == NOT_ALLOWED
