@@ -54,7 +54,9 @@ class Write(NamedTuple):
 
 
 class _Done(NamedTuple):
-    wanted: Hashable
+    """Thousands are kept, so each holds only hashes. A collision could at worst delay a write."""
+
+    wanted: int
     repeats: int
     at: float
     altered: tuple[str, ...]
@@ -113,7 +115,7 @@ class Writes:
         self._report = report
         self._uid_of = uid_of
         self._lineage_of = lineage_of
-        self._done: OrderedDict[Hashable, _Done] = OrderedDict()
+        self._done: OrderedDict[int, _Done] = OrderedDict()  # By the hash of the key.
         self._left: OrderedDict[Hashable, object] = OrderedDict()  # What the last altered write left of an object.
         self._said: OrderedDict[Subject, tuple[str, float]] = OrderedDict()
         self._parked: dict[Hashable, _Parked] = {}
@@ -133,7 +135,7 @@ class Writes:
 
     def forget(self, subject: Subject, part: Hashable = "") -> None:
         """Say that there is a good reason for writing an object again, such as having deleted it."""
-        self._done.pop(self._key(Write(subject, None, part=part)), None)
+        self._done.pop(hash(self._key(Write(subject, None, part=part))), None)
 
     async def patch(
         self,
@@ -214,8 +216,7 @@ class Writes:
         return self._check(self._key(write), write)
 
     def _check(self, key: Hashable, write: Write) -> Postponed | None:
-        done = self._done.get(key)
-        done = done if done and done.wanted == write.wanted else None
+        done = self._done_before(key, write)
         if key in self._parked:
             self._review(key, write)
         elif done and done.altered and self._is_as_left(write):
@@ -238,6 +239,10 @@ class Writes:
             )
             return Overridden(write.subject, message)
         return None
+
+    def _done_before(self, key: Hashable, write: Write) -> _Done | None:
+        done = self._done.get(hash(key))
+        return done if done and done.wanted == hash(write.wanted) else None
 
     def _barred_like(self, subject: Subject) -> _Parked | None:
         """Find a refusal that this object would get too. Each real one occupies one of the API server's few workers."""
@@ -264,9 +269,9 @@ class Writes:
             self._release(key)
 
     def _stored(self, key: Hashable, write: Write, altered: list[str], state: object) -> None:
-        now, last = time.monotonic(), self._done.get(key)
-        repeats = last.repeats if last and last.wanted == write.wanted and now - last.at < _CALM_SECONDS else 0
-        _remember(self._done, key, _Done(write.wanted, repeats + 1, now, tuple(altered)))
+        now, last = time.monotonic(), self._done_before(key, write)
+        repeats = last.repeats if last and now - last.at < _CALM_SECONDS else 0
+        _remember(self._done, hash(key), _Done(hash(write.wanted), repeats + 1, now, tuple(altered)))
         if altered:
             _remember(self._left, write.subject[:3], state)
             come_back.get()(0)  # If nothing was changed at all, no watch will bring it up again.
