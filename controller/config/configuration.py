@@ -22,9 +22,10 @@ class ConfigReconciler(Reconciler[str]):
         super().__init__(context)
         self._kinds = self._feed.kinds
         self._hierarchy = context.get(HierarchyReconciler)
+        self._is_writing = False
         self._subscribe(self._hierarchy.problems_changed, self.check)
         self._subscribe(self._feed.structure.own_crds_changed, self.check)
-        self._subscribe(self._kinds.events.config_changed, lambda: self.check(within=0.2))
+        self._subscribe(self._kinds.events.config_changed, self._on_config)
         self._subscribe(self._kinds.events.source_changed, lambda *_: self.check())
         self._subscribe(self._kinds.events.copy_changed, lambda *_: self.check())
 
@@ -38,6 +39,10 @@ class ConfigReconciler(Reconciler[str]):
         """Have the status brought up to date, in one write for all the changes of the next moment."""
         self.queue.add_after(keys.CONFIG_NAME, within)
 
+    def _on_config(self) -> None:
+        """Our own write is no reason to hurry, or a fan-out would have its counts written five times a second."""
+        self.check(within=1 if self._is_writing else 0.2)
+
     async def reconcile(self, name: str) -> None:
         metrics.count_conditions(self._hierarchy.problems)
         config = self._kinds.config
@@ -47,7 +52,11 @@ class ConfigReconciler(Reconciler[str]):
             if (status := self._status(config)) != config.status:
                 absent = dict.fromkeys(config.status)
                 patch = {"metadata": {"resourceVersion": config.version}, "status": absent | status}
-                await self._writes.patch(self._kinds.configs, "", name, patch)
+                self._is_writing = True
+                try:
+                    await self._writes.patch(self._kinds.configs, "", name, patch)
+                finally:
+                    self._is_writing = False
         elif self._feed.structure.defines(CONFIGS):
             await self._writes.create(
                 self._kinds.configs, {"metadata": {"name": name}, "spec": {}, "status": self._status()}

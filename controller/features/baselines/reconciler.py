@@ -27,6 +27,8 @@ from shared.kube.runtime.watches import all_current, failure_of
 from shared.live.policies import read_claimant
 
 _STATUS_SECONDS = 1.0  # One write reports all the changes of this long.
+_SECONDS_EACH = 0.001  # About what writing one binding takes.
+_LONGEST_STATUS_SECONDS = 5.0
 
 Key = tuple[str, str]  # The policy and the namespace.
 
@@ -78,7 +80,8 @@ class BaselineReconciler(PolicyReconciler[Key]):
             self.queue.add((name, namespace), urgent=is_provisioning(self._forest, namespace), group=group)
 
     def check_status(self, name: str) -> None:
-        self._reports.add_after(name, _STATUS_SECONDS)
+        """Counting looks at every namespace, so it is done less often while many have yet to be written to."""
+        self._reports.add_after(name, min(_STATUS_SECONDS + len(self.queue) * _SECONDS_EACH, _LONGEST_STATUS_SECONDS))
 
     def _group_of(self, key: Key) -> str:
         return self._forest.root(key[1])
