@@ -41,7 +41,7 @@ class Server:
                     async with http.get(f"http://{self._health}/readyz"):
                         return
                 except aiohttp.ClientError:
-                    await asyncio.sleep(0.05)
+                    await asyncio.sleep(0.02)
         raise RuntimeError(f"Hedgerow stopped while starting:\n{last_words(self.log)}")
 
     def kill(self) -> None:

@@ -48,9 +48,6 @@ log = logging.getLogger(__name__)
 
 WRITES_AT_ONCE = 32
 _PROVISIONING_WRITES_AT_ONCE = 12
-# A write in flight takes about five times its size in memory.
-LARGE_WRITES_AT_ONCE = 4
-_LARGE_BYTES = 128 << 10
 _STEPS_PER_TURN = 64  # Then the namespace goes to the back of its tree's queue.
 _GATE_SECONDS = 10  # Most of what opens a gate also wakes its namespace, but not all.
 _REMINDER_SECONDS = 30  # A copy that waits needs turns all the same, so that its Events do not grow old.
@@ -63,6 +60,18 @@ class _Turn:
     destination: Destination
     allowance: int = _STEPS_PER_TURN
     unfinished: list[Step] = field(default_factory=list)
+
+
+def _ends_with(step: Step | None, copy: Copy | None) -> bool:
+    """Say whether a copy is just what a step writes, and of a kind for which no other step or gate waits."""
+    if not (step and copy) or copy.terminating or step.action not in (Action.CREATE, Action.UPDATE):
+        return False
+    content = step.content
+    return (
+        content is not None
+        and (copy.origin, copy.digest) == (step.origin, content.digest)
+        and step.phase is Phase.OTHERS
+    )
 
 
 class PropagationReconciler(Reconciler[str]):
@@ -81,8 +90,8 @@ class PropagationReconciler(Reconciler[str]):
         claims, displaced = feed.policies.claims, self._reports.displaced
         self._planner = CopyPlanner(self._forest, self._objects, self._is_strict, claims, displaced)
         self._retries = Retries()
-        self._large_writes = asyncio.Semaphore(LARGE_WRITES_AT_ONCE)
         self._unchecked: dict[str, set[ObjectKey] | None] = {}  # None stands for everything.
+        self._under_way: dict[tuple[str, ObjectKey], Step] = {}
         self._gates.add(Gate.CONTENT, self._lacks)
         self._subscribe(self._writes.began_waiting, RoomWatch(self._watches, self._writes).on_wait)
         self._subscribe(self._gates.limits_changed, self.check)
@@ -129,7 +138,10 @@ class PropagationReconciler(Reconciler[str]):
             self.check(namespace, (kind.resource.name, name))
 
     def _on_copy(self, kind: Tracked, namespace: str, name: str) -> None:
-        self.check(namespace, (kind.resource.name, name))
+        key = kind.resource.name, name
+        # Whatever has outdated the step meanwhile has asked for another turn by itself.
+        if not _ends_with(self._under_way.get((namespace, key)), kind.copies.get(namespace, name)):
+            self.check(namespace, key)
 
     def _lacks(self, namespace: str) -> Pending | None:
         messages, kept_out = self._retries.messages(namespace), self._gates.kept_out
@@ -268,10 +280,10 @@ class PropagationReconciler(Reconciler[str]):
 
     async def _try(self, destination: Destination, step: Step) -> bool:
         namespace = destination.name
-        large = step.source and step.source.content and step.source.content.body.size > _LARGE_BYTES
+        place = namespace, step.key
+        self._under_way[place] = step
         try:
-            async with self._large_writes if large else nullcontext(), self._sources.holding(step):
-                taken = await self._take(destination, step)
+            taken = await self._sources.with_body(step, partial(self._take, destination, step))
             if not taken:
                 self.check(namespace, step.key)  # Nothing has failed, so the new plan need not wait.
                 return False
@@ -280,6 +292,8 @@ class PropagationReconciler(Reconciler[str]):
                 log.exception("%s %s/%s failed unexpectedly", step.resource.kind, namespace, step.name)
             self._note_failure(destination, step, error)
             return False
+        finally:
+            self._under_way.pop(place, None)
         if step.action is not Action.FETCH:
             self._retries.succeeded(namespace, step)
         return True

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from functools import cache
 
 from controller.runtime import metrics
 from shared.api.names import quote
@@ -36,15 +37,18 @@ class CopyReports:
     def __init__(self, events: Recorder, *, label_by_kind: bool) -> None:
         self._events = events
         self._label_by_kind = label_by_kind
+        # Finding a series by its labels takes longer than counting in it.
+        self._checks = cache(lambda kind: metrics.OBJECT_RECONCILES.labels(self._label(kind)))
+        self._writes = cache(lambda kind: metrics.OBJECT_WRITES.labels(self._label(kind)))
         if not label_by_kind:  # The one series of each is then there from the start.
             for gauge in (metrics.OBJECT_RECONCILES, metrics.OBJECT_WRITES, metrics.OBJECT_OVERWRITES):
                 gauge.labels("")
 
     def checked(self, resource: Resource) -> None:
-        metrics.OBJECT_RECONCILES.labels(self._label(resource)).inc()
+        self._checks(resource).inc()
 
     def written(self, namespace: str, step: Step) -> None:
-        metrics.OBJECT_WRITES.labels(self._label(step.resource)).inc()
+        self._writes(step.resource).inc()
         is_enforced = step.source and step.source.reach.enforced
         if step.action is Action.OVERWRITE and (is_enforced or not is_default_account(step.resource, step.name)):
             metrics.OBJECT_OVERWRITES.labels(self._label(step.resource)).inc()

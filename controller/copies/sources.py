@@ -1,8 +1,8 @@
 """Fetches the bodies of sources that have descendants, and tells those descendants when one has really changed."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from controller.runtime.failures import Obstacle
@@ -31,6 +31,10 @@ _CACHED_BYTES = 24 << 20
 _IN_FLIGHT_BYTES = 32 << 20
 _SMALL_WRITE_BYTES = 256 << 10  # The number of workers is limit enough for these, and they never wait for large ones.
 _READS_AT_ONCE = 8
+# A write in flight takes about five times its size in memory.
+LARGE_WRITES_AT_ONCE = 4
+_LARGE_BYTES = 128 << 10
+_NO_WAIT = nullcontext()
 
 
 @dataclass(slots=True)
@@ -52,6 +56,7 @@ class SourceReconciler(Reconciler[Key]):
         self._locks = Locks()
         self.bodies = BodyCache(_CACHED_BYTES)  # For all that copies a tenant's objects, so that one bound holds.
         self._in_flight = Budget(_IN_FLIGHT_BYTES)
+        self._large_writes = asyncio.Semaphore(LARGE_WRITES_AT_ONCE)
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
         self._subscribe(self._feed.kinds.events.source_changed, self._on_source)
         self._subscribe(self._feed.kinds.events.kind_changed, self._on_kind)
@@ -155,17 +160,15 @@ class SourceReconciler(Reconciler[Key]):
     def room_for(self, body: Body) -> AbstractAsyncContextManager[None]:
         """Wait until there is memory for writing a body."""
         cost = body.weight + 3 * body.size  # The request and the answer are in memory as text too.
-        return self._in_flight.spending(cost) if cost > _SMALL_WRITE_BYTES else nullcontext()
+        return self._in_flight.spending(cost) if cost > _SMALL_WRITE_BYTES else _NO_WAIT
 
-    @asynccontextmanager
-    async def holding(self, step: Step) -> AsyncIterator[None]:
-        """Wait until there is memory for a step's write, and keep its source's body at hand for the block."""
+    async def with_body(self, step: Step, work: Callable[[], Awaitable[bool]]) -> bool:
+        """Wait until there is memory for a step's write, and keep its source's body at hand while `work` runs."""
         kind, source = self._feed.kinds.tracked.get(step.resource.name), step.source
         if step.action is Action.FETCH or not (kind and source and (content := source.content)):
-            yield
-            return
+            return await work()
         key = kind, step.origin, step.name
-        async with self.room_for(content.body):
+        async with self._large_writes if content.body.size > _LARGE_BYTES else _NO_WAIT, self.room_for(content.body):
             await kind.source_watch.await_renewal()
             with self.bodies.holding(key):
                 # While the watch is down the source may have gone, even with a restore of etcd.
@@ -177,7 +180,7 @@ class SourceReconciler(Reconciler[Key]):
                             await self._load(key, source)
                 if source.content is not content:
                     raise Stale("the source has changed")
-                yield
+                return await work()
 
     async def _load(self, key: Key, source: Source) -> None:
         kind, namespace, name = key

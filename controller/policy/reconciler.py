@@ -38,8 +38,9 @@ class PolicyReconciler(Reconciler[K]):
         self._statuses = context.get(PolicyStatusReconciler)
         self._statuses.reporters.append(self.findings)
         self._managed = _MANAGED.labels(self.policy)
-        for metric in (_RECONCILES, _ERRORS, _DURATION, _IN_FLIGHT, _LAST_SUCCESS):
-            metric.labels(self.policy)
+        self._reconciles, self._errors = _RECONCILES.labels(self.policy), _ERRORS.labels(self.policy)
+        self._in_flight, self._duration = _IN_FLIGHT.labels(self.policy), _DURATION.labels(self.policy)
+        self._last_success = _LAST_SUCCESS.labels(self.policy)
         self._subscribe(self._feed.structure.own_crds_changed, self.check_all)
 
     def findings(self, origin: str) -> Findings:
@@ -50,14 +51,14 @@ class PolicyReconciler(Reconciler[K]):
         await self._measured(super().take_turn, key)
 
     async def _measured(self, work: Callable[[Q], Awaitable[None]], key: Q) -> None:
-        _RECONCILES.labels(self.policy).inc()
+        self._reconciles.inc()
         try:
-            with _IN_FLIGHT.labels(self.policy).track_inprogress(), _DURATION.labels(self.policy).time():
+            with self._in_flight.track_inprogress(), self._duration.time():
                 await work(key)
         except Exception as error:
-            _ERRORS.labels(self.policy).inc(not is_transient(error))
+            self._errors.inc(not is_transient(error))
             raise
-        _LAST_SUCCESS.labels(self.policy).set_to_current_time()
+        self._last_success.set_to_current_time()
 
     async def _confirm_settings(
         self, namespace: str, cached: object, derive: Callable[[Policies, Forest, str], object]

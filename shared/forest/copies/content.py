@@ -38,7 +38,7 @@ class Content(NamedTuple):
 
     @property
     def projection(self) -> Json:
-        """A new decoding each time. In the controller, use it only while `SourceReconciler.holding` the body."""
+        """A new decoding each time. In the controller, use it only within `SourceReconciler.with_body`."""
         return self.body.decode()
 
     @property

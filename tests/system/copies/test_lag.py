@@ -1,6 +1,6 @@
 """Lists and watches that lag or fail must never cost an object."""
 
-from controller.copies.propagation import LARGE_WRITES_AT_ONCE
+from controller.copies.sources import LARGE_WRITES_AT_ONCE
 from tests.support.copies import SELECT, catch_up, events_on, family, holders, uid
 from tests.support.kinds import CONFIG, CONFIG_MAP, INHERITED_FROM, LIMIT_RANGE, NAMESPACE, SECRET
 from tests.support.waiting import eventually, stays
