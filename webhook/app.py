@@ -7,8 +7,7 @@ from shared.feed import Feed
 from shared.kube.client import Client
 from webhook.copies import bindings, clashes, configuration, kept, objects, removals
 from webhook.features.baselines import BASELINE_ROUTES, check_binding_name
-from webhook.features.history.verdicts import sharing_verdicts
-from webhook.features.history.witness import HISTORY_ROUTES
+from webhook.features.history.witness import with_history
 from webhook.features.lifecycle import undo
 from webhook.features.lifecycle.lifetimes import check_lifetime, check_lodging
 from webhook.features.lifecycle.rules import check_lifecycle
@@ -45,7 +44,6 @@ ROUTES: tuple[Route, ...] = (
     Route(core_specs.source_deletions, removals.warn_of_source, only_warns=True),
     Route(core_specs.kept_objects, kept.validate),
     Route(core_specs.probe, answer_probe),
-    *HISTORY_ROUTES,  # history
     *QUOTA_ROUTES,  # quotas
     *BASELINE_ROUTES,  # baselines
     undo.POD_ROUTE,  # lifecycle
@@ -56,7 +54,7 @@ ROUTES: tuple[Route, ...] = (
     *SHARE_ROUTES,  # shares
     MOVE_ROUTE,  # organisation
 )
-ROUTES = sharing_verdicts(ROUTES)  # history
+ROUTES = with_history(ROUTES)  # history
 
 CHECKS = Checks(
     new_name=[tree_limits.check_new_name, names.check_reserved, names.check_namesake],

@@ -76,8 +76,13 @@ class Observer:
                 home = item["metadata"].get("namespace", "")
                 if cache.get(home, item["metadata"]["name"]) and (not home or forest.scope.manages(home)):
                     add(0, sight_object(cache.resource.kind, item, clock.now(), live=False))
+        reported = {seen.state.uid for seen in self.pending}
         async for name in paced(list(forest.namespaces)):
-            if forest.exists(name):
+            if not forest.exists(name):
+                continue
+            if forest.namespaces[name].uid in reported and (last := self._latest.get((NAMESPACES.kind, name, name))):
+                add(len(forest.last_known_lineage(name)), last)  # As all are after a start, so none is held twice.
+            else:
                 add(len(forest.last_known_lineage(name)), sight_namespace(forest, name, clock.now(), live=False))
         self._has_swept = True
         return [seen for _, seen in sorted(found, key=lambda pair: pair[0])]

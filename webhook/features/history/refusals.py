@@ -8,7 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from shared.kube.errors import KubeError
-from webhook.features.history.verdicts import Verdicts, is_refused
+from webhook.features.history.verdicts import Validators, Verdicts, is_refused
 from webhook.runtime import Context, Request
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,8 @@ _MOST_UNATTENDED = 32  # Each holds a review that no longer counts towards the w
 
 
 class Refusals:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, validators: Validators) -> None:
+        self._validators = validators
         self._context = context
         self._verdicts = context.singleton(Verdicts)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -31,7 +32,7 @@ class Refusals:
     ) -> None:
         """Return when the API server can have its answer. Waiting is free while it waits for this replica's check."""
         verdict = self._verdicts.find(request)
-        if verdict and verdict.is_approved:
+        if (request.resource.name, request.operation) not in self._validators or (verdict and verdict.is_approved):
             return
         is_crowded = len(self._tasks) >= _MOST_UNATTENDED
         task = asyncio.create_task(self._settle(request, is_unstored, withdraw, may_pause=not is_crowded))
@@ -60,9 +61,10 @@ class Refusals:
             if verdict.is_approved:
                 return
         seconds = _CHECK_SECONDS if verdict else _GUESS_SECONDS
+        check = self._validators[request.resource.name, request.operation]
         try:
             # Had it been stored meanwhile, that alone could be why the check refuses it.
-            if await is_unstored() and await is_refused(self._context, request, seconds) and await is_unstored():
+            if await is_unstored() and await is_refused(check, self._context, request, seconds) and await is_unstored():
                 await withdraw()
         except KubeError as error:
             log.debug("kept the note of a request that may have been refused: %s", error)

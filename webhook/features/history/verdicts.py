@@ -1,29 +1,24 @@
-"""What the core's checks made of recent requests. The API server tells no webhook of another's verdict."""
+"""What Hedgerow's checks made of recent requests. The API server tells no webhook of another's verdict."""
 
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
+from itertools import product
 
-from shared.api.resource import ANCHORS, CLUSTER_POLICIES, HIERARCHIES, NAMESPACE_POLICIES, NAMESPACES
+from shared.admission.spec import Options
+from shared.api.resource import Resource
 from shared.forest.copies.content import digest
-from webhook.hierarchy import anchors, hierarchies, namespaces
-from webhook.policy import policies
+from shared.forest.scope import Scope
 from webhook.runtime import Approval, Context, Denial, Request
 from webhook.runtime.context import Route
 
 Handler = Callable[[Context, Request], Awaitable[Approval | None]]
+Validators = Mapping[tuple[str, str], Handler]  # By resource and operation.
 
-CHECKS: Mapping[str, Handler] = {
-    NAMESPACES.name: namespaces.validate,
-    ANCHORS.name: anchors.validate,
-    HIERARCHIES.name: hierarchies.validate,
-    NAMESPACE_POLICIES.name: policies.validate,
-    CLUSTER_POLICIES.name: policies.validate,
-}
 _REMEMBERED = 1024
 _RECENT_SECONDS = 1  # The API server makes both calls at once, so an older verdict is that of another request.
 
@@ -61,8 +56,19 @@ def _key(request: Request) -> bytes:
     return digest({"user": request.user_info.model_dump(), "old": replaced, "new": request.new})
 
 
-def sharing_verdicts(routes: Iterable[Route]) -> tuple[Route, ...]:
-    checks = set(CHECKS.values())
+def validators_of(kinds: Iterable[Resource], routes: Sequence[Route]) -> Validators:
+    """The first route for a kind is its own. Later ones are only for some of its objects."""
+    names, found = {(kind.group, kind.plural): kind.name for kind in kinds}, dict[tuple[str, str], Handler]()
+    for route in (each for each in routes if not each.spec.is_mutating):
+        for rule in (rule for webhook in route.spec.webhooks(Options(Scope(), "Fail")) for rule in webhook.rules):
+            for group, plural, operation in product(rule["apiGroups"], rule["resources"], rule["operations"]):
+                if name := names.get((group, plural)):
+                    found.setdefault((name, operation), route.handle)
+    return found
+
+
+def sharing_verdicts(routes: Iterable[Route], validators: Validators) -> tuple[Route, ...]:
+    checks = set(validators.values())
     return tuple(
         route._replace(handle=partial(_check, route.handle)) if route.handle in checks else route for route in routes
     )
@@ -81,12 +87,12 @@ async def _check(handle: Handler, context: Context, request: Request) -> Approva
         verdict.reached.set()
 
 
-async def is_refused(context: Context, request: Request, seconds: float) -> bool:
-    """Run the core's check as a dry run."""
+async def is_refused(check: Handler, context: Context, request: Request, seconds: float) -> bool:
+    """Run a check as a dry run."""
     try:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await CHECKS[request.resource.name](context, request.model_copy(update={"dry_run": True}))
+                await check(context, request.model_copy(update={"dry_run": True}))
     except Denial as denial:
         return bool(denial.status["code"] < HTTPStatus.TOO_MANY_REQUESTS)
     return False

@@ -6,6 +6,7 @@ note is taken once its change is there to be copied.
 
 import logging
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from shared.admission.features.history import histories, witness
@@ -19,7 +20,7 @@ from shared.kube.errors import KubeError
 from webhook.features.history.ledger import RESULTS, Ledger
 from webhook.features.history.refusals import Refusals
 from webhook.features.history.secret import Secret
-from webhook.features.history.verdicts import CHECKS
+from webhook.features.history.verdicts import Validators, sharing_verdicts, validators_of
 from webhook.runtime import Context, Denial, Request
 from webhook.runtime.context import Route
 
@@ -33,11 +34,11 @@ _BRANCH_DEPTH = 8
 
 
 class _Witness:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, validators: Validators) -> None:
         self._context = context
         self._secret = Secret(context.client)
         self._ledger = Ledger(context.client, context.ledger.namespace)
-        self._refusals = Refusals(context)
+        self._refusals = Refusals(context, validators)
         self._quiet_until = 0.0
 
     async def hear(self, kind: Resource, request: Request) -> None:
@@ -47,7 +48,7 @@ class _Witness:
             elif note := await self._note(kind, request):
                 page = await self._ledger.add(note)
                 # A refused creation has a UID of its own, and only a release is matched without that.
-                if kind.name in CHECKS and (note.old or note.sets(keys.RELEASE)):
+                if note.old or note.sets(keys.RELEASE):
                     unstored = partial(self._is_unstored, kind, request)
                     await self._refusals.follow(request, unstored, partial(page.withdraw, note))
         except KubeError as error:
@@ -78,14 +79,18 @@ class _Witness:
         return await self._context.client.find(kind, request.name, namespace, metadata_only=metadata_only)
 
 
-async def take_note(context: Context, request: Request) -> None:
+async def take_note(validators: Validators, context: Context, request: Request) -> None:
     """The note is written before the answer, so it is there by the time that the change is."""
     if (kind := _KINDS.get(request.resource.name)) and not request.dry_run:
-        await context.singleton(_Witness, context).hear(kind, request)
+        await context.singleton(_Witness, context, validators).hear(kind, request)
 
 
 async def refuse_write(_context: Context, _request: Request) -> None:
     raise Denial.forbidden(f"cannot write a {HISTORIES.kind}: only Hedgerow does; read it with `kubectl hns history`")
 
 
-HISTORY_ROUTES = Route(witness, take_note, only_warns=True), Route(histories, refuse_write)
+def with_history(routes: Sequence[Route]) -> tuple[Route, ...]:
+    """Add the history's routes, and let it hear the verdicts of the others."""
+    validators = validators_of(_KINDS.values(), routes)
+    noting = Route(witness, partial(take_note, validators), only_warns=True)
+    return *sharing_verdicts(routes, validators), noting, Route(histories, refuse_write)

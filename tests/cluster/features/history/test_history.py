@@ -179,6 +179,9 @@ def test_quotas_and_cluster_wide_policies_are_recorded_without_a_secrets_data(cl
     carol = cluster.as_user(cluster.name("carol"), "system:masters")
     cluster.create(HRQ, "budget", root, spec={"hard": {"pods": "4", "secrets": "9"}})
     eventually(lambda: cluster.get(HRQ, "budget", root).get("status"))
+    with refused(422):
+        cluster.as_user(cluster.name("dan"), "system:masters").patch(HRQ, "budget", root, spec={"hard": {"podz": "8"}})
+    eventually(lambda: cluster.name("dan") not in json.dumps(waiting_notes(cluster)))
     carol.patch(HRQ, "budget", root, spec={"hard": {"pods": "8"}})
 
     def spec(password):

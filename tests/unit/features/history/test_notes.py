@@ -118,15 +118,15 @@ def test_only_a_request_that_seems_refused_is_checked_again(
     async def withdraw():
         withdrawn.append(True)
 
-    monkeypatch.setattr(verdicts, "CHECKS", {ANCHORS.name: check})
+    validators = {(ANCHORS.name, "DELETE"): check}
     monkeypatch.setattr(refusals, "_STORING_SECONDS", 0)
     context, target = SimpleNamespace(singleton=cache(lambda make: make())), {"group": ANCHORS.group}
     review = {"uid": "1", "operation": "DELETE", "resource": target | {"resource": ANCHORS.plural}, "oldObject": item()}
 
     async def run():
-        (route,) = verdicts.sharing_verdicts([Route(None, check)])
+        (route,) = verdicts.sharing_verdicts([Route(None, check)], validators)
         real = [route.handle(context, Request.model_validate(review))] if is_here else []
-        witness = refusals.Refusals(context).follow(Request.model_validate(review), is_unstored, withdraw)
+        witness = refusals.Refusals(context, validators).follow(Request.model_validate(review), is_unstored, withdraw)
         await asyncio.gather(*real, witness, return_exceptions=True)
         assert bool(withdrawn) == (is_here and is_withdrawn), "the note must be gone before this replica refuses"
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
