@@ -64,8 +64,7 @@ def _load(binaries: Binaries, size: int) -> int:
 
 def _quotas(binaries: Binaries) -> int:
     with control_plane(binaries) as plane:
-        uvloop.run(quotas.measure(plane))
-    return 0
+        return uvloop.run(quotas.measure(plane))
 
 
 def _mesh(binaries: Binaries, services: int) -> int:

@@ -18,7 +18,7 @@ from shared.admission.core_specs import (
     SOURCES,
     SUBRESOURCES,
 )
-from shared.admission.feature_list import SPECS
+from shared.admission.feature_list import MAY_STAND_DOWN, SPECS
 from shared.admission.spec import SECRET, STOOD_DOWN, WRITES, WRITES_AND_DELETES, Options, Webhook, rule
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS, Json, Resource
@@ -140,6 +140,7 @@ def keep_object_rules(stored: Json, wanted: Json) -> Json:
         hook["name"]: hook.get("rules") or [] for hook in stored.get("webhooks") or [] if hook["name"] in maintained
     }
     idle = {hook["name"] for hook in stored.get("webhooks") or [] if hook.get("objectSelector") == STOOD_DOWN}
+    idle.intersection_update(MAY_STAND_DOWN)  # Any other that has the selector is repaired.
     hooks = [hook | {"objectSelector": STOOD_DOWN} if hook["name"] in idle else hook for hook in wanted["webhooks"]]
     return with_secrets(with_object_rules(wanted | {"webhooks": hooks}, kept), secrets_in(stored).get)
 
