@@ -1,6 +1,7 @@
 """Keeps a tenant from stepping out of its namespace's restrictions by creating a subnamespace."""
 
 import asyncio
+from functools import partial
 from http import HTTPStatus
 
 from shared.api.names import first_few, quote
@@ -13,11 +14,18 @@ from shared.kube.errors import ApiError
 from shared.live.forest import LiveForest
 from webhook.policy.strictness import read_isolation, refuse_if_strict
 from webhook.runtime import Context, Request
+from webhook.runtime.shared_reads import SharedReads
 
 _LISTED = 5
 
 
 async def read_restrictions(context: Context, namespace: str) -> list[Restriction]:
+    """Anchors tend to come to one parent in bursts."""
+    shared = context.singleton(SharedReads[list[Restriction]])
+    return await shared.read(namespace, partial(_list_restrictions, context, namespace))
+
+
+async def _list_restrictions(context: Context, namespace: str) -> list[Restriction]:
     async def read(resource: Resource) -> list[Restriction]:
         try:
             items = await context.client.list(resource, Query(namespace, metadata_only=True))

@@ -10,7 +10,9 @@ from shared.forest.hierarchy.moves import cycle
 from shared.forest.hierarchy.reserved import Reservation, Right, by_orphans, by_selectors, reservations, self_named
 from shared.forest.hierarchy.waivers import Waiver, identity, marks_of
 from shared.forest.records import Namespace
+from shared.kube.client import METADATA_LIST, named, path_of
 from shared.kube.clock import clock
+from shared.live.caches import FEW
 from shared.live.forest import LiveForest
 from shared.live.names import is_remembered, read_references, read_selecting, recall_references
 from webhook.hierarchy.moves import check_outcome
@@ -18,17 +20,32 @@ from webhook.policy.strictness import read_isolation, refuse_if_strict
 from webhook.runtime import Context, Denial, Move, NewName, Request
 from webhook.runtime.context import REVIEWS_AT_ONCE
 from webhook.runtime.reservations import cycle_denial
+from webhook.runtime.shared_reads import SharedReads
 
 _LONGEST_UID = 36
 
 
 async def may_be_awaited(context: Context, name: str) -> bool:
     """Say whether any namespace may have an ancestor of this name. A yes is confirmed by a slower, live read."""
-    await context.feed.structure.await_renewals()
-    cached = context.feed.forest
-    if cached.externals_below(name) or cached.children(name) or not context.feed.structure.current:
+    structure, cached = context.feed.structure, context.feed.forest
+    await structure.await_renewals()
+    keeps_up = len(cached.namespaces) > FEW and structure.current and await _keeps_up(context)
+    if cached.externals_below(name) or cached.is_parent(name) or not structure.current:
         return True
-    return await context.client.glance(NAMESPACES, keys.tree_label(name))
+    # This search visits every namespace in the API server's own cache.
+    return not keeps_up and await context.client.glance(NAMESPACES, keys.tree_label(name))
+
+
+async def _keeps_up(context: Context) -> bool:
+    """Say whether our cache of namespaces has all that the API server's own has."""
+
+    async def read_version() -> str:
+        params = {"fieldSelector": named(context.ledger.namespace), "resourceVersion": "0"}
+        listed = await context.client.request("GET", path_of(NAMESPACES), params=params, accept=METADATA_LIST)
+        return str(listed["metadata"].get("resourceVersion", ""))
+
+    version = await context.singleton(SharedReads[str]).read(NAMESPACES, read_version)
+    return await context.feed.structure.namespaces.reaches(version)
 
 
 async def check_name_is_free(

@@ -1,23 +1,27 @@
-"""Lets concurrent reviews share their reads of the cluster-wide settings, which nearly every one of them needs."""
+"""Lets concurrent reviews share a read. It serves only those that had arrived before it was sent."""
 
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextvars import ContextVar
 from functools import cached_property, partial
 from http import HTTPStatus
+from typing import Generic, TypeVar
 
 from shared.api import keys
 from shared.api.resource import CLUSTER_POLICIES, CONFIGS, NAMESPACE_POLICIES
 from shared.forest.feature_list import CLAIMANTS
-from shared.kube.client import Client, Reply, path_of
+from shared.kube.client import Client, Reply, path_of, pool_share
 from shared.kube.errors import ApiError
 from webhook.runtime.batcher import Batcher
 
+T = TypeVar("T")
+
 arrived_at: ContextVar[float] = ContextVar("arrived_at")  # Of the review at hand, by the monotonic clock.
 
-# They are few, so it does no harm that they are read outside any tree's share of the connections.
-_PATHS = {
+# Nearly every review needs these. They are few, so they are read outside any tree's share of the connections.
+_SETTINGS = {
     path_of(CONFIGS, name=keys.CONFIG_NAME),
     path_of(CLUSTER_POLICIES, name=keys.CLUSTER_POLICY_NAME),
     path_of(NAMESPACE_POLICIES),
@@ -25,37 +29,63 @@ _PATHS = {
 }
 
 
-class _SharedRead:
-    """One GET, whose answer serves every review that had arrived before it was sent."""
+class _SharedRead(Generic[T]):
+    _answer: T
 
-    def __init__(self, send: Callable[[], Awaitable[Reply]]) -> None:
-        self._send = send
-        self._readers = Batcher(self._read)
+    def __init__(self, fetch: Callable[[], Awaitable[T]]) -> None:
+        self._fetch = fetch
+        self._readers: Batcher[float, None] | None = None
         self._sent_at = -math.inf
-        self._answer: Reply | None = None  # None stands for a 404.
 
-    async def since(self, moment: float) -> Reply:
-        if self._sent_at < moment:
-            await self._readers.submit(moment)
-        if not self._answer:
-            raise ApiError({"code": HTTPStatus.NOT_FOUND, "reason": "NotFound"})
+    async def read(self) -> T:
+        if self._sent_at < (arrived := arrived_at.get(time.monotonic())):
+            self._readers = self._readers or Batcher(self._refresh)
+            await self._readers.submit(arrived)
         return self._answer
 
-    async def _read(self, moments: list[float]) -> list[None]:
-        if self._sent_at < max(moments):
-            sent_at, answer = time.monotonic(), None
-            try:
-                answer = await self._send()
-            except ApiError as error:
-                if error.code != HTTPStatus.NOT_FOUND:
-                    raise
-            self._sent_at, self._answer = sent_at, answer
-        return [None] * len(moments)
+    def close(self) -> None:
+        """Break the cycle with its batcher, so that it is freed without a garbage collection."""
+        self._readers = None
+
+    async def _refresh(self, arrivals: list[float]) -> list[None]:
+        if self._sent_at < max(arrivals):
+            sent_at = time.monotonic()
+            self._answer, self._sent_at = await self._fetch(), sent_at
+        return [None] * len(arrivals)
+
+
+class SharedReads(Generic[T]):
+    """For reads in tenants' namespaces. Only reviews with the same share of the connections wait for each other."""
+
+    def __init__(self) -> None:
+        self._reads: dict[object, _SharedRead[T]] = {}
+        self._waiting: Counter[object] = Counter()
+
+    async def read(self, subject: Hashable, fetch: Callable[[], Awaitable[T]]) -> T:
+        """The answer is shared, so leave it as it is."""
+        share = pool_share.get()
+
+        async def fetch_within_share() -> T:
+            pool_share.set(share)
+            return await fetch()
+
+        if (key := (subject, share)) not in self._reads:
+            self._reads[key] = _SharedRead(fetch_within_share)
+        self._waiting[key] += 1
+        try:
+            return await self._reads[key].read()
+        finally:
+            self._waiting[key] -= 1
+            if not self._waiting[key]:
+                del self._waiting[key]
+                self._reads.pop(key).close()
 
 
 class SharingClient(Client):
+    """Shares the reads of the cluster-wide settings."""
+
     @cached_property
-    def _shared(self) -> dict[object, _SharedRead]:
+    def _shared(self) -> dict[Hashable, _SharedRead[Reply | None]]:
         return {}
 
     async def send(
@@ -69,9 +99,20 @@ class SharingClient(Client):
         most: int = 0,
     ) -> Reply:
         send = partial(super().send, method, path, params, headers, body, most=most)
-        if method != "GET" or path not in _PATHS or "continue" in (params or ()):
+        if method != "GET" or path not in _SETTINGS or "continue" in (params or ()):
             return await send()
-        key = (path, *(params or {}).items(), *headers.items(), most)
-        if key not in self._shared:
-            self._shared[key] = _SharedRead(send)
-        return await self._shared[key].since(arrived_at.get(time.monotonic()))
+        if (key := (path, *(params or {}).items(), *headers.items(), most)) not in self._shared:
+            self._shared[key] = _SharedRead(partial(_unless_absent, send))
+        if reply := await self._shared[key].read():
+            return reply
+        raise ApiError({"code": HTTPStatus.NOT_FOUND, "reason": "NotFound"})
+
+
+async def _unless_absent(send: Callable[[], Awaitable[Reply]]) -> Reply | None:
+    """Absence is an answer too, and is kept like one."""
+    try:
+        return await send()
+    except ApiError as error:
+        if error.code != HTTPStatus.NOT_FOUND:
+            raise
+        return None

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _LONGEST_PAUSE = 2.0
 _ECHO_PATIENCE = 30.0
 _RENEWAL_SECONDS = 1.0
+_CATCH_UP_SECONDS = 0.025
 _RELIST_SECONDS = 30.0  # Between lists, while those succeed and no watch opens.
 _SILENCE_SECONDS = 15.0  # A healthy stream ends with a bookmark, and a dead connection is noticed no sooner.
 
@@ -126,6 +127,14 @@ class Informer(Generic[T]):
         """Wait a moment if the watch is only between two streams."""
         while not self.current and not self.failure and self.behind_for < _RENEWAL_SECONDS:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
+
+    async def reaches(self, version: str) -> bool:
+        """Say whether the watch has come as far as a version. One that is busy gets a moment to do so."""
+        until = time.monotonic() + (_CATCH_UP_SECONDS if self.silent_for < _RENEWAL_SECONDS else 0)
+        while went_back(version, self._version) and time.monotonic() < until:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        comparable = version.isdecimal() and self._version.isdecimal()
+        return self.current and comparable and not went_back(version, self._version)
 
     @contextmanager
     def expecting(self, mark: str) -> Iterator[asyncio.Event]:

@@ -34,6 +34,13 @@ def check_cost(cluster, proxy, top, middle, bottom):
     assert proxy.count(f"PATCH .*/{MARKER}")
     assert not proxy.count(r"GET /api/v1/namespaces(\?|/crowd|/t[^/]*$)|GET .*/roles\?")
 
+    def searches_for_a_new_name():
+        proxy.requests.clear()
+        cluster.create(ANCHOR, cluster.name("new"), top, dry_run=True)
+        return proxy.count(r"GET /api/v1/namespaces\?labelSelector")
+
+    eventually(searches_for_a_new_name, equals=0)
+
 
 def refused_after_waiting(proxy, kind, write, request, code, *words):
     """The watch holds the write back until the marker is queued behind it."""

@@ -5,13 +5,13 @@ import time
 
 from shared.api.markers import MARKS, marks_on
 from shared.api.resource import CLUSTER_POLICIES, NAMESPACES, ROLES
-from shared.kube.client import EVERYTHING, Client, Reply
+from shared.kube.client import EVERYTHING, Client, Reply, pool_share
 from shared.kube.errors import ApiError
 from shared.kube.runtime.informer import Informer, Stamp, ignore
 from tests.support.caches import let_tasks_run
 from webhook.runtime import proofs
 from webhook.runtime.proofs import Proofs
-from webhook.runtime.shared_reads import SharingClient, arrived_at
+from webhook.runtime.shared_reads import SharedReads, SharingClient, arrived_at
 
 
 class Requests:
@@ -119,5 +119,25 @@ def test_a_read_of_the_settings_serves_only_the_reviews_that_came_before_it_was_
         (await asyncio.wait_for(sent.get(), 30)).set_result(b'{"read": 2}')
         assert ([reads[0] for reads in await early], await late) == ([1, 1], [2, 2])
         assert sent.empty()
+
+    asyncio.run(main())
+
+
+def test_a_read_in_a_namespace_is_shared_only_within_one_share_of_the_connections():
+    async def main():
+        reads, fetched = SharedReads(), []
+
+        async def fetch():
+            fetched.append(pool_share.get())
+            return pool_share.get()
+
+        async def review(share):
+            pool_share.set(share)
+            return await reads.read("parent", fetch)
+
+        for _ in range(2):
+            assert await asyncio.gather(*map(review, "aaba")) == list("aaba")
+        assert fetched == list("abab")
+        assert not reads._reads
 
     asyncio.run(main())
