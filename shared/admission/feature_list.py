@@ -44,3 +44,6 @@ SPECS = (
     histories,  # history
     core_specs.probe,
 )
+
+# The webhooks that the controller stands down once they are not needed.
+MAY_STAND_DOWN: tuple[str, ...] = ()
