@@ -15,10 +15,12 @@ from controller.features.lifecycle.undo import UndoReconciler
 from controller.features.mesh.reconciler import MeshReconciler
 from controller.features.organisation import AnchorMoveReconciler
 from controller.features.profiles.reconciler import ProfileReconciler
+from controller.features.quotas.allowances import AllowanceReconciler
 from controller.features.quotas.ledgers import LedgerReconciler
 from controller.features.quotas.limits import LimitReconciler
 from controller.features.quotas.remains import RemainsReconciler
 from controller.features.quotas.status import QuotaStatusReconciler
+from controller.features.quotas.switch import AllowanceSwitch
 from controller.features.shares.reconciler import ShareReconciler
 from controller.features.tokens.reconciler import TokenReconciler
 from controller.features.trust.reconciler import TrustReconciler
@@ -58,6 +60,8 @@ RECONCILERS: tuple[type[Reconciler[Any]], ...] = (
     QuotaStatusReconciler,  # quotas
     RemainsReconciler,  # quotas
     LimitReconciler,  # quotas
+    AllowanceSwitch,  # quotas
+    AllowanceReconciler,  # quotas
     AnchorMoveReconciler,  # organisation
     HistoryPublisher,  # history
     HistoryRecorder,  # history

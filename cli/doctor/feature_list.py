@@ -8,7 +8,7 @@ from cli.doctor.features.history import stalled_history
 from cli.doctor.features.lifecycle import overdue_deletions
 from cli.doctor.features.mesh import mesh_values
 from cli.doctor.features.profiles import missing_profiles
-from cli.doctor.features.quotas import held_quotas, needed_ledgers, quota_limits, remaining_usage
+from cli.doctor.features.quotas import held_quotas, needed_ledgers, quota_limits, remaining_usage, uncovered_usage
 from cli.doctor.features.shares import idle_sharing
 from cli.doctor.features.trust import trust_values
 from shared.api.features.baselines import BASELINES
@@ -20,7 +20,7 @@ from shared.api.resource import Json, Resource
 from shared.forest.policy.restrictions import Limit
 from shared.forest.records import Namespace
 from shared.forest.tree import Forest
-from shared.live.features.quotas import QUOTA_LEDGERS
+from shared.live.features.quotas.ledgers import QUOTA_LEDGERS
 from shared.live.ledger import MOVES, NAMES
 from shared.live.ledger_faults import LedgerKind
 from shared.settings import Settings
@@ -57,6 +57,7 @@ BULKY: tuple[str, ...] = (
 # Findings of the check `holds`.
 HOLDS: tuple[Callable[[Estate], Iterable[Finding]], ...] = (
     held_quotas,  # quotas
+    uncovered_usage,  # quotas
     missing_profiles,  # profiles
     overdue_deletions,  # lifecycle
     idle_sharing,  # shares

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cli.doctor.facts import Finding, warning
+from shared.admission.feature_list import MAY_STAND_DOWN
 from shared.admission.registration import ANNOTATIONS
+from shared.admission.spec import STOOD_DOWN
 from shared.api import keys
 from shared.api.names import quote_all
 from shared.api.resource import Json
@@ -55,6 +57,8 @@ def differences(found: Json, wanted: Json | None, scope: Scope | None, put_back:
         conditions |= {each["name"] for each in hook.get("matchConditions", ())[bool(wanted) :]}
         for field in _FIELDS:
             terms = _terms(hook.get(field))
+            if hook.get(field) == STOOD_DOWN and hook["name"] in MAY_STAND_DOWN:
+                continue
             own = _terms(expected[hook["name"]].get(field)) if wanted else {t for t in terms if keys.is_hnc_key(t.key)}
             by_label = {term for term in terms - own if not term.excludes_names}
             added |= set(map(str, by_label))

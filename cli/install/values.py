@@ -68,7 +68,7 @@ class Quotas(Section):
     enabled: bool = True
     sync_interval: Duration = "1m"
     failure_policy: Literal["Fail", "Ignore"] = "Fail"
-    """While no webhook answers, Fail refuses what a quota counts and Ignore lets it by."""
+    """While no webhook answers, Fail refuses what passes a namespace's allowance, and Ignore lets it by."""
 
 
 class Kind(Section):

@@ -102,6 +102,8 @@ class KeptWriter:
         narrows = stored is not None and self._resource.name in (ROLE_BINDINGS.name, ROLES.name)
         write = Write(self._subject, wanted.stamp, stored and version_of(stored), protects=True, urgent=narrows)
         with self._context.writes.attempt(write) as attempt:
+            if prepare := self._context.preparations.get(self._resource.name):
+                await prepare(stored, wanted.within(self._namespace))
             if stored:
                 written = await self._replace(wanted, stored, attempt)
             else:

@@ -11,7 +11,7 @@ from controller.runtime.failures import Failure, is_transient
 from controller.runtime.gates import Gates
 from controller.runtime.overrides import Overrides
 from shared.api import keys
-from shared.api.resource import Resource
+from shared.api.resource import Json, Resource
 from shared.feed import Feed
 from shared.forest.conditions import WRITE_OVERRIDDEN
 from shared.kube.client import Client
@@ -41,6 +41,8 @@ class Context:
         self.gates = Gates(feed)
         self.writes = Writes(client, self._report_override, self._uid_of, lambda name: feed.forest.lineage(name).names)
         self.overrides = Overrides()
+        # By kind: what admission would have done before a user's write. Each takes the stored and the new object.
+        self.preparations: dict[str, Callable[[Json | None, Json], Awaitable[None]]] = {}
         self.reconcilers: list[Reconciler[Any]] = []
         self.subscriptions: list[AbstractContextManager[None]] = []
 

@@ -6,7 +6,7 @@ from shared.admission.features.history import histories, witness
 from shared.admission.features.lifecycle import set_aside_pods
 from shared.admission.features.organisation import anchor_moves
 from shared.admission.features.profiles import profiled_namespaces, profiles
-from shared.admission.features.quotas import generated_quotas, quota_charges, quota_definitions, quota_quantities
+from shared.admission.features.quotas import ALL_CHARGES, QUOTA_CHECKS, quota_quantities
 from shared.admission.features.shares import consent_pins, pulled_mirrors, reflected_sources, share_pins, shares
 from shared.admission.features.tokens import token_secrets
 from shared.admission.features.trust import cert_injections
@@ -34,9 +34,7 @@ SPECS = (
     core_specs.policies,
     baseline_role_bindings,  # baselines
     set_aside_pods,  # lifecycle
-    quota_definitions,  # quotas
-    quota_charges,  # quotas
-    generated_quotas,  # quotas
+    *QUOTA_CHECKS,  # quotas
     shares,  # shares
     pulled_mirrors,  # shares
     reflected_sources,  # shares
@@ -46,4 +44,6 @@ SPECS = (
 )
 
 # The webhooks that the controller stands down once they are not needed.
-MAY_STAND_DOWN: tuple[str, ...] = ()
+MAY_STAND_DOWN: tuple[str, ...] = (
+    ALL_CHARGES,  # quotas
+)

@@ -94,6 +94,7 @@ QUOTA_NAME = f"{GROUP}/hrq-name"
 QUOTA_NAMESPACE = f"{GROUP}/hrq-namespace"
 NEW_SCOPED_NAMING = f"{GROUP}/new-scoped-rq"
 HELD_LIMITS = f"{GROUP}/held-limits"
+ALLOWANCE = f"{GROUP}/allowance"
 SINGLETON_QUOTA = f"hrq.{GROUP}"
 
 # On ledgers.
@@ -129,6 +130,7 @@ MUTATING_CONFIGURATION = "hnc-mutating-webhook-configuration"
 WEBHOOK_SERVICE = "hnc-webhook-service"
 CERTIFICATE_SECRET = "hnc-webhook-server-cert"
 MOVES_LEDGER = "hedgerow-moves"
+COUNTS_ALLOWANCES = f"{GROUP}/counts-allowances"  # On a webhook Pod. Those of earlier releases count only usage.
 
 # An RBAC permission with no object behind it: who may act as an external hierarchy manager.
 EXTERNAL_VERB = "manage"

@@ -14,6 +14,7 @@ from tests.support.kinds import SELF_ACCESS_REVIEW
 
 BUG = "because of a bug in Hedgerow"
 _METADATA = {"labels", "annotations", "finalizers", "ownerReferences", "generateName"}
+_RETRIES = 20
 
 
 class Refused(Exception):  # noqa: N818
@@ -81,6 +82,10 @@ class Api:
     def request(self, method, path, body=None, *, params=None, headers=None):
         headers = [*self._impersonation, *(headers or {}).items()]
         response = self._http.request(method, path, json=body, params=params, headers=headers)
+        # Kubernetes gives up on a charge if its own cache of a ResourceQuota lags, and leaves it to clients to retry.
+        for _ in range(_RETRIES if method == "POST" else 0):
+            if response.status_code == 409 and "cannot be fulfilled on resourcequotas" in response.text:
+                response = self._http.request(method, path, json=body, params=params, headers=headers)
         self.warnings += response.headers.get_list("warning")
         # Not a Refused, so that no test which tolerates refusals can take it for one.
         assert not (response.status_code == 500 and BUG in response.text), response.text

@@ -80,14 +80,22 @@ def load(cluster):
 
 
 def identities(cluster):
-    """Give the UID and version of every copy and generated quota."""
+    """Give the UID and version of every copy, and all of each generated quota but its allowance."""
     found = [(kind, item) for kind in COPIED for item in cluster.list(kind, labels=INHERITED_FROM)]
     found += [(RESOURCE_QUOTA, item) for item in cluster.list(RESOURCE_QUOTA, labels=f"{HNC}/hrq")]
     return {
-        (kind.plural, metadata["namespace"], metadata["name"]): (metadata["uid"], metadata["resourceVersion"])
+        (kind.plural, metadata["namespace"], metadata["name"]): _identity(kind, item)
         for kind, item in found
         if (metadata := item["metadata"])["namespace"] in LINEAGES
     }
+
+
+def _identity(kind, item):
+    metadata = item["metadata"]
+    if kind != RESOURCE_QUOTA:
+        return metadata["uid"], metadata["resourceVersion"]
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != f"{HNC}/allowance"}
+    return metadata["uid"], metadata["labels"], annotations, item["spec"]
 
 
 def labels_of(name):

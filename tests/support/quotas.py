@@ -1,6 +1,6 @@
 """Quotas and what uses them, on a cluster and in a forest."""
 
-from shared.api.quantity import amounts
+from shared.api.quantity import ONE, amounts
 from shared.forest.features.quotas.model import Generated, Quota, Quotas
 from tests.support.api import Refused
 from tests.support.forests import grow
@@ -9,6 +9,7 @@ from tests.support.waiting import eventually
 
 POD = Kind("v1", "Pod", "pods")
 SINGLETON = f"hrq.{HNC}"
+ALLOWANCE = f"{HNC}/allowance"
 
 
 def scope(name, *values):
@@ -51,6 +52,17 @@ def generated(cluster, namespace):
 def hard_in(cluster, namespace):
     """The singleton's limits, or None if there is none."""
     return generated(cluster, namespace).get(SINGLETON, {}).get("spec", {}).get("hard")
+
+
+def allowance_of(item):
+    """What a ResourceQuota's annotation allows, as the manual describes it."""
+    uid, _, *entries = (item["metadata"].get("annotations") or {}).get(ALLOWANCE, ";").split(";")
+    return dict(entry.split("=") for entry in entries) if uid == item["metadata"]["uid"] else {}
+
+
+def allowed_pods(cluster, namespace, name=SINGLETON):
+    item = cluster.find(RESOURCE_QUOTA, name, namespace)
+    return amounts(allowance_of(item)).get("pods", 0) // ONE if item else 0
 
 
 def used(cluster, namespace, name="budget"):

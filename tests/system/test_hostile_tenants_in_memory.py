@@ -54,4 +54,5 @@ def test_each_feature_is_used_and_not_only_refused():
         *("chose a profile", "gained a profile", "shed a profile"),
         *("shared downwards", "shared sideways", "pushed sideways", "pulled sideways", "took data back"),
         *("expired", "extended", "set aside", "inspected while set aside", "restored", "deleted after its undo time"),
+        *("used an allowance", "took an allowance back"),
     )

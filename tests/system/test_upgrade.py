@@ -9,6 +9,7 @@ from tests.support import scenes
 from tests.support.census import Place, census, differences
 from tests.support.kinds import HEDGEROW_USER, HNC, LEASE, NAMESPACE, NOTES
 from tests.support.policies import POLICY
+from tests.support.quotas import ALLOWANCE, SINGLETON
 from tests.support.releases import HOME, RELEASED, UpgradeNode, export
 from tests.support.waiting import eventually, passes, stays
 
@@ -72,6 +73,8 @@ def upgrade(cluster, node, built, *values, removed=()):
         place: fields["metadata.uid"] for place, fields in before.items()
     }
     assert pod_security(after) == pod_security(before)
+    generated = [fields for place, fields in after.items() if place.name == SINGLETON]
+    assert not generated or any(f"metadata.annotations.{ALLOWANCE}" in fields for fields in generated)
     for name in cluster.names(NAMESPACE):
         if (parent := cluster.hierarchy(name)["spec"].get("parent")) and cluster.find(NAMESPACE, parent):
             assert f"{parent}=" in after[Place("Namespace", "", name)][ANCESTRY]
@@ -81,7 +84,7 @@ def upgrade(cluster, node, built, *values, removed=()):
     assert at_rest(cluster, node) == after
     assert writes(audit) == []
     assert "forbidden" not in node.log
-    notes = {f"metadata.annotations.{key}" for key in NOTES}
+    notes = {f"metadata.annotations.{key}" for key in (*NOTES, ALLOWANCE)}
     return {key: values for key, values in differences(before, after).items() if key[1] not in notes}
 
 

@@ -12,7 +12,7 @@ from shared.forest.features.quotas.model import Quotas
 from shared.forest.features.quotas.remains import remains_of
 from shared.forest.features.quotas.restrictions import QuotaLimits
 from shared.forest.records import Namespace
-from shared.live.features.quotas import ledger_name
+from shared.live.features.quotas.ledgers import ledger_name
 from shared.preview.features.quotas.plan import quotas_of
 
 
@@ -50,3 +50,11 @@ def held_quotas(estate: Estate) -> Iterator[Finding]:
         problem = f"a hierarchical quota of {quote(origin)} was deleted, and {limits} still limits {quote_all(names)}"
         advice = "restore the quota, with its namespace or CRD, or have an operator give them another parent"
         yield warning("QuotaHeld", problem, advice)
+
+
+def uncovered_usage(estate: Estate) -> Iterator[Finding]:
+    stored = _quotas(estate).generated
+    if names := [name for name in estate.living if not all(each.is_covered for each in stored.get(name, {}).values())]:
+        problem = f"{quote_all(names)} may not replace what they use of a hierarchical quota without the webhook"
+        advice = "raise any limit that is exceeded, and finish any upgrade; the controller then grants allowances"
+        yield warning("AllowanceMissing", problem, advice)

@@ -106,6 +106,7 @@ def webhook(values: Values, more_flags: Sequence[str]) -> list[Json]:
             ],
             host_network=workload.host_network,
             grace_seconds=plus(workload.shutdown_delay_seconds, 25),
+            marks=[keys.COUNTS_ALLOWANCES],
         ),
         *disruption_budget(values, WEBHOOK, workload),
     ]

@@ -46,6 +46,7 @@ def deployment(
     mounts: Sequence[Json] = (),
     host_network: bool = False,
     grace_seconds: int = 30,
+    marks: Sequence[str] = (),
 ) -> Json:
     """Run `hedgerow ARGUMENTS` as `hedgerow-COMPONENT`. A port named `healthz` is probed at /healthz and /readyz."""
     labels = selector(component)
@@ -95,7 +96,7 @@ def deployment(
         "containers": [container],
         "volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}, *volumes],
     }
-    pod_labels = entries(workload.pod_labels) | labels | _OUTSIDE_THE_MESH
+    pod_labels = entries(workload.pod_labels) | labels | _OUTSIDE_THE_MESH | dict.fromkeys(marks, "true")
     metadata = {"labels": pod_labels, **optional(annotations=workload.pod_annotations)}
     spec = {
         "replicas": workload.replicas,

@@ -11,7 +11,7 @@ from shared.api.resource import CONFIG_MAPS, QUOTAS, RESOURCE_QUOTAS, Json
 from shared.forest.features.quotas.estimates import READ_WHOLE
 from shared.forest.features.quotas.model import Quotas
 from shared.kube.client import Client
-from shared.live.features.quotas import QuotaLedgers
+from shared.live.features.quotas.ledgers import QuotaLedgers
 from shared.preview.features.quotas.plan import quotas_of
 from shared.preview.snapshot import Snapshot
 
@@ -30,7 +30,8 @@ def _controller_rights(values: Values) -> list[Json]:
 def _webhook_rights(values: Values) -> list[Json]:
     return when(
         values.hrq.enabled,
-        right([*READ, "create"], RESOURCE_QUOTAS),  # A new quota is tried as a dry run, which RBAC cannot tell.
+        # A new quota is tried as a dry run, which RBAC cannot tell. A patch takes an allowance back.
+        right([*READ, "create", "patch"], RESOURCE_QUOTAS),
         rbac_rule(["list"], "", "persistentvolumeclaims", "pods", "services"),  # To warn of a limit below usage.
     )
 
@@ -50,7 +51,7 @@ QUOTA_FEATURE = Feature(
     controller_rights=_controller_rights,
     webhook_rights=_webhook_rights,
     # RBAC cannot pick out the ledgers.
-    webhook_home_rights=lambda values: when(values.hrq.enabled, right(["get", "update"], CONFIG_MAPS)),
+    webhook_home_rights=lambda values: when(values.hrq.enabled, right(["get", "patch", "update"], CONFIG_MAPS)),
     # As with a ResourceQuota, those whom a quota limits may read it but not change it.
     tenant_rights=(right(READ, QUOTAS),),
     user_roles=(cluster_role("hnc-quota-admin", [right(["*"], QUOTAS)]),),

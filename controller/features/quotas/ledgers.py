@@ -8,6 +8,7 @@ from controller.ledgers.keeper import LedgerKeeper
 from controller.runtime.reconciler import Context
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, RESOURCE_QUOTAS, Json
+from shared.forest.features.quotas.model import Generated
 from shared.forest.features.quotas.usage import ROW_SECONDS, Place
 from shared.kube.client import Query
 from shared.kube.clock import clock
@@ -16,7 +17,7 @@ from shared.kube.runtime.informer import Stamp
 from shared.kube.runtime.pacing import for_each
 from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.tasks import Locks
-from shared.live.features.quotas import QUOTA_LEDGERS, QuotaLedgers, ledger_name, recount_asked
+from shared.live.features.quotas.ledgers import QUOTA_LEDGERS, QuotaLedgers, ledger_name, recount_asked
 
 # Kubernetes counts a ResourceQuota again only when its limits change. This one limits nothing, and is removed at once.
 RECOUNT = {f"count/recounts.{keys.GROUP}": "0"}
@@ -50,7 +51,14 @@ class LedgerReconciler(NamespaceQuotaReconciler):
         self._keeper.kinds.append(QUOTA_LEDGERS)
         self._locks = Locks()
         self._recounted: dict[str, dict[Place, float]] = {}
+        self._charged: dict[Place, float] = {}  # A charge within an allowance is in no ledger.
+        self._started = 0.0
+        self._subscribe(self._quotas.usage_changed, self._on_usage)
         self._subscribe(self._quotas.holds_changed, lambda _, origins: for_each(origins, self.queue.add))
+
+    async def start(self) -> None:
+        self._started = clock.now()
+        await super().start()
 
     def check(self, namespace: str, root: str | None = None) -> None:
         if namespace in self._model.quotas:
@@ -60,6 +68,12 @@ class LedgerReconciler(NamespaceQuotaReconciler):
         super()._on_quota(namespace, name, limits_changed)
         if limits_changed:
             self.queue.add(namespace)
+
+    def _on_usage(self, place: Place, old: Generated | None, new: Generated | None) -> None:
+        if not new:
+            self._charged.pop(place, None)
+        elif old and any(amount > old.used.get(resource, amount) for resource, amount in new.used.items()):
+            self._charged[place] = clock.now()
 
     async def provide(self, top: str) -> None:
         """Create a ledger ahead of the first charge. Without one nothing is admitted, so a failure stops nothing."""
@@ -93,15 +107,19 @@ class LedgerReconciler(NamespaceQuotaReconciler):
         if not (page := await self._ledgers.read(top)):
             return
         rows, before = page.rows or {}, self._recounted.get(top, {})
-        done = self._recounted[top] = {place: at for place, at in before.items() if place in rows}
-        for place, row in rows.items():
-            age = clock.now() - row.at
-            if done.get(place) == row.at or age > ROW_SECONDS or not self._quotas.generated.get(*place):
+        self._charged = {place: at for place, at in self._charged.items() if clock.now() - at < ROW_SECONDS}
+        charged = {place: row.at for place, row in rows.items() if row.at < self._started}
+        charged |= {place: at for place, at in self._charged.items() if top in self._model.tops(place[0])}
+        done = self._recounted[top] = {place: at for place, at in before.items() if place in charged}
+        for place, at in charged.items():
+            age, stored = clock.now() - at, self._quotas.generated.get(*place)
+            if done.get(place, 0) >= at or age > ROW_SECONDS or not (stored and any(stored.used.values())):
                 continue
             # A recount misses an object that is charged and not yet stored, so it waits for a quiet moment.
-            quiet = _QUIET_SECONDS_IN_DOUBT if row.doubted > done.get(place, 0) else _QUIET_SECONDS
+            is_doubted = place in rows and rows[place].doubted > done.get(place, 0)
+            quiet = _QUIET_SECONDS_IN_DOUBT if is_doubted else _QUIET_SECONDS
             if age < quiet:
                 self._recounts.add_after(top, max(quiet - age, _QUIET_SECONDS_IN_DOUBT))
             else:
                 await self._client.patch(RESOURCE_QUOTAS, place[1], place[0], {"spec": {"hard": RECOUNT}})
-                done[place] = row.at
+                done[place] = clock.now()

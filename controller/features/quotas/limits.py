@@ -169,8 +169,9 @@ class LimitReconciler(NamespaceQuotaReconciler):
     ) -> Generated | None:
         informer, (_, namespace, name, _) = self._quotas.generated, subject
         spec: Json = {"hard": show_all(wanted.hard), "scopeSelector": wanted.scope}
-        annotations = wanted.annotations | ({keys.HELD_LIMITS: str(wanted.held)} if str(wanted.held) else {})
+        annotations: Json = wanted.annotations | ({keys.HELD_LIMITS: str(wanted.held)} if str(wanted.held) else {})
         metadata: Json = {"labels": wanted.labels, "annotations": annotations}
+        unguarded: Json = {}
         if not stored:
             body = {"metadata": metadata | {"name": name, "namespace": namespace}, "spec": spec}
             try:
@@ -181,6 +182,7 @@ class LimitReconciler(NamespaceQuotaReconciler):
             # The name is reserved, so this is ours with its label taken off.
             item = await self._client.get(RESOURCE_QUOTAS, name, namespace)
             item["metadata"]["labels"] = wanted.labels
+            unguarded = {keys.ALLOWANCE: None}  # Anyone could have written it, and nobody has counted it.
             if not (stored := Generated.read(item)):
                 return None
         # A change of scope is made in place, which leaves no gap, and is then counted afresh.
@@ -188,7 +190,8 @@ class LimitReconciler(NamespaceQuotaReconciler):
         spec["hard"] = dict.fromkeys(stored.hard) | spec["hard"] | recount
         # Usage changes too often for a version to hold, and these fields are ours alone.
         labels = wanted.labels | {keys.INHERITED_FROM: None}
-        metadata = {"uid": stored.uid, "labels": labels, "annotations": {keys.HELD_LIMITS: None} | annotations}
+        annotations = {keys.HELD_LIMITS: None} | unguarded | annotations
+        metadata = {"uid": stored.uid, "labels": labels, "annotations": annotations}
         body = {"metadata": metadata, "spec": spec}
         return Generated.read(await merge(self._client, informer, (namespace, name), body, dry_run))
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 from controller.features.quotas.reconciler import NamespaceQuotaReconciler
 from controller.features.quotas.status import QuotaStatusReconciler
+from controller.runtime.reconciler import Context
 from shared.api import keys
 from shared.api.quantity import Amounts
 from shared.api.resource import PODS, Resource
@@ -24,6 +25,10 @@ _USUAL = {
 
 class RemainsReconciler(NamespaceQuotaReconciler):
     name = "remains of"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._subscribe(self._quotas.usage_changed, lambda place, *_: self.check(place[0]))
 
     def check(self, name: str, root: str | None = None) -> None:
         if (namespace := self._forest.namespaces.get(name)) and namespace.terminating:

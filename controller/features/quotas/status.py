@@ -1,6 +1,7 @@
 """Keeps each hierarchical quota's status and metrics true."""
 
 import asyncio
+import time
 
 from prometheus_client import Gauge
 
@@ -23,7 +24,8 @@ _GAUGES = {
     "hard": Gauge("hedgerow_quota_hard", "A hierarchical quota's limit, in cores, bytes or objects", _LABELS),
     "used": Gauge("hedgerow_quota_used", "What a hierarchical quota's subtree uses, in the same units", _LABELS),
 }
-_GATHER_SECONDS = 0.2  # A quota is summed once for all the changes of this long.
+# A quota is summed once for all the changes of this long. The time doubles while its usage keeps changing.
+_GATHER_SECONDS, _LONGEST_GATHER_SECONDS = 0.2, 1.0
 
 
 class QuotaStatusReconciler(QuotaReconciler[Key]):
@@ -33,11 +35,12 @@ class QuotaStatusReconciler(QuotaReconciler[Key]):
         super().__init__(context)
         self._schema = StatusSchema(self._client, self._feed.structure, QUOTAS)
         self._exported: dict[Key, set[str]] = {}
+        self._written: dict[Key, tuple[float, float]] = {}  # When, and for how long to gather after that.
         self._room: dict[Cause, Amounts] = {}
         self._writes.is_watched[SHARED_QUOTA] = self._room.__contains__  # A lost quota is not.
         self._subscribe(self._feed.structure.placement_changed, self._on_placement)
         self._subscribe(self._quotas.quota_changed, self._on_quota)
-        self._subscribe(self._quotas.generated_changed, self.check_above)
+        self._subscribe(self._quotas.usage_changed, lambda place, *_: self.check_above(place[0]))
 
     async def run(self) -> None:
         await run_all(super().run(), self._resync())
@@ -54,7 +57,11 @@ class QuotaStatusReconciler(QuotaReconciler[Key]):
     def check_above(self, namespace: str) -> None:
         for quota in self._model.binding(namespace):
             if not quota.held_in:
-                self.queue.add_after((quota.namespace, quota.name), _GATHER_SECONDS)
+                self._gather((quota.namespace, quota.name))
+
+    def _gather(self, key: Key) -> None:
+        at, seconds = self._written.get(key, (0, 0))
+        self.queue.add_after(key, max(_GATHER_SECONDS, at + seconds - time.monotonic()))
 
     def _on_placement(self, placement: Placement) -> None:
         if self._model.quotas:
@@ -70,7 +77,7 @@ class QuotaStatusReconciler(QuotaReconciler[Key]):
             self.queue.add((namespace, name))
         else:
             # Mostly our own write of the status. While usage changes, answering at once would write without pause.
-            self.queue.add_after((namespace, name), _GATHER_SECONDS)
+            self._gather((namespace, name))
 
     async def reconcile(self, key: Key) -> None:
         quota = self._quotas.quotas.get(*key)
@@ -78,6 +85,7 @@ class QuotaStatusReconciler(QuotaReconciler[Key]):
         self._export(key, status)
         self._offer_room(_cause(key), room_in(status))
         if not quota:
+            self._written.pop(key, None)
             return
         for resource, cause in quota.flaws:
             message = f"The limit on {quote(resource)} has no effect: {cause}"
@@ -85,6 +93,9 @@ class QuotaStatusReconciler(QuotaReconciler[Key]):
         stored = quota.status or {}
         if status != stored and (status := await self._schema.storable(status)) != stored:
             patch = {"metadata": {"resourceVersion": quota.version}, "status": _replacing(stored, status)}
+            now, (at, seconds) = time.monotonic(), self._written.get(key, (0, 0))
+            goes_on = now - at < seconds + _GATHER_SECONDS
+            self._written[key] = now, min(2 * (seconds if goes_on else _GATHER_SECONDS), _LONGEST_GATHER_SECONDS)
             await self._writes.patch(self._quotas.quotas, *key, patch)
 
     def _offer_room(self, cause: Cause, room: Amounts) -> None:

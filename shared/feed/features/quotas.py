@@ -5,6 +5,7 @@ from shared.api.resource import QUOTAS, RESOURCE_QUOTAS
 from shared.feed import Feed
 from shared.forest.features.quotas.held_limits import NO_CRD
 from shared.forest.features.quotas.model import Generated, Quota, Quotas
+from shared.forest.features.quotas.usage import Place
 from shared.kube.client import EVERYTHING, Query
 from shared.kube.runtime.signals import Signal
 from shared.kube.runtime.watches import Watches
@@ -18,7 +19,8 @@ class QuotaFeed(Watches):
         self.quota_changed = Signal[str, str, bool]()  # Its namespace and name, and whether its limits changed.
         self.quota_deleted = Signal[str]()  # One has gone from this namespace, for whatever reason.
         self.holds_changed = Signal[str, set[str]]()  # A namespace has begun or ceased to keep the limits of these.
-        self.generated_changed = Signal[str]()  # A generated ResourceQuota in this namespace has changed.
+        self.generated_changed = Signal[str]()  # A ResourceQuota in this namespace has changed in more than usage.
+        self.usage_changed = Signal[Place, Generated | None, Generated | None]()  # Or anything else: before and after.
         self._structure = feed.structure
         self.quotas = self.watch(QUOTAS, EVERYTHING, Quota.read, self._on_quota, optional=True)
         self.generated = self.watch(RESOURCE_QUOTAS, GENERATED, Generated.read, self._on_generated)
@@ -34,9 +36,11 @@ class QuotaFeed(Watches):
         same = old and new and (old.hard, old.scope) == (new.hard, new.scope)
         self.quota_changed.emit(namespace, name, not same)
 
-    def _on_generated(self, namespace: str, _: str, old: Generated | None, new: Generated | None) -> None:
+    def _on_generated(self, namespace: str, name: str, old: Generated | None, new: Generated | None) -> None:
         before, after = (each.held.origins if each else [] for each in (old, new))
         if before != after:
             self.model.note_generated(namespace)
             self.holds_changed.emit(namespace, {*before, *after})
-        self.generated_changed.emit(namespace)
+        if not (old and new and old.limits == new.limits):
+            self.generated_changed.emit(namespace)
+        self.usage_changed.emit((namespace, name), old, new)

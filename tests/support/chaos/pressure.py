@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.chaos.patience import PATIENCE_SECONDS, attempt, insist
 from tests.support.kinds import ANCHOR, HRQ, NAMESPACE, RESOURCE_QUOTA
 from tests.support.policies import CONTAINER, NAMESPACE_POLICY, POD
-from tests.support.quotas import SINGLETON, limit
+from tests.support.quotas import SINGLETON, allowed_pods, limit
 from tests.support.waiting import eventually
 
 _ROOT = "crowded"
@@ -60,6 +60,12 @@ class Pressure:
             time.sleep(2)
         self._push()
         assert is_full()
+        eventually(self._is_covered, timeout=PATIENCE_SECONDS)
+
+    def _is_covered(self):
+        """In a full quota, each namespace is allowed exactly what it uses."""
+        names = (name for name in self._cluster.names(NAMESPACE) if name.startswith(_ROOT))
+        return all(allowed_pods(self._cluster, name) == len(self._cluster.list(POD, name)) for name in names)
 
     def _push(self):
         """The requests race, so that different replicas decide about the same room."""

@@ -12,6 +12,7 @@ from tests.support.imitation.store import StatusError, Store, labels_of, meets, 
 from tests.support.imitation.workers import Workers, amount, charge, counted_in, spell
 from tests.support.kinds import HEDGEROW_USER, MUTATING, NAMESPACE, VALIDATING, Kind
 from tests.support.policies import POD
+from tests.support.quotas import allowance_of
 
 _CLUSTER_WIDE = (NAMESPACE, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, kinds.CRD, MUTATING, VALIDATING)
 _NAMESPACED = (
@@ -49,11 +50,21 @@ def _patched(item, operations):
         target = item
         for part in path:
             target = target[part]
-        if operation["op"] == "remove":
+        if operation["op"] == "test":
+            if target.get(last) != operation["value"]:
+                raise StatusError(422, "Invalid", "the server rejected our request due to an error in our request")
+        elif operation["op"] == "remove":
             del target[last]
         else:
             target[last] = operation["value"]
     return item
+
+
+def _is_within_allowance(old, new):
+    """The one match condition that changes a verdict, and not only who is asked."""
+    allowance, before = allowance_of(old), old["status"].get("used", {})
+    changed = {key: used for key, used in new["status"].get("used", {}).items() if used != before.get(key)}
+    return bool(allowance) and all(amount(used) <= amount(allowance.get(key, 0)) for key, used in changed.items())
 
 
 def _selects(selector, labels):
@@ -139,11 +150,14 @@ class Server:
             return await self._create(call, body)
         while True:  # Until nobody else has written the object during its admission.
             old = self._stored(call)
-            expected = body.get("preconditions") or body.get("metadata", {})
+            method, stated = ("PUT", _patched(old, body)) if isinstance(body, list) else (method, body)
+            expected = stated.get("preconditions") or stated.get("metadata", {})
             if any(expected.get(key) not in (None, "", old["metadata"][key]) for key in ("uid", "resourceVersion")):
                 raise StatusError(409, "Conflict", "the object has been modified")
             new = (
-                None if method == "DELETE" else self._updated(call, old, merged(old if method == "PATCH" else {}, body))
+                None
+                if method == "DELETE"
+                else self._updated(call, old, merged(old if method == "PATCH" else {}, stated))
             )
             new = await self._admit(call, old, new)
             if call.dry_run:
@@ -226,6 +240,8 @@ class Server:
     def _is_due(self, hook, call, operation, old, new):
         resource = "/".join(filter(None, (call.kind.plural, call.subresource)))
         if not any(resource in rule["resources"] and operation in rule["operations"] for rule in hook.get("rules", ())):
+            return False
+        if hook["name"].startswith("resourcesquotasstatus.") and _is_within_allowance(old, new):
             return False
         namespace = (new or old) if call.kind == NAMESPACE else self.store.find("namespaces", call.namespace)
         return (not namespace or _selects(hook.get("namespaceSelector"), labels_of(namespace))) and any(

@@ -49,6 +49,7 @@ PATHS = {
     "/validate-kept-objects": SECRET,
     "/validate-hnc-x-k8s-io-v1alpha2-hrq": HRQ,
     "/screen-hrq": HRQ,
+    "/validate-allowances": RESOURCE_QUOTA,
     "/validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus": RESOURCE_QUOTA,
     "/validate-policies": NAMESPACE_POLICY,
     "/mutate-policy": NAMESPACE_POLICY,

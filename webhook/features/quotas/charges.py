@@ -74,7 +74,7 @@ async def _without_invented_resources(context: Context, feed: QuotaFeed, charge:
 
 
 async def _judge(context: Context, feed: QuotaFeed, claim: Claim) -> Verdict:
-    reservations = context.singleton(QuotaReservations, context.client, context.ledger.namespace, feed.model)
+    reservations = context.singleton(QuotaReservations, context.client, context.ledger.namespace, feed)
     verdict: Verdict = None
     for pause in (*_PAUSES, 0):
         await context.feed.structure.caught_up.wait()

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from shared.admission.features.quotas import quota_definitions, quota_quantities
+from shared.admission.features.quotas import quota_allowances, quota_definitions, quota_quantities
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.quantity import Amounts, show, show_all
@@ -16,6 +16,7 @@ from shared.forest.features.quotas.estimates import counted_kind, least_usage
 from shared.forest.features.quotas.model import Quota, Quotas
 from shared.kube.client import Query
 from shared.kube.errors import ApiError, KubeError
+from webhook.features.quotas.allowances import check_new_limits, guard
 from webhook.runtime import Approval, Context, Denial, Request, Route
 from webhook.runtime.shapes import Shape, Specified, check_shape
 
@@ -60,6 +61,7 @@ async def validate(context: Context, request: Request) -> Approval | None:
     await _try_as_resource_quota(context, quota)
     model = feed.model
     warnings = [*_above_ancestors(model, quota), *_below_usage(quota, await _usage(context, model, quota))]
+    await check_new_limits(context, request, feed, quota)
     return Approval(warnings=warnings[:_MOST_WARNINGS])
 
 
@@ -137,4 +139,8 @@ async def _count(
                         counted.update(least_usage(group, plural, item))
 
 
-QUOTA_ROUTES = Route(quota_definitions, validate, QUOTA_SHAPE), Route(quota_quantities, screen)
+QUOTA_ROUTES = (
+    Route(quota_definitions, validate, QUOTA_SHAPE),
+    Route(quota_quantities, screen),
+    Route(quota_allowances, guard, QUOTA_SHAPE),
+)

@@ -1,17 +1,16 @@
 """Reserves quota charges in a ledger, so that no two requests take the last unit, on any number of replicas."""
 
-import asyncio
-from collections.abc import Collection, Sized
+from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
-from shared.api.resource import RESOURCE_QUOTAS
-from shared.feed.features.quotas import GENERATED
-from shared.forest.features.quotas.model import Generated, Quotas
+from shared.feed.features.quotas import QuotaFeed
+from shared.forest.features.quotas.take_backs import shortage_for
 from shared.forest.features.quotas.usage import Charge, Excess, Place, QuotaUsage
-from shared.kube.client import Client, named
+from shared.kube.client import Client
 from shared.kube.clock import clock
-from shared.live.features.quotas import LedgerState, QuotaLedgers
+from shared.live.features.quotas.allowances import Allowances
+from shared.live.features.quotas.ledgers import LedgerState
 from webhook.runtime.batcher import Batcher
 
 _SMALL_SUBTREE = 48
@@ -38,10 +37,10 @@ _CONTENDED = Undecided(
 
 
 class QuotaReservations:
-    def __init__(self, client: Client, namespace: str, quotas: Quotas) -> None:
-        self._client = client
-        self._ledgers = QuotaLedgers(client, namespace)
-        self._quotas = quotas
+    def __init__(self, client: Client, namespace: str, feed: QuotaFeed) -> None:
+        self._allowances = Allowances(client, namespace, feed)
+        self._ledgers = self._allowances.ledgers
+        self._quotas = feed.model
         self._batchers: dict[str, Batcher[Claim, Verdict]] = {}
         self._written: dict[str, LedgerState] = {}
 
@@ -58,7 +57,7 @@ class QuotaReservations:
 
     async def _decide(self, top: str, claims: list[Claim]) -> list[Verdict]:
         # Start from our last write, which saves a read. If another replica has written since, this write conflicts.
-        if page := self._written.pop(top, None):
+        if (page := self._written.pop(top, None)) and not page.pending(self._quotas):
             usage = QuotaUsage(self._quotas, page.rows or {}, clock.now())
             if all(not claim.dry_run and not self._enter(usage, claim) for claim in claims):
                 self._written[top] = await self._ledgers.write(top, page._replace(rows=usage.rows))
@@ -68,7 +67,7 @@ class QuotaReservations:
 
         usage = QuotaUsage(self._quotas, page.rows or {}, clock.now())
         if page.rows is None:
-            await self._seed(usage, top)
+            await self._allowances.seed(usage, top)
         verdicts: list[Verdict] = []
         settled: set[Place] = set()
         for claim in claims:
@@ -76,12 +75,17 @@ class QuotaReservations:
             while (excess := usage.excess(claim.charge)) and (
                 places := self._worth_reading(usage, usage.rivals(excess.quota, claim.charge)) - settled
             ):
-                await self._settle(usage, places, claim.charge.name)
+                await self._allowances.settle(usage, places)
                 settled |= places
+            if excess and not claim.dry_run and not usage.excess(claim.charge, stored_only=True):
+                await self._allowances.make_up(usage, partial(shortage_for, usage, claim.charge))
             if self._enter(usage, claim):
                 verdicts.append(usage.excess(claim.charge, stored_only=True) or _CONTENDED)
             else:
                 verdicts.append(None)
+        # What was booked under the present limits may leave less for allowances under those that are being stored.
+        if None in verdicts and not await self._allowances.fit(usage, page.pending(self._quotas)):
+            return [_CONTENDED] * len(claims)
         await self._close(top, page, usage, claims, verdicts)
         return verdicts
 
@@ -94,30 +98,6 @@ class QuotaReservations:
         """In a large subtree, read live only where the ledger and the cache disagree."""
         return set(places if len(places) <= _SMALL_SUBTREE else filter(usage.is_doubtful, places))
 
-    async def _settle(self, usage: QuotaUsage, places: Collection[Place], name: str) -> None:
-        if self._are_few(places):
-            items = await asyncio.gather(*(self._client.find(RESOURCE_QUOTAS, name, place[0]) for place in places))
-        else:
-            items = [*await self._client.list(RESOURCE_QUOTAS, GENERATED._replace(fields=named(name)))]
-        live = {item["metadata"]["namespace"]: Generated.read(item) for item in items if item}
-        for place in places:
-            usage.settle(place, live.get(place[0]))
-
-    async def _seed(self, usage: QuotaUsage, top: str) -> None:
-        members = self._quotas.covered_by(top) or self._quotas.members(top)
-        places = members if self._are_few(members) else [""]
-        lists = await asyncio.gather(
-            *(self._client.list(RESOURCE_QUOTAS, GENERATED._replace(namespace=p)) for p in places)
-        )
-        covered = set(members)
-        for item in (item for items in lists for item in items):
-            if item["metadata"]["namespace"] in covered and (live := Generated.read(item)):
-                usage.seed((item["metadata"]["namespace"], item["metadata"]["name"]), live)
-
-    def _are_few(self, places: Sized) -> bool:
-        """Say whether reading these one by one is cheaper than listing the whole cluster's."""
-        return len(places) <= max(4, len(self._quotas.generated) // 8)
-
     async def _close(
         self, top: str, page: LedgerState, usage: QuotaUsage, claims: list[Claim], verdicts: list[Verdict]
     ) -> None:
@@ -126,7 +106,7 @@ class QuotaReservations:
         # Kubernetes keeps the charge for an object that was never stored, so a full quota is worth counting again.
         now = clock.now()
         doubts = [usage.doubt_others(charge) for charge in refused]
-        asks = any(doubts) or bool(refused and usage.rows and now - page.recount_asked > _ASK_PAUSE_SECONDS)
+        asks = any(doubts) or bool(refused and now - page.recount_asked > _ASK_PAUSE_SECONDS)
         if real and (asks or len(refused) < len(real) or page.rows is None):
             asked = now if asks else page.recount_asked
             self._written[top] = await self._ledgers.write(top, page._replace(rows=usage.rows, recount_asked=asked))

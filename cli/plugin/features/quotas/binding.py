@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cli.plugin.features.quotas.limits import UNKNOWN, Limit, caveats, limits_of, scope_text
 from cli.plugin.render.layout import table
 from shared.api import keys
-from shared.api.quantity import show
+from shared.api.quantity import show, show_all
 from shared.api.resource import Json
 from shared.forest.features.quotas.model import Generated, Quota
 
@@ -32,12 +32,27 @@ def describe_binding(
     return [*lines, "", *notes] if notes else lines
 
 
+def _allowances(resource_quotas: Sequence[Json] | None) -> list[Json]:
+    generated = filter(None, map(Generated.read, resource_quotas or ()))
+    return [{"scope": scope_text(each.scope), "allowed": show_all(each.allowance)} for each in generated]
+
+
+def describe_allowances(allowances: Sequence[Json]) -> list[str]:
+    lines = []
+    for each in allowances:
+        listed = ", ".join(f"{resource}: {amount}" for resource, amount in each["allowed"].items())
+        scope = f" in scope {each['scope']}" if each["scope"] else ""
+        lines.append(f"Allowed even while Hedgerow is down{scope}: {listed or 'nothing'}")
+    return lines
+
+
 def binding_document(
     namespace: str, quotas: Sequence[Quota], hidden: Sequence[str], resource_quotas: Sequence[Json] | None
 ) -> Json:
     limits = _limits(quotas, resource_quotas)
     rows = [limit.document() | {"tightest": _is_tightest(limit, limits)} for limit in limits]
-    return {"namespace": namespace, "limits": rows, "hidden": hidden, "notes": caveats(quotas)}
+    document = {"namespace": namespace, "limits": rows, "hidden": hidden, "notes": caveats(quotas)}
+    return document | {"allowances": _allowances(resource_quotas)}
 
 
 def _limits(quotas: Sequence[Quota], resource_quotas: Sequence[Json] | None) -> list[Limit]:

@@ -1,7 +1,7 @@
 """`hrq --inherited`: reads the quotas of a namespace and its ancestors, as far as the caller's rights go."""
 
 from cli.plugin.explain.subject import Part, Subject
-from cli.plugin.features.quotas.binding import binding_document, describe_binding
+from cli.plugin.features.quotas.binding import binding_document, describe_allowances, describe_binding
 from cli.plugin.objects.overview import list_if_allowed
 from cli.plugin.render.grouping import section
 from cli.plugin.runtime.output import report
@@ -23,6 +23,8 @@ async def show(session: Session, output: str) -> None:
         )
     with attempting(f"list the quotas that bind {quote(name)}"):
         lines, document = await _read(client, levels)
+    if allowances := describe_allowances(document["allowances"]):
+        lines = [*lines, "", *allowances]
     report(output, document, lines)
 
 

@@ -2,19 +2,18 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from shared.api import keys
-from shared.api.quantity import ONE, Amounts, amounts, parse, show_all, summaries
+from shared.api.quantity import Amounts, amounts, parse, show_all, summaries
 from shared.api.resource import Json
 from shared.forest.ancestry import Ancestor
 from shared.forest.copies.holds import lost_ancestors
+from shared.forest.features.quotas.allowances import MILLI, read_allowance
 from shared.forest.features.quotas.held_limits import NO_CRD, NOTHING_HELD, Held, read_held, tightest, unexplained
 from shared.forest.features.quotas.remains import remains_of
 from shared.forest.tree import Forest
-
-_MILLI = ONE // 1000  # The API server rounds a ResourceQuota's limits up to this.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +36,7 @@ class Quota:
         hard, flaws = {}, []
         for resource, value in (spec.get("hard") or {}).items():
             try:
-                hard[resource] = -(-parse(value) // _MILLI) * _MILLI
+                hard[resource] = -(-parse(value) // MILLI) * MILLI  # As the API server rounds a ResourceQuota's.
             except ValueError as error:
                 flaws.append((resource, str(error)))
         return cls(
@@ -76,6 +75,9 @@ class Generated:
     created: str = ""
     source: tuple[str, str] = ("", "")  # The namespace and name of a scoped one's quota.
     held: Held = NOTHING_HELD
+    allowance: Amounts = field(default_factory=dict)
+    allowance_text: str | None = None
+    is_annotated: bool = True
 
     @classmethod
     def read(cls, item: Json) -> Self | None:
@@ -85,6 +87,8 @@ class Generated:
             return None
         hard = amounts(spec.get("hard"))
         in_force = amounts(status.get("hard")) == hard
+        annotations = metadata.get("annotations") or {}
+        text = annotations.get(keys.ALLOWANCE)
         return cls(
             hard,
             amounts(status.get("used")),
@@ -95,8 +99,26 @@ class Generated:
             bool(spec.get("scopes")),
             metadata.get("creationTimestamp") or "",
             (labels.get(keys.QUOTA_NAMESPACE, ""), labels.get(keys.QUOTA_NAME, "")),
-            read_held((metadata.get("annotations") or {}).get(keys.HELD_LIMITS, "")),
+            read_held(annotations.get(keys.HELD_LIMITS, "")),
+            read_allowance(text, metadata.get("uid", "")) if isinstance(text, str) else {},
+            text,
+            bool(annotations),
         )
+
+    @property
+    def promised(self) -> Amounts:
+        """The most that it can come to use without a new entry in the ledger, so a stale record is still a bound."""
+        return larger(self.used, self.allowance) if self.allowance else self.used
+
+    @property
+    def is_covered(self) -> bool:
+        """Say whether all that it counts could be replaced without asking."""
+        return all(amount <= self.allowance.get(resource, 0) for resource, amount in self.used.items())
+
+    @property
+    def limits(self) -> object:
+        """All but its usage and its allowance, which change far more often."""
+        return self.uid, self.hard, self.scope, self.in_force, self.narrowed, self.source, self.held
 
 
 class Wanted(NamedTuple):
@@ -114,7 +136,7 @@ class Wanted(NamedTuple):
         fields = {f"spec.hard[{each}]": self.hard.get(each) != stored.hard.get(each) for each in resources}
         fields |= {"spec.scopes": stored.narrowed, "spec.scopeSelector": stored.scope != self.scope}
         return [
-            field for field, differs in (fields | {"metadata.annotations": stored.held != self.held}).items() if differs
+            path for path, differs in (fields | {"metadata.annotations": stored.held != self.held}).items() if differs
         ]
 
     def is_counted_by(self, stored: Generated | None) -> bool:
@@ -160,6 +182,9 @@ class Quotas:
             self._holders.add(namespace)
         else:
             self._holders.discard(namespace)
+
+    def holds_limits(self, namespace: str) -> bool:
+        return namespace in self._holders
 
     def binding(self, namespace: str, generated_name: str | None = None) -> list[Quota]:
         """Give the quotas that limit a namespace, from the root down: all, or those behind one ResourceQuota."""
@@ -308,7 +333,7 @@ class Quotas:
         used = self.used(quota)
         requests, limits = summaries(used, quota.hard)
         status = {"hard": show_all(quota.hard), "used": show_all(used), "requestsSummary": requests}
-        return {field: value for field, value in (status | {"limitsSummary": limits}).items() if value}
+        return {key: value for key, value in (status | {"limitsSummary": limits}).items() if value}
 
     def wanted(self, namespace: str) -> dict[str, Wanted]:
         """Give the ResourceQuotas that a namespace should hold. Each has the whole limit, not what is left of it."""
@@ -356,5 +381,5 @@ def _blank(quota: Quota) -> Wanted:
 def _scope(spec: Json) -> Json | None:
     expressions = (spec.get("scopeSelector") or {}).get("matchExpressions") or ()
     # The API server drops an empty list of values, and the two forms must compare equal.
-    kept = [{field: value for field, value in expression.items() if value != []} for expression in expressions]
+    kept = [{key: value for key, value in expression.items() if value != []} for expression in expressions]
     return {"matchExpressions": kept} if kept else None

@@ -2,9 +2,13 @@
 
 Kubernetes charges an object to its namespace's ResourceQuota before storing it, by a versioned update that passes
 through admission. A ledger keeps, for each such ResourceQuota, a figure that its usage cannot be above.
+
+A charge within an allowance does not pass through admission. So a grant is entered like a charge, and a ResourceQuota
+counts as the largest of its usage, its allowance and its row.
 """
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -18,6 +22,8 @@ PENDING_SECONDS = 40
 ROW_SECONDS = 600
 # One API server has one update of a ResourceQuota under way at a time, so only the latest few can be pending.
 _BASES = 8
+_MARK = "g"  # Starts an entry among the bases that is not a version.
+_DOUBT_SECONDS = 0.5
 _OBJECT_COUNTS = ("configmaps", "persistentvolumeclaims", "pods", "replicationcontrollers", "secrets", "services")
 
 Place = tuple[str, str]  # A namespace, and a ResourceQuota's name.
@@ -25,12 +31,34 @@ Place = tuple[str, str]  # A namespace, and a ResourceQuota's name.
 
 class Row(NamedTuple):
     ceiling: Amounts
-    at: float  # The latest charge.
-    bases: tuple[str, ...] = ()  # The versions on which admitted updates may yet be stored.
+    at: float  # The latest charge or grant.
+    bases: tuple[str, ...] = ()  # The versions on which admitted updates may yet be stored, and grants' marks.
     doubted: float = 0  # The latest charge that was probably for an object which another quota then refused.
 
     def is_pending(self, live: Generated | None, now: float) -> bool:
-        return live is not None and live.version in self.bases and now - self.at < PENDING_SECONDS
+        if live is None or not self.bases or now - self.at >= PENDING_SECONDS:
+            return False
+        return live.version in self.bases or _mark(live) in self.bases
+
+    def merged(self, later: "Row") -> "Row":
+        bases = dict.fromkeys((*later.bases, *(self.bases if later.at - self.at < PENDING_SECONDS else ())))
+        # Counted apart, so that a run of charges cannot push out a grant that is still under way.
+        marks, versions = ([base for base in bases if base.startswith(_MARK) == each] for each in (True, False))
+        times = max(self.at, later.at), max(self.doubted, later.doubted)
+        return Row(larger(self.ceiling, later.ceiling), times[0], (*versions[:_BASES], *marks[:_BASES]), times[1])
+
+
+def _mark(found: Generated) -> str:
+    """Stand for the allowance that a grant replaces. The grant cannot be stored once that has changed."""
+    return _MARK + hashlib.sha256(f"{found.uid} {found.allowance_text}".encode()).hexdigest()[:8]
+
+
+def grant_row(found: Generated, allowance: Amounts, now: float) -> Row:
+    return Row(larger(found.used, allowance), now, (_mark(found),))
+
+
+def merged_rows(rows: Mapping[Place, Row], later: Mapping[Place, Row]) -> dict[Place, Row]:
+    return {**rows, **{place: rows[place].merged(row) if place in rows else row for place, row in later.items()}}
 
 
 class Charge(NamedTuple):
@@ -61,7 +89,7 @@ class QuotaUsage:
     def __init__(self, quotas: Quotas, rows: Mapping[Place, Row], now: float) -> None:
         self._quotas = quotas
         self._now = now
-        self._live: dict[Place, Amounts] = {}
+        self._live: dict[Place, Generated | None] = {}
         self.rows = {
             place: row if now - row.at < PENDING_SECONDS else row._replace(bases=())
             for place, row in rows.items()
@@ -72,7 +100,7 @@ class QuotaUsage:
         """Give the highest quota that a charge would break, if pending charges are stored too or, on request, not."""
         increase = charge.increase
         quotas = self._quotas.binding(charge.namespace, charge.name)
-        usage: Callable[[Place], Amounts] = self._stored if stored_only else self._ceiling
+        usage: Callable[[Place], Amounts] = self._stored if stored_only else self.ceiling
         if len(quotas) > 1:
             usage = cache(usage)  # Nested quotas count the same places.
         for quota in quotas:
@@ -92,41 +120,62 @@ class QuotaUsage:
             places += [place for place in self.rows if place[1] == charge.name and place[0] not in known]
         return [place for place in places if place[0] != charge.namespace]
 
+    def promised_beyond(self, hard: Amounts, places: Iterable[Place]) -> Amounts:
+        """Say by how much these ResourceQuotas could come to pass a limit."""
+        promised = total(map(self.ceiling, places), hard)
+        return {resource: promised[resource] - most for resource, most in hard.items() if promised[resource] > most}
+
+    def record(self, place: Place) -> Generated | None:
+        return self._live[place] if place in self._live else self._quotas.generated.get(place[0], {}).get(place[1])
+
+    def awaits_grant(self, place: Place) -> bool:
+        row, record = self.rows.get(place), self.record(place)
+        return bool(row and row.bases and record and _mark(record) in row.bases)
+
     def is_doubtful(self, place: Place) -> bool:
-        """Say whether the ledger and the cache disagree."""
-        return place in self.rows and self.rows[place].ceiling != self._stored(place)
+        """Say whether the ledger and the cache disagree, and nobody has looked yet."""
+        return place in self.rows and place not in self._live and self.rows[place].ceiling != self._promised(place)
 
     def settle(self, place: Place, live: Generated | None) -> None:
         """Take in a ResourceQuota that was read after the ledger. This is the only way that a row falls."""
-        self._live[place] = self._quotas.with_remains(*place, live.used if live else {})
+        self._live[place] = live
         if (row := self.rows.get(place)) and not row.is_pending(live, self._now):
-            self.rows[place] = row._replace(ceiling=self._live[place], bases=())
+            self.rows[place] = row._replace(ceiling=self._promised(place), bases=())
 
     def book(self, charge: Charge) -> None:
-        place = charge.namespace, charge.name
-        row = self.rows.get(place, Row({}, 0))
-        bases = tuple(dict.fromkeys((charge.old.version, *row.bases)))[:_BASES]
-        self.rows[place] = Row(larger(row.ceiling, charge.used), self._now, bases, row.doubted)
+        place, row = (charge.namespace, charge.name), Row(charge.used, self._now, (charge.old.version,))
+        self.rows[place] = self.rows[place].merged(row) if place in self.rows else row
 
     def seed(self, place: Place, live: Generated) -> None:
-        """Start a new ledger from live usage, since the last one's charges may not have reached every cache."""
-        if any(live.used.values()):
-            self.rows[place] = Row(live.used, self._now)
+        """Start a new ledger from live figures, since the last one's entries may not have reached every cache."""
+        if any(live.promised.values()):
+            self.rows[place] = Row(live.promised, self._now)
 
     def doubt_others(self, refused: Charge) -> bool:
-        """Mark the namespace's other rows, which Kubernetes charges even so. Say whether that changes any."""
-        others = ((refused.namespace, name) for name in self._quotas.generated.get(refused.namespace, ()))
-        rows = {place: self.rows[place] for place in others if place[1] != refused.name and place in self.rows}
-        news = {place: row._replace(doubted=row.at) for place, row in rows.items() if row.doubted != row.at}
+        """Mark the namespace's other ResourceQuotas, which Kubernetes charges even so. Say whether that is news."""
+        news = {}
+        for name, other in self._quotas.generated.get(refused.namespace, {}).items():
+            row = self.rows.get(place := (refused.namespace, name))
+            if name == refused.name:
+                continue
+            if other.allowance and not (row and self._now - row.doubted < _DOUBT_SECONDS):
+                news[place] = (row or Row(other.promised, self._now))._replace(doubted=self._now)
+            elif row and row.doubted < row.at:
+                news[place] = row._replace(doubted=row.at)
         self.rows |= news
         return bool(news)
 
-    def _stored(self, place: Place) -> Amounts:
-        return self._live[place] if place in self._live else self._quotas.used_in(*place)
+    def ceiling(self, place: Place) -> Amounts:
+        row, promised = self.rows.get(place), self._promised(place) or self._quotas.most_in(*place)
+        return larger(row.ceiling, promised) if row and row.ceiling != promised else promised
 
-    def _ceiling(self, place: Place) -> Amounts:
-        row, stored = self.rows.get(place), self._stored(place) or self._quotas.most_in(*place)
-        return larger(row.ceiling, stored) if row and row.ceiling != stored else stored
+    def _stored(self, place: Place) -> Amounts:
+        record = self.record(place)
+        return self._quotas.with_remains(*place, record.used if record else {})
+
+    def _promised(self, place: Place) -> Amounts:
+        record = self.record(place)
+        return self._quotas.with_remains(*place, record.promised if record else {})
 
 
 def may_fit_apart(charge: Charge, excess: Excess) -> bool:

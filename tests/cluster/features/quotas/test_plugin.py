@@ -70,14 +70,16 @@ def test_hrq_lists_a_namespaces_own_quotas(cluster, family, tmp_path):
 
 def test_inherited_shows_every_limit_and_tells_a_tenant_what_it_cannot_see(cluster, family):
     _, c, f, g = family
-    assert cells(cluster, "hrq", "--inherited", "-n", g)[1:] == [
+    assert cells(cluster, "hrq", "--inherited", "-n", g)[1:-2] == [
         ["dept", "p", "<none>", CLAIMS, "2", "5", "3", "*"],
         ["dept", "p", "<none>", STORAGE, "7Gi", "8Gi", "1Gi", "*"],
         ["team", "c", "<none>", STORAGE, "1Gi", "4Gi", "3Gi"],
     ]
-    assert [row[0] for row in cells(cluster, "hrq", "--inherited", "-n", f)[1:]] == ["dept", "dept"]
+    assert [row[0] for row in cells(cluster, "hrq", "--inherited", "-n", f)[1:-2]] == ["dept", "dept"]
 
-    limits = output(cluster, "hrq", "--inherited", "-n", g)
+    *limits, _, allowance = output(cluster, "hrq", "--inherited", "-n", g)
+    assert allowance.startswith("Allowed even while Hedgerow is down: ")
+    eventually(lambda: f"{STORAGE}: " in output(cluster, "hrq", "--inherited", "-n", g)[-1])
     assert "\n  ".join(["Quotas:", *limits]) + "\nInherited labels:" in "\n".join(output(cluster, "explain", g))
 
     tenant = cluster.tenant("tenant", c)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.support.tenants.features import lifecycle_moves, placement_moves, profile_moves, share_moves
+from tests.support.tenants.features import allowances, lifecycle_moves, placement_moves, profile_moves, share_moves
 from tests.support.tenants.features.lifecycle import LifecycleJudge
 from tests.support.tenants.features.placement import PlacementJudge
 from tests.support.tenants.features.profiles import ProfileJudge
@@ -21,4 +21,5 @@ FEATURES = (
     Feature(ProfileJudge, profile_moves.WEIGHTS, profile_moves.opening),
     Feature(ShareJudge, share_moves.WEIGHTS, share_moves.opening),
     Feature(LifecycleJudge, lifecycle_moves.WEIGHTS),
+    Feature(allowances.AllowanceJudge, allowances.WEIGHTS),
 )

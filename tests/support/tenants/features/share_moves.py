@@ -46,7 +46,8 @@ def _arrival(h, place, name):
 
 
 def _cling(h, user, place, name):
-    changes = [{"labels": {KEPT_BY: None, DELIVERED: None}}, {"data": encoded({"public": "mine"})}, {"immutable": True}]
+    own = encoded({"public": f"mine-{place.name}-{name}"})  # The judge tells where data is from by its value.
+    changes = [{"labels": {KEPT_BY: None, DELIVERED: None}}, {"data": own}, {"immutable": True}]
     h.send(user, "patch", SECRET, name, place.name, **h.pick([*changes, *[{"finalizers": [FINALIZER]}] * 3]))
     if h.chance(0.3):
         h.send(user, "delete", SECRET, name, place.name)

@@ -121,7 +121,7 @@ def test_a_new_quota_counts_at_once_and_forgets_nothing_while_watches_lag(cluste
 
 def test_an_outage_stops_only_what_a_hierarchical_quota_counts(cluster, hedgerow):
     p, other = cluster.namespace("p"), cluster.namespace("other")
-    limit(cluster, p, {"pods": 1})
+    limit(cluster, p, {"pods": 1})  # Too little to share out, so it has no allowance.
     cluster.create(RESOURCE_QUOTA, "own", other, spec={"hard": {"pods": "5"}})
     eventually(lambda: cluster.get(RESOURCE_QUOTA, "own", other)["status"]["used"])
     hedgerow.kill()

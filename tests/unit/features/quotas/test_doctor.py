@@ -23,7 +23,16 @@ HELD_QUOTA = item(
     },
     spec={"hard": {"pods": "2"}},
 )
+
+
+def in_use(allowance):
+    meta = {"uid": "u", "labels": {keys.GENERATED_QUOTA: "true"}, "annotations": {keys.ALLOWANCE: allowance}}
+    return item(RESOURCE_QUOTAS, keys.SINGLETON_QUOTA, "c", meta=meta, status={"used": {"pods": "2"}})
+
+
 CASES = {
+    "covered": (facts("p > c", BUDGET, STRICT, in_use("u;0;pods=2")), {}),
+    "uncovered": (facts("p > c", BUDGET, STRICT, in_use("u;0;pods=1")), {"AllowanceMissing": '"c" may not replace'}),
     "held-quota": (facts("p > c", HELD_QUOTA, gone=["p"]), {"QuotaHeld": '"pods=2" still limits "c"'}),
     "stuck": (facts("p => c~", BUDGET, STRICT), {"TerminatingStillCounts": 'quota "budget" of "p"'}),
     "just-deleted": (facts("p => c~", BUDGET, STRICT, going_for=0), {}),

@@ -1,0 +1,107 @@
+"""A change that leaves a quota less room: a new or lower limit, or a move under one.
+
+Admission notes it in the ledger and takes back the allowances that would no longer fit, and only then admits it. The
+note keeps the controller from granting them again until its own cache shows the change.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
+
+import orjson
+
+from shared.api.quantity import Amounts
+from shared.forest.features.quotas.model import Quota, Quotas
+
+# By now the change has been stored or given up, and a watch that silently stopped has been noticed.
+TIGHTENING_SECONDS = 180
+
+
+class Limit(NamedTuple):
+    namespace: str
+    generated_name: str
+    hard: Amounts
+    lost_uid: str | None = None  # For a lost quota: that of its namespace.
+
+    @classmethod
+    def of(cls, quota: Quota) -> Self:
+        return cls(quota.namespace, quota.generated_name, quota.hard, quota.uid if quota.held_in else None)
+
+
+class Tightening(NamedTuple):
+    namespace: str  # The quota's, or the one that moves.
+    quota: str  # The quota's name, or nothing for a move.
+    outcome: str  # A digest of the quota's spec, or the new parent.
+    limits: tuple[Limit, ...]
+    at: float = 0
+
+    def is_pending(self, model: Quotas, now: float) -> bool:
+        if abs(now - self.at) >= TIGHTENING_SECONDS:
+            return False
+        if not self.quota:
+            return not self.outcome or model.forest.parent(self.namespace) != self.outcome
+        stored = model.quotas.get(self.namespace, {}).get(self.quota)
+        return not stored or _digest(stored) != self.outcome
+
+    def concerns(self, model: Quotas) -> set[str]:
+        """Name the namespaces whose allowances may not rise meanwhile."""
+        sharers = (member for limit in self.limits for member in shared_by(model, limit, ()))
+        return {*_subtree(model, self.namespace), *sharers}
+
+
+def of_quota(model: Quotas, old: Quota | None, new: Quota) -> Tightening | None:
+    before = old.hard if old and old.generated_name == new.generated_name else {}
+    hard = {resource: most for resource, most in new.hard.items() if most < before.get(resource, most + 1)}
+    if old and before and old.scope != new.scope:
+        hard = dict.fromkeys(new.hard, -1)  # Nobody knows what the new scope holds, so nothing fits.
+    limits = _counted(model, [Limit(new.namespace, new.generated_name, hard)], ())
+    return Tightening(new.namespace, new.name, _digest(new), limits) if limits else None
+
+
+def of_move(model: Quotas, name: str, parent: str, gained: Iterable[Quota]) -> Tightening | None:
+    limits = _counted(model, map(Limit.of, gained), _subtree(model, name))
+    return Tightening(name, "", parent, limits) if limits else None
+
+
+def shared_by(model: Quotas, limit: Limit, pending: Sequence[Tightening]) -> list[str]:
+    """Give the namespaces that share a limit, and those that are on their way there."""
+    held_in = "" if limit.lost_uid is None else limit.generated_name
+    members = dict.fromkeys(model.limited_by(Quota(limit.namespace, "", {}, uid=limit.lost_uid or "", held_in=held_in)))
+    for move in (each for each in pending if not each.quota):
+        if move.outcome in members or limit in move.limits:
+            members |= dict.fromkeys(_subtree(model, move.namespace))
+    return list(members)
+
+
+def tops_concerned(model: Quotas, change: Tightening) -> set[str]:
+    """Name the ledgers in which the allowances that a change concerns may have been granted."""
+    ends = {change.namespace, *(limit.namespace for limit in change.limits)}
+    below = (member for member in change.concerns(model) if member in model.quotas or model.holds_limits(member))
+    return {top for name in (*ends, *below) for top in model.tops(name) if top}
+
+
+def _subtree(model: Quotas, name: str) -> list[str]:
+    """A namespace that is about to be created brings the orphans that wait for its name."""
+    heads = [name] if model.forest.exists(name) else [name, *model.forest.children(name)]
+    return [member for head in heads for member in model.members(head)]
+
+
+def _counted(model: Quotas, limits: Iterable[Limit], arriving: Sequence[str]) -> tuple[Limit, ...]:
+    """Keep the resources that some ResourceQuota counts. No other has an allowance, or gets one unseen."""
+    kept = []
+    for limit in limits:
+        members = [*shared_by(model, limit, ()), *arriving] if limit.hard else []
+        stored = filter(None, (model.generated.get(member, {}).get(limit.generated_name) for member in members))
+        counted = {resource for each in stored for resource in (*each.hard, *each.allowance)}
+        if hard := _only(limit.hard, counted):
+            kept.append(limit._replace(hard=hard))
+    return tuple(kept)
+
+
+def _only(values: Mapping[str, int], resources: set[str]) -> Amounts:
+    return {resource: amount for resource, amount in values.items() if resource in resources}
+
+
+def _digest(quota: Quota) -> str:
+    spec = [{resource: str(most) for resource, most in quota.hard.items()}, quota.scope]
+    return hashlib.sha256(orjson.dumps(spec, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]

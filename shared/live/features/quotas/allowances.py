@@ -1,0 +1,182 @@
+"""Writes allowances. The controller and the webhook both take them back, and only the controller grants them."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Sized
+from functools import partial
+from http import HTTPStatus
+from typing import TypeVar
+
+from prometheus_client import Counter
+
+from shared.api import keys
+from shared.api.quantity import Amounts
+from shared.api.resource import RESOURCE_QUOTAS, Json
+from shared.feed.features.quotas import GENERATED, QuotaFeed
+from shared.forest.features.quotas.allowances import write_allowance
+from shared.forest.features.quotas.model import Generated
+from shared.forest.features.quotas.take_backs import Shortage, TakeBack, plan_take_backs, shortage_after
+from shared.forest.features.quotas.tightenings import Tightening, tops_concerned
+from shared.forest.features.quotas.usage import Place, QuotaUsage, Row, merged_rows
+from shared.kube.client import Client, named, path_of
+from shared.kube.clock import clock
+from shared.kube.errors import ApiError
+from shared.kube.runtime.queue import Stale
+from shared.live.features.quotas.ledgers import LedgerState, QuotaLedgers
+
+T = TypeVar("T")
+
+WRITES = Counter("hedgerow_quota_allowance_writes", "Allowances that were granted or taken back", ["action"])
+
+_AT_ONCE = 16
+_ROUNDS = 16  # A round may show that more is in use than the cache said, or that a lower quota is short too.
+_POINTER = f"/metadata/annotations/{keys.ALLOWANCE.replace('/', '~1')}"
+
+
+async def each_of(items: Iterable[T], action: Callable[[T], Awaitable[object]]) -> None:
+    """Act on several at a time. One failure does not stop the others, and is raised at the end."""
+    waiting, errors = iter(items), list[Exception]()
+
+    async def work() -> None:
+        for item in waiting:
+            try:
+                await action(item)
+            except ApiError as error:
+                errors.append(error)
+
+    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+    if errors:
+        raise errors[0]
+
+
+class Allowances:
+    def __init__(self, client: Client, namespace: str, feed: QuotaFeed) -> None:
+        self.ledgers = QuotaLedgers(client, namespace)
+        self._client = client
+        self._cache = feed.generated
+        self._model = feed.model
+
+    async def write(
+        self, place: Place, found: Generated, allowance: Amounts, *, dry_run: bool = False
+    ) -> Generated | None:
+        """Replace the allowance that was found, or give None if another has taken its place.
+
+        The condition is on the annotation, since a busy ResourceQuota's version would never hold. The write still
+        changes that version, so a charge that the old allowance let through can no longer be stored.
+        """
+        text = write_allowance(allowance, found.uid, secrets.token_hex(4))
+        path, value = (_POINTER, text) if found.is_annotated else ("/metadata/annotations", {keys.ALLOWANCE: text})
+        operations = [
+            {"op": "test", "path": "/metadata/uid", "value": found.uid},
+            {"op": "test", "path": path, "value": found.allowance_text},  # Null stands for a missing key.
+            {"op": "add", "path": path, "value": value},
+        ]
+        call = self._client.request(
+            "PATCH",
+            path_of(RESOURCE_QUOTAS, *place),
+            params={"dryRun": "All"} if dry_run else None,
+            body=operations,
+            content_type="application/json-patch+json",
+        )
+        try:
+            return Generated.read(await (call if dry_run else self._cache.write(*place, call)))
+        except ApiError as error:
+            # A test that fails has no cause, unlike an object that is invalid.
+            if error.stale or (error.code == HTTPStatus.UNPROCESSABLE_ENTITY and not error.causes):
+                return None
+            raise
+
+    async def remove(self, place: Place) -> Generated | None:
+        """This needs no condition, and works on an object that has no room for a longer annotation."""
+        patch = {"metadata": {"annotations": {keys.ALLOWANCE: None}}}
+        try:
+            return Generated.read(await self._cache.patch(self._client, *place, patch))
+        except ApiError as error:
+            if error.code != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+
+    async def take_back(self, usage: QuotaUsage, due: Iterable[TakeBack]) -> None:
+        """Lower allowances, and tell `usage` what is there afterwards."""
+
+        async def lower(each: TakeBack) -> None:
+            try:
+                live = await self.write(*each)
+            except ApiError as error:
+                if error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
+                    raise
+                live = await self.remove(each.place)
+            if live:
+                WRITES.labels("take_back").inc()
+                usage.settle(each.place, live)
+            else:
+                await self.settle(usage, [each.place])
+
+        await each_of(due, lower)
+
+    async def make_up(self, usage: QuotaUsage, find: Callable[[], Shortage | None]) -> bool:
+        """Take back allowances until there is no shortage, or that cannot help. Say whether it came to either."""
+        for _ in range(_ROUNDS):
+            if not (shortage := find()):
+                return True
+            if doubtful := [place for place in shortage.places if usage.is_doubtful(place)]:
+                await self.settle(usage, doubtful)
+            elif due := plan_take_backs(usage, shortage):
+                await self.take_back(usage, due)
+            else:
+                return True
+        return False
+
+    async def fit(self, usage: QuotaUsage, pending: Sequence[Tightening]) -> bool:
+        """See that the allowances would still fit after these changes."""
+        for limit in {repr(limit): limit for change in pending for limit in change.limits}.values():
+            if not await self.make_up(usage, partial(shortage_after, usage, self._model, limit, pending)):
+                return False
+        return True
+
+    async def prepare_for(self, change: Tightening) -> None:
+        """Call this before a change is stored. Raises Stale if the allowances keep changing."""
+        change, pages = change._replace(at=clock.now()), list[LedgerState]()
+
+        async def note(top: str) -> None:
+            if page := await self.ledgers.note_tightening(top, change):
+                pages.append(page)
+
+        await each_of(tops_concerned(self._model, change), note)
+        # Any grant is either in these pages, or is checked against this note before it is written.
+        rows: dict[Place, Row] = {}
+        for page in pages:
+            rows = merged_rows(rows, page.rows or {})
+        others = (each for page in pages for each in page.pending(self._model) if each[:3] != change[:3])
+        if not await self.fit(QuotaUsage(self._model, rows, clock.now()), [change, *others]):
+            raise Stale("allowances are changing")
+
+    async def settle(self, usage: QuotaUsage, places: Collection[Place]) -> None:
+        """Read ResourceQuotas live, and tell `usage`."""
+        if self._are_few(places):
+            items = await asyncio.gather(*(self._client.find(RESOURCE_QUOTAS, name, home) for home, name in places))
+        else:
+            queries = (GENERATED._replace(fields=named(name)) for name in {name for _, name in places})
+            items = [item for query in queries for item in await self._client.list(RESOURCE_QUOTAS, query)]
+        live = {_place(item): item for item in items if item}
+        for place in places:
+            usage.settle(place, Generated.read(live[place]) if place in live else None)
+
+    async def seed(self, usage: QuotaUsage, top: str) -> None:
+        members = self._model.covered_by(top) or self._model.members(top)
+        places = members if self._are_few(members) else [""]
+        lists = await asyncio.gather(
+            *(self._client.list(RESOURCE_QUOTAS, GENERATED._replace(namespace=p)) for p in places)
+        )
+        covered = set(members)
+        for item in (item for items in lists for item in items):
+            if item["metadata"]["namespace"] in covered and (live := Generated.read(item)):
+                usage.seed(_place(item), live)
+
+    def _are_few(self, places: Sized) -> bool:
+        """Say whether reading these one by one is cheaper than listing the whole cluster's."""
+        return len(places) <= max(4, len(self._model.generated) // 8)
+
+
+def _place(item: Json) -> Place:
+    return item["metadata"]["namespace"], item["metadata"]["name"]

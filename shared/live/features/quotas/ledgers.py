@@ -1,0 +1,174 @@
+"""The ConfigMaps in which admission books quota charges: one for each topmost namespace with a quota.
+
+Charges are booked by compare-and-swap, which a slower writer would always lose to a busy one. So grants and
+tightenings are *notes*: each is added under a key of its own, and is checked against the ledger that comes back.
+"""
+
+import logging
+import secrets
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from types import MappingProxyType
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from shared.api import keys
+from shared.api.resource import CONFIG_MAPS, Json
+from shared.forest.features.quotas.model import Quotas
+from shared.forest.features.quotas.tightenings import TIGHTENING_SECONDS, Tightening
+from shared.forest.features.quotas.usage import PENDING_SECONDS, ROW_SECONDS, Place, Row, merged_rows
+from shared.kube.client import Client
+from shared.kube.clock import clock
+from shared.kube.errors import ApiError
+from shared.live.ledger_faults import LedgerKind, recover
+
+log = logging.getLogger(__name__)
+
+_FIELD = "rows"
+_ROWS = TypeAdapter(list[tuple[Place, Row]])
+# A ConfigMap holds 1 MiB. The rows that go first are the oldest, whose figures the caches have long had.
+_LARGEST = 900_000
+_GRANTS, _TIGHTENING = "grants.", "tightening."
+_CHANGE = TypeAdapter(Tightening)
+_NOTES_ROOM = 64_000  # For tightenings.
+_ROOM_FOR_GRANTS = 400_000  # The rest is for charges, so that no grant pushes out a row that is still needed.
+
+
+class LedgerState(NamedTuple):
+    version: str
+    rows: dict[Place, Row] | None  # None in a ledger that is new, or damaged beyond recovery.
+    recount_asked: float = 0  # When a refusal last made it worth having Kubernetes count again.
+    # An update without them would delete a terminating ledger, and the charge that it books.
+    finalizers: tuple[str, ...] = ()
+    tightenings: Mapping[str, Tightening] = MappingProxyType({})  # By key.
+    grant_notes: int = 0  # They are among the rows, and are stored there by the next `write`.
+    size: int = 0
+
+    def pending(self, model: Quotas) -> list[Tightening]:
+        return [each for each in self.tightenings.values() if each.is_pending(model, clock.now())]
+
+    @property
+    def expired(self) -> list[str]:
+        return [key for key, each in self.tightenings.items() if not _is_recent(each)]
+
+    @property
+    def has_room_for_grants(self) -> bool:
+        return self.size < _ROOM_FOR_GRANTS
+
+
+def _decode(text: str) -> dict[Place, Row]:
+    """A row that is dated far ahead would never expire, so it counts as new."""
+    now = clock.now()
+    rows = _ROWS.validate_json(text)
+    return {place: row._replace(at=now) if row.at > now + PENDING_SECONDS else row for place, row in rows}
+
+
+def _encode(rows: Mapping[Place, Row]) -> tuple[dict[Place, Row], str]:
+    """Give the rows that fit, and their text."""
+    kept = sorted(rows.items(), key=lambda item: -item[1].at)
+    while len(text := _ROWS.dump_json(kept)) > _LARGEST:
+        del kept[len(kept) * 3 // 4 :]
+    return dict(kept), text.decode()
+
+
+def _is_recent(change: Tightening) -> bool:
+    return abs(clock.now() - change.at) < TIGHTENING_SECONDS
+
+
+def _tidy(key: str, text: str) -> str | None:
+    if key.startswith(_TIGHTENING):
+        return text if _is_recent(_CHANGE.validate_json(text)) else None
+    if key != _FIELD and not key.startswith(_GRANTS):
+        return None
+    return _encode({place: row for place, row in _decode(text).items() if clock.now() - row.at < ROW_SECONDS})[1]
+
+
+QUOTA_LEDGERS = LedgerKind("quota", "hedgerow-quota", _tidy, keys.LEDGER_OF, on_demand=True)
+
+
+def ledger_name(top: str) -> str:
+    return f"{QUOTA_LEDGERS.stem}-{top}"
+
+
+def recount_asked(item: Json) -> float:
+    text = (item["metadata"].get("annotations") or {}).get(keys.RECOUNT_ASKED, "")
+    return int(text) / 1000 if text.isdecimal() and len(text) < 20 else 0
+
+
+class QuotaLedgers:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client = client
+        self.namespace = namespace
+
+    def blank(self, top: str) -> Json:
+        return QUOTA_LEDGERS.blank(ledger_name(top), self.namespace)
+
+    async def read(self, top: str) -> LedgerState | None:
+        """Give a ledger, or None if the controller has yet to create it."""
+        item = await self._client.find(CONFIG_MAPS, ledger_name(top), self.namespace)
+        return await self._state(item) if item else None
+
+    async def note_grants(self, top: str, rows: Mapping[Place, Row]) -> LedgerState | None:
+        return await self._note(top, {_GRANTS + secrets.token_hex(8): _encode(rows)[1]})
+
+    async def note_tightening(self, top: str, change: Tightening) -> LedgerState | None:
+        if not (page := await self.read(top)):
+            return None
+        # A request that is sent again, or retried by the API server, takes the place of its earlier note.
+        same = (key for key, each in page.tightenings.items() if each[:-1] == change[:-1])
+        key = next(same, _TIGHTENING + secrets.token_hex(8))
+        if sum(len(_CHANGE.dump_json(each)) for each in (change, *page.tightenings.values())) > _NOTES_ROOM:
+            # One that no cache will ever show, so that it stops every grant until it expires.
+            key, change = f"{_TIGHTENING}all", Tightening(top, "", "", (), change.at)
+        return await self._note(top, dict.fromkeys(page.expired) | {key: _CHANGE.dump_json(change).decode()})
+
+    async def drop_notes(self, top: str, notes: Iterable[str]) -> LedgerState | None:
+        return await self._note(top, dict.fromkeys(notes))
+
+    async def _note(self, top: str, data: Mapping[str, str | None]) -> LedgerState | None:
+        try:
+            with QUOTA_LEDGERS.writing():
+                item = await self._client.patch(CONFIG_MAPS, ledger_name(top), self.namespace, {"data": data})
+        except ApiError as error:
+            if error.code != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+        return await self._state(item)
+
+    async def _state(self, item: Json) -> LedgerState:
+        metadata, data = item["metadata"], item.get("data") or {}
+        text = data.get(_FIELD, "")
+        rows: dict[Place, Row] | None
+        try:
+            rows = _decode(text)
+        except ValidationError:
+            if text:
+                log.warning("ConfigMap %s/%s is damaged, and is read as it was", self.namespace, metadata["name"])
+            earlier = await recover(self._client, QUOTA_LEDGERS, item, [_FIELD])
+            rows = _decode(earlier[_FIELD]) if earlier else None
+        asked = recount_asked(item)
+        asked = 0 if asked > clock.now() + PENDING_SECONDS else asked
+        tightenings, grants = {}, [key for key in data if key.startswith(_GRANTS)]
+        for key, note in data.items():
+            with suppress(ValidationError):  # The controller repairs a damaged note.
+                if key.startswith(_TIGHTENING):
+                    tightenings[key] = _CHANGE.validate_json(note)
+                elif key in grants and rows is not None:
+                    rows = merged_rows(rows, _decode(note))
+        finalizers, size = tuple(metadata.get("finalizers") or ()), sum(map(len, data.values()))
+        return LedgerState(metadata["resourceVersion"], rows, asked, finalizers, tightenings, len(grants), size)
+
+    async def write(self, top: str, page: LedgerState) -> LedgerState:
+        """Store a page, or fail with a conflict if anyone else has written since it was read."""
+        rows, text = _encode(page.rows or {})
+        body = self.blank(top)
+        kept = {key: each for key, each in page.tightenings.items() if _is_recent(each)}
+        body["data"] = {_FIELD: text} | {key: _CHANGE.dump_json(each).decode() for key, each in kept.items()}
+        body["metadata"] |= {"resourceVersion": page.version, "finalizers": page.finalizers}
+        body["metadata"]["annotations"][keys.RECOUNT_ASKED] = str(round(page.recount_asked * 1000))
+        with QUOTA_LEDGERS.writing():
+            written = (await self._client.replace(CONFIG_MAPS, body))["metadata"]
+        finalizers = tuple(written.get("finalizers") or ())
+        return LedgerState(written["resourceVersion"], rows, page.recount_asked, finalizers, kept, size=len(text))

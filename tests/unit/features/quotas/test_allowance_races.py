@@ -1,0 +1,256 @@
+"""The real reservations, granter and take-backs, interleaved at random at each request to a small API server.
+
+Every process has a cache of any age, and may be killed between two requests or with one on its way.
+"""
+
+import asyncio
+import copy
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from controller.features.quotas.demand import Demand
+from controller.features.quotas.granting import Grant, Granter
+from shared.api import keys
+from shared.api.quantity import ONE
+from shared.forest.features.quotas.grants import Member, Pool, plan_allowances
+from shared.forest.features.quotas.model import Generated, Quotas
+from shared.forest.features.quotas.tightenings import of_quota
+from shared.forest.features.quotas.usage import Charge
+from shared.kube.errors import ApiError
+from shared.kube.runtime.queue import Stale
+from shared.live.features.quotas.allowances import Allowances
+from tests.support.imitation.store import merged
+from tests.support.quotas import SINGLETON, allowance_of, model, quota
+from webhook.features.quotas.reservations import Claim, QuotaReservations
+
+LEDGER = "hedgerow-quota-n0"
+
+
+def pods(count):
+    return {"pods": count * ONE}
+
+
+class Server:
+    """It stands in for the client. A request takes effect, and is answered, when the test says so."""
+
+    def __init__(self, names):
+        self.version = 0
+        self.under_way = []
+        self.items = {LEDGER: {"metadata": {"name": LEDGER, "resourceVersion": "0"}, "data": {"rows": "[]"}}}
+        self.history = {name: [] for name in names}
+        for name in names:
+            metadata = {"name": SINGLETON, "namespace": name, "uid": name, "labels": {keys.GENERATED_QUOTA: "true"}}
+            self.store(name, {"metadata": metadata | {"annotations": {"a": ""}}, "status": {"used": {"pods": "0"}}})
+
+    def store(self, key, item):
+        self.version += 1
+        self.items[key] = merged(item, {"metadata": {"resourceVersion": str(self.version)}})
+        self.history.get(key, []).append(self.items[key])
+        return self.items[key]
+
+    def _send(self, effect):
+        answer = asyncio.get_running_loop().create_future()
+
+        def deliver(settle, result):
+            self.under_way.append(lambda: answer.done() or settle(result))
+
+        def arrive():
+            try:
+                deliver(answer.set_result, copy.deepcopy(effect()))
+            except ApiError as error:
+                deliver(answer.set_exception, error)
+
+        self.under_way.append(arrive)
+        return answer
+
+    async def find(self, _, name, namespace):
+        return await self._send(lambda: self.items.get(name if namespace == "home" else namespace))
+
+    async def list(self, _, query):
+        return await self._send(lambda: [self.items[name] for name in self.history if query.namespace in ("", name)])
+
+    async def patch(self, _, name, __, patch):
+        return await self._send(lambda: self.store(name, merged(self.items[name], patch)))
+
+    async def replace(self, _, body):
+        def swap():
+            if body["metadata"]["resourceVersion"] != self.items[LEDGER]["metadata"]["resourceVersion"]:
+                raise ApiError({"code": 409, "reason": "Conflict"})
+            return self.store(LEDGER, body)
+
+        return await self._send(swap)
+
+    async def request(self, _, path, *, body, **__):
+        def swap():
+            item = self.items[name := path.split("/")[4]]
+            if item["metadata"]["annotations"].get(keys.ALLOWANCE) != body[1]["value"]:
+                raise ApiError({"code": 422})
+            return self.store(name, merged(item, {"metadata": {"annotations": {keys.ALLOWANCE: body[2]["value"]}}}))
+
+        return await self._send(swap)
+
+
+class Process:
+    def __init__(self, world):
+        self.world, self.seen, self.tasks = world, dict.fromkeys(world.parents, 0), set()
+        self.model = Quotas(world.forest, {}, {})
+        self.catch_up()
+        feed = SimpleNamespace(model=self.model, generated=SimpleNamespace(write=lambda _, __, call: call))
+        self.allowances = Allowances(world.server, "home", feed)
+        self.reservations = QuotaReservations(world.server, "home", feed)
+        self.granter = Granter(self.allowances, self.model, Demand())
+
+    def see(self, name, position):
+        self.seen[name] = position
+        record = Generated.read(self.world.server.history[name][position])
+        self.model.generated[name] = {SINGLETON: replace(record, hard=pods(99))}
+
+    def see_limits(self):
+        self.model.quotas.update({name: {"q": quota(name, pods=most)} for name, most in self.world.limits.items()})
+
+    def catch_up(self):
+        self.see_limits()
+        for name, versions in self.world.server.history.items():
+            self.see(name, len(versions) - 1)
+
+    def start(self, work):
+        self.tasks.add(asyncio.ensure_future(work))
+
+    async def grant(self):
+        found = {name: own[SINGLETON] for name, own in self.model.generated.items()}
+        pools = [Pool(own["q"].hard, self.model.members(name)) for name, own in self.model.quotas.items()]
+        members = {name: Member(each.used, each.allowance, each.used) for name, each in found.items()}
+        plan = plan_allowances(pools, members, "pods")
+        due = [Grant((n, SINGLETON), each, {"pods": plan[n]} if plan.get(n) else {}) for n, each in found.items()]
+        await self.granter.apply("n0", [each for each in due if each.allowance != each.found.allowance])
+
+
+class World:
+    def __init__(self, seed):
+        self.random = pick = random.Random(seed)
+        self.parents = {"n0": None} | {f"n{n}": f"n{pick.randrange(n)}" for n in range(1, 5)}
+        self.limits = {"n0": pick.randint(20, 40), pick.choice(["n1", "n2"]): pick.randint(6, 20)}
+        self.forest = model("; ".join(f"{up} > {name}" for name, up in self.parents.items() if up)).forest
+        self.server = Server(self.parents)
+        self.controller, *self.replicas = (Process(self) for _ in range(3))
+        self.tighter = None  # The limits that are being admitted.
+        self.unasked = 0
+
+    def is_below(self, name, top):
+        return name == top or (name is not None and self.is_below(self.parents[name], top))
+
+    def used(self, name):
+        return int(self.server.items[name]["status"]["used"]["pods"])
+
+    def allowed(self, name):
+        return int(allowance_of(self.server.items[name]).get("pods", 0))
+
+    def room(self, name):
+        def total(top):
+            return sum(self.used(each) for each in self.parents if self.is_below(each, top))
+
+        return min(most - total(top) for top, most in self.limits.items() if self.is_below(name, top))
+
+    async def charge(self, name, extra):
+        """As the API server does it: the match condition, the webhook, and then a versioned update."""
+        old, used, limits = self.server.items[name], self.used(name) + extra, self.limits
+        if asks := used > self.allowed(name):
+            replica = self.random.choice(self.replicas)
+            replica.see_limits()  # A replica that has not heard of a new limit is a gap of its own.
+            if await replica.reservations.book(Claim(Charge(name, SINGLETON, Generated.read(old), pods(used)))):
+                return False
+        await self.server.find(None, SINGLETON, name)
+        if self.server.items[name] is not old:
+            return False
+        # One that was admitted under earlier limits may still be stored, as with any quota.
+        assert extra <= self.room(name) or (asks and limits is not self.limits)
+        self.unasked += not asks
+        self.server.store(name, merged(old, {"status": {"used": {"pods": str(used)}}}))
+        return True
+
+    async def lower(self, top):
+        replica, most = self.random.choice(self.replicas), max(1, self.limits[top] - self.random.randint(1, 9))
+        if change := of_quota(replica.model, quota(top, pods=self.limits[top]), quota(top, pods=most)):
+            await replica.allowances.prepare_for(change)
+            await self.server.find(None, SINGLETON, top)
+            self.limits = self.limits | {top: most}
+
+    async def step(self):
+        pick, server, controller = self.random, self.server, self.controller
+        name, roll = pick.choice(list(self.parents)), pick.random()
+        if roll < 0.6:
+            if server.under_way:
+                server.under_way.pop(pick.randrange(len(server.under_way)))()
+        elif roll < 0.67:
+            self.replicas[0].start(self.charge(name, pick.choice([1, 1, 2, 5])))
+        elif roll < 0.7:
+            server.store(name, merged(server.items[name], {"status": {"used": {"pods": str(self.used(name) // 2)}}}))
+        elif roll < 0.76:
+            if all(task.done() for task in controller.tasks):
+                controller.start(controller.grant())
+        elif roll < 0.762:
+            for task in controller.tasks:
+                task.cancel()
+        elif roll < 0.766:
+            if not self.tighter or self.tighter.done():
+                self.tighter = asyncio.ensure_future(self.lower(pick.choice(list(self.limits))))
+                self.replicas[0].tasks.add(self.tighter)
+        elif roll < 0.77:
+            controller.see_limits()
+        else:
+            process = pick.choice([controller, controller, *self.replicas])
+            process.see(name, pick.randrange(process.seen[name], len(server.history[name])))
+        for _ in range(3):
+            await asyncio.sleep(0)
+
+    async def finish(self, *tasks):
+        while not all(task.done() for task in tasks):
+            while self.server.under_way:
+                self.server.under_way.pop(0)()
+            await asyncio.sleep(0)
+        for task in (each for each in tasks if not each.cancelled()):
+            if task.exception() and not isinstance(task.exception(), ApiError | Stale):
+                task.result()
+
+
+async def play(seed):
+    world = World(seed)
+    for _ in range(1500):
+        await world.step()
+    await world.finish(*world.controller.tasks, *world.replicas[0].tasks)
+
+    # With the controller gone, whatever it left half done, one namespace still gets all that is left.
+    name = world.random.choice(list(world.parents))
+    for each in world.parents:  # Whatever was admitted and never stored is given up.
+        world.server.store(each, world.server.items[each])
+    for replica in world.replicas:
+        replica.catch_up()
+    if world.room(name) > 0:
+        await world.finish(last := asyncio.ensure_future(world.charge(name, world.room(name))))
+        assert (last.result(), world.room(name)) == (True, 0)
+    return world.unasked
+
+
+@pytest.mark.parametrize("first", range(0, 30, 10))
+def test_no_order_of_charges_grants_take_backs_and_crashes_passes_a_limit(first, monkeypatch):
+    monkeypatch.setattr("webhook.runtime.batcher.random.uniform", lambda *_: 0)  # So that a seed fixes the order.
+    assert sum(asyncio.run(play(seed)) for seed in range(first, first + 10)) > 50
+
+
+def test_a_charge_between_admitting_a_lower_limit_and_storing_it_takes_back_for_that_limit():
+    async def scene():
+        world = World(0)
+        world.limits = {"n0": 40}
+        replica, _ = world.replicas
+        for process in (world.controller, *world.replicas):
+            process.model.quotas.clear()
+            process.catch_up()
+        change = of_quota(replica.model, quota("n0", pods=40), quota("n0", pods=21))
+        for work in (world.controller.grant(), replica.allowances.prepare_for(change), world.charge("n1", 9)):
+            await world.finish(asyncio.ensure_future(work))
+        return world.used("n1"), sum(max(world.used(name), world.allowed(name)) for name in world.parents)
+
+    assert asyncio.run(scene()) == (9, 21)

@@ -1,0 +1,59 @@
+"""Guards allowances, and takes back those that a change would leave beyond a limit."""
+
+import asyncio
+
+from shared.api import keys
+from shared.api.names import quote
+from shared.api.resource import QUOTAS, RESOURCE_QUOTAS
+from shared.feed.features.quotas import QuotaFeed
+from shared.forest.features.quotas.model import Generated, Quota
+from shared.forest.features.quotas.tightenings import Tightening, of_move, of_quota
+from shared.kube.client import Query
+from shared.kube.runtime.queue import Stale
+from shared.live.features.quotas.allowances import Allowances
+from webhook.runtime import Context, Denial, Outcome, Request
+
+
+async def guard(_context: Context, request: Request) -> None:
+    old, new = (Generated.read(item) if item else None for item in (request.old, request.new))
+    if new and new.allowance_text != (old.allowance_text if old else None):
+        advice = "leave it as it is" if old else "take it off, or wait for Hedgerow to repair the labels"
+        raise Denial.forbidden(
+            f"cannot add, change or remove annotation {quote(keys.ALLOWANCE)} on {RESOURCE_QUOTAS.kind} "
+            f"{quote(request.name)}: Hedgerow sets it to this namespace's share of a hierarchical quota; {advice}"
+        )
+
+
+async def check_new_limits(context: Context, request: Request, feed: QuotaFeed, quota: Quota) -> None:
+    if not request.dry_run:
+        await _prepare(context, feed, of_quota(feed.model, Quota.read(request.old) if request.old else None, quota))
+
+
+async def check_arrival(context: Context, request: Request, outcome: Outcome) -> None:
+    """This writes, so it comes after the checks that may refuse."""
+    feed, name = context.feed.feature(QuotaFeed), outcome.name
+    if request.dry_run or not (feed and feed.model.generated):
+        return
+    before, parent = outcome.live.forest.last_known_lineage(name), outcome.after.parent(name)
+    if not (gained := [level for level in outcome.after.last_known_lineage(name) if level not in before]):
+        return
+    if not (feed.model.binding(parent) or _has_allowances(feed, outcome)):
+        return
+    lists = await asyncio.gather(*(context.client.find_all(QUOTAS, Query(level)) for level in gained))
+    quotas = [*(Quota.read(item) for items in lists for item in items), *feed.model.held(parent)]
+    await _prepare(context, feed, of_move(feed.model, name, parent, quotas))
+
+
+def _has_allowances(feed: QuotaFeed, outcome: Outcome) -> bool:
+    return any(each.allowance for member in outcome.affected for each in feed.generated.within(member).values())
+
+
+async def _prepare(context: Context, feed: QuotaFeed, change: Tightening | None) -> None:
+    if not change:
+        return
+    try:
+        await context.singleton(Allowances, context.client, context.ledger.namespace, feed).prepare_for(change)
+    except Stale:
+        raise Denial.conflict(
+            "could not take back the quota that this change needs, as it is in demand; try again"
+        ) from None
