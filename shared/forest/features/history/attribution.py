@@ -3,6 +3,7 @@
 Any note may be forged, so none is preferred to another for anything that its sender could have chosen.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from shared.forest.tree import Forest
 # The API server gives a request up after 34 s. The rest allows for a watch that lags.
 NOTE_SECONDS = 120
 _MOST_CANDIDATES = 8
+_SKEW_SECONDS = 2  # Between replicas.
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,8 +73,11 @@ class Evidence:
         return any(now and now == noted for now, noted in asks) or (not note.old and anchor.state != AnchorState.OK)
 
     def about(self, state: State) -> list[Note]:
-        notes = self._by_place.get((state.kind, state.namespace, state.name), ())
-        return [note for note in notes if note.state.uid == state.uid]
+        """Once an object is gone, the webhook cannot tell its UID from a new one, but an earlier note can."""
+        found = self._by_place.get((state.kind, state.namespace, state.name), ())
+        notes = [note for note in found if note.state.uid == state.uid]
+        stored_by = min((note.at for note in notes if note.old), default=math.inf)
+        return [note for note in notes if note.old or note.at < stored_by + _SKEW_SECONDS]
 
     def about_hierarchy(self, state: State) -> list[Note]:
         notes = self._by_place.get((HIERARCHIES.kind, state.name, keys.HIERARCHY_NAME), ())

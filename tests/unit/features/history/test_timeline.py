@@ -268,6 +268,15 @@ def test_an_object_that_goes_with_its_namespace_is_not_laid_on_a_note_alone():
     assert history.see(seen, notes=[edit("al", NOW, policy(3, 1), None)]) == ["Deleted policy al or unknown"]
 
 
+def test_the_creation_of_what_came_and_went_unseen_cannot_be_claimed_afterwards():
+    brief = replace(namespace("e"), created=200)
+    notes = [Note("al", NOW - 9, brief), Note("framed", NOW, None, replace(brief, fields={"parent": "a"}))]
+    assert chain().see(Sighting(brief, NOW, live=False, gone=True), notes=notes) == [
+        "Created e unknown",
+        "Deleted e al",
+    ]
+
+
 def test_a_crowd_of_names_does_not_pass_for_all_of_them():
     (line,) = chain().see(going(SUB), notes=[Note(user, NOW, SUB) for user in (*"abcdefghijk", "real")])
     assert line == "Deleted c a or b or c or d or e or f or g or h or unknown"
