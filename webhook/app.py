@@ -15,6 +15,7 @@ from webhook.features.mesh import check_mesh
 from webhook.features.organisation import MOVE_ROUTE, await_move, check_move_request, explain_refused_move
 from webhook.features.profiles import namespaces as profiles
 from webhook.features.profiles.definitions import PROFILE_ROUTE
+from webhook.features.quotas.allowances import check_arrival
 from webhook.features.quotas.charges import CHARGE_ROUTE
 from webhook.features.quotas.definitions import QUOTA_ROUTES
 from webhook.features.quotas.generated import check_generated_quota
@@ -86,6 +87,7 @@ CHECKS = Checks(
         declarations.check_overridden_keys,
         clashes.check_overwrites,
         removals.warn_of_outcome,
+        check_arrival,  # quotas
     ],
     placement=[
         profiles.check_placement,  # profiles
