@@ -104,7 +104,7 @@ def test_a_note_is_taken_only_while_its_change_lies_ahead(old, new, stored, expe
 def test_only_a_request_that_seems_refused_is_checked_again(
     monkeypatch, is_here, answers, unstored, dry_runs, is_withdrawn
 ):
-    answers, unstored, calls, withdrawn = list(answers), list(unstored), [], []
+    answers, reads, calls, withdrawn = list(answers), [], [], []
 
     async def check(_context, request):
         calls.append(bool(request.dry_run))
@@ -113,7 +113,8 @@ def test_only_a_request_that_seems_refused_is_checked_again(
             raise Denial.forbidden("no")
 
     async def is_unstored():
-        return unstored.pop(0)
+        reads.append(True)
+        return unstored[len(reads) - 1]
 
     async def withdraw():
         withdrawn.append(True)
@@ -132,4 +133,4 @@ def test_only_a_request_that_seems_refused_is_checked_again(
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
     asyncio.run(run())
-    assert (sum(calls), bool(withdrawn), answers, unstored) == (dry_runs, is_withdrawn, [], [])
+    assert (sum(calls), bool(withdrawn), answers, len(reads)) == (dry_runs, is_withdrawn, [], len(unstored))
