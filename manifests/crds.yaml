@@ -2083,7 +2083,7 @@ spec:
                   description: Who asked for it, as the API server named them. Absent if that is unknown.
                   type: string
                 candidates:
-                  description: Users who asked for this very change at the same moment.
+                  description: Those who asked for this very change, if it could be any of them.
                   items:
                     type: string
                   type: array

@@ -46,7 +46,7 @@ nopropagationNames: []
 hrq:
   enabled: true
   syncInterval: "1m"
-  # While no webhook answers, Fail refuses what a quota counts and Ignore lets it by.
+  # While no webhook answers, Fail refuses what passes a namespace's allowance, and Ignore lets it by.
   failurePolicy: Fail
 
 # Users to exempt from admission, besides Hedgerow's own accounts.

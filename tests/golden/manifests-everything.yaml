@@ -2104,7 +2104,7 @@ spec:
                   description: Who asked for it, as the API server named them. Absent if that is unknown.
                   type: string
                 candidates:
-                  description: Users who asked for this very change at the same moment.
+                  description: Those who asked for this very change, if it could be any of them.
                   items:
                     type: string
                   type: array
@@ -2874,6 +2874,20 @@ rules:
   - get
   - create
   - update
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - subnamespaceanchors
+  verbs:
+  - create
+  - delete
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacepolicies
+  verbs:
+  - create
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -3046,6 +3060,7 @@ rules:
   - list
   - watch
   - create
+  - patch
 - apiGroups:
   - ''
   resources:
@@ -3092,6 +3107,15 @@ rules:
   resources:
   - configmaps
   verbs:
+  - create
+  - patch
+  resourceNames:
+  - hedgerow.marker
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
   - list
   - watch
 - apiGroups:
@@ -3100,6 +3124,7 @@ rules:
   - configmaps
   verbs:
   - get
+  - patch
   - update
 - apiGroups:
   - ''
@@ -3110,6 +3135,13 @@ rules:
   - patch
   resourceNames:
   - hedgerow-requests
+  - hedgerow-requests-1
+  - hedgerow-requests-2
+  - hedgerow-requests-3
+  - hedgerow-requests-4
+  - hedgerow-requests-5
+  - hedgerow-requests-6
+  - hedgerow-requests-7
 - apiGroups:
   - ''
   resources:
@@ -3426,6 +3458,7 @@ spec:
         control-plane: hedgerow-webhook
         sidecar.istio.io/inject: 'false'
         istio.io/dataplane-mode: none
+        hnc.x-k8s.io/counts-allowances: 'true'
     spec:
       serviceAccountName: hedgerow-webhook
       enableServiceLinks: false
@@ -4685,7 +4718,6 @@ webhooks:
     - v1
     operations:
     - CREATE
-    - UPDATE
     resources:
     - rolebindings
     scope: '*'
@@ -4701,6 +4733,10 @@ webhooks:
   objectSelector:
     matchExpressions:
     - key: hnc.x-k8s.io/inherited-from
+      operator: DoesNotExist
+    - key: hnc.x-k8s.io/kept-by
+      operator: DoesNotExist
+    - key: policy.hedgerow.dev/baseline
       operator: DoesNotExist
 - name: bindings.hnc.x-k8s.io
   admissionReviewVersions:
@@ -4734,6 +4770,105 @@ webhooks:
     - v1
     operations:
     - CREATE
+    resources:
+    - rolebindings
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/included-namespace
+      operator: In
+      values:
+      - 'true'
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/inherited-from
+      operator: DoesNotExist
+    - key: hnc.x-k8s.io/kept-by
+      operator: DoesNotExist
+    - key: policy.hedgerow.dev/baseline
+      operator: DoesNotExist
+- name: changed-bind-claims.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /mutate-rolebinding
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.claims-the-right
+    expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && ((request.operation == ''CREATE'' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k,
+      k == ''hnc.x-k8s.io/bind-check'' && object.metadata.annotations[k] != ''none'') : request.operation == ''UPDATE'' ?
+      (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations)
+      ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k]
+      != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && k == ''hnc.x-k8s.io/bind-check'' &&
+      object.metadata.annotations[k] != ''none'') : false))'
+  rules:
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - rolebindings
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/inherited-from
+      operator: DoesNotExist
+- name: changed-bindings.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /mutate-rolebinding
+      port: 443
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.has-local-names.claims-none
+    expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && ((object.roleRef.kind == ''Role'' || (has(object.subjects) ? object.subjects : []).exists(s, s.kind == ''ServiceAccount''
+      && !(''namespace'' in s))) && (request.operation == ''CREATE'' || (has(object.subjects) ? object.subjects : []) != (has(oldObject.subjects)
+      ? oldObject.subjects : []) || ((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels)
+      ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations)
+      ? oldObject.metadata.annotations : {})))) && (!(request.operation == ''CREATE'' ? (has(object.metadata.annotations)
+      ? object.metadata.annotations : {}).exists(k, k == ''hnc.x-k8s.io/bind-check'' && object.metadata.annotations[k] !=
+      ''none'') : request.operation == ''UPDATE'' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k,
+      (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations)
+      ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k])
+      && k == ''hnc.x-k8s.io/bind-check'' && object.metadata.annotations[k] != ''none'') : false))'
+  rules:
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    apiVersions:
+    - v1
+    operations:
     - UPDATE
     resources:
     - rolebindings
@@ -5950,9 +6085,13 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow.is-a-charge
+  - name: not-hedgerow.is-a-charge.passes-allowance
     expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
-      && (request.userInfo.username == 'system:apiserver')
+      && (request.userInfo.username == 'system:apiserver') && (![oldObject.metadata.?annotations[?'hnc.x-k8s.io/allowance'].orValue('')].all(a,
+      size(a) <= 4096 && a.startsWith(oldObject.metadata.uid + ';') && a.matches('^[-0-9a-z]+;[0-9a-f]+(;[^;=]+=[0-9]{1,24}(m|[kMGTPE]|[KMGTPE]i)?)*$')
+      && has(object.status.used) && has(oldObject.status.used) && size(object.status.used) <= 256 && object.status.used.all(r,
+      (r in oldObject.status.used && oldObject.status.used[r] == object.status.used[r]) || [a.split(';' + r + '=')].all(p,
+      size(p) == 2 && isQuantity(object.status.used[r]) && !quantity(object.status.used[r]).isGreaterThan(quantity(p[1].split(';')[0]))))))
   rules:
   - apiGroups:
     - ''
@@ -5982,6 +6121,49 @@ webhooks:
       operator: In
       values:
       - 'true'
+- name: all-charges.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.is-a-charge.within-allowance
+    expression: (!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && (request.userInfo.username == 'system:apiserver') && ([oldObject.metadata.?annotations[?'hnc.x-k8s.io/allowance'].orValue('')].all(a,
+      size(a) <= 4096 && a.startsWith(oldObject.metadata.uid + ';') && a.matches('^[-0-9a-z]+;[0-9a-f]+(;[^;=]+=[0-9]{1,24}(m|[kMGTPE]|[KMGTPE]i)?)*$')
+      && has(object.status.used) && has(oldObject.status.used) && size(object.status.used) <= 256 && object.status.used.all(r,
+      (r in oldObject.status.used && oldObject.status.used[r] == object.status.used[r]) || [a.split(';' + r + '=')].all(p,
+      size(p) == 2 && isQuantity(object.status.used[r]) && !quantity(object.status.used[r]).isGreaterThan(quantity(p[1].split(';')[0]))))))
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - resourcequotas/status
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/included-namespace
+      operator: In
+      values:
+      - 'true'
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
 - name: generated-quotas.hnc.x-k8s.io
   admissionReviewVersions:
   - v1
@@ -6027,6 +6209,52 @@ webhooks:
     matchExpressions:
     - key: hnc.x-k8s.io/hrq
       operator: Exists
+- name: allowances.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: hnc-system
+      path: /validate-allowances
+      port: 443
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.changes-allowance
+    expression: '(!(request.userInfo.username in ["system:serviceaccount:hnc-system:hedgerow","system:serviceaccount:hnc-system:hedgerow-webhook"]))
+      && ((("hnc.x-k8s.io/hrq" in (has(object.metadata.labels) ? object.metadata.labels : {}) && object.metadata.labels["hnc.x-k8s.io/hrq"]
+      in ["true"]) && !("hnc.x-k8s.io/inherited-from" in (has(object.metadata.labels) ? object.metadata.labels : {}))) &&
+      ((("hnc.x-k8s.io/hrq" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && oldObject.metadata.labels["hnc.x-k8s.io/hrq"]
+      in ["true"]) && !("hnc.x-k8s.io/inherited-from" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {})))
+      ? oldObject.metadata.?annotations[?''hnc.x-k8s.io/allowance''] != object.metadata.?annotations[?''hnc.x-k8s.io/allowance'']
+      : object.metadata.?annotations[?''hnc.x-k8s.io/allowance''].hasValue()))'
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - resourcequotas
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - hnc-system
+      - kube-node-lease
+      - kube-public
+      - kube-system
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/hrq
+      operator: In
+      values:
+      - 'true'
 - name: shares.policy.hedgerow.dev
   admissionReviewVersions:
   - v1

@@ -538,6 +538,20 @@ rules:
   - get
   - create
   - update
+- apiGroups:
+  - hnc.x-k8s.io
+  resources:
+  - subnamespaceanchors
+  verbs:
+  - create
+  - delete
+- apiGroups:
+  - policy.hedgerow.dev
+  resources:
+  - namespacepolicies
+  verbs:
+  - create
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -131,6 +131,7 @@ rules:
   - list
   - watch
   - create
+  - patch
 - apiGroups:
   - ''
   resources:
@@ -178,6 +179,15 @@ rules:
   resources:
   - configmaps
   verbs:
+  - create
+  - patch
+  resourceNames:
+  - hedgerow.marker
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
   - list
   - watch
 {{- if $.Values.hrq.enabled }}
@@ -187,6 +197,7 @@ rules:
   - configmaps
   verbs:
   - get
+  - patch
   - update
 {{- end }}
 - apiGroups:
@@ -198,6 +209,13 @@ rules:
   - patch
   resourceNames:
   - hedgerow-requests
+  - hedgerow-requests-1
+  - hedgerow-requests-2
+  - hedgerow-requests-3
+  - hedgerow-requests-4
+  - hedgerow-requests-5
+  - hedgerow-requests-6
+  - hedgerow-requests-7
 - apiGroups:
   - ''
   resources:

@@ -150,6 +150,131 @@ webhooks:
     - v1
     operations:
     - CREATE
+    resources:
+    - rolebindings
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:{{ if not (or $.Values.hrq.enabled $.Values.hrq.enabled (not $.Values.hrq.enabled)) }} []{{ end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if not $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/inherited-from
+      operator: DoesNotExist
+    - key: hnc.x-k8s.io/kept-by
+      operator: DoesNotExist
+    - key: policy.hedgerow.dev/baseline
+      operator: DoesNotExist
+- name: bindings.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /mutate-rolebinding
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Ignore
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.has-local-names.claims-none
+    expression: {{ printf "(!(request.userInfo.username in %s)) && ((object.roleRef.kind == 'Role' || (has(object.subjects) ? object.subjects : []).exists(s, s.kind == 'ServiceAccount' && !('namespace' in s))) && (request.operation == 'CREATE' || (has(object.subjects) ? object.subjects : []) != (has(oldObject.subjects) ? oldObject.subjects : []) || ((has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) || (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})))) && (!(request.operation == 'CREATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k == 'hnc.x-k8s.io/bind-check' && object.metadata.annotations[k] != 'none') : request.operation == 'UPDATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && k == 'hnc.x-k8s.io/bind-check' && object.metadata.annotations[k] != 'none') : false))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - rolebindings
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/included-namespace
+      operator: In
+      values:
+      - 'true'
+    {{- if $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if $.Values.hrq.enabled }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+    {{- if not $.Values.hrq.enabled }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- end }}
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/inherited-from
+      operator: DoesNotExist
+    - key: hnc.x-k8s.io/kept-by
+      operator: DoesNotExist
+    - key: policy.hedgerow.dev/baseline
+      operator: DoesNotExist
+- name: changed-bind-claims.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /mutate-rolebinding
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.claims-the-right
+    expression: {{ printf "(!(request.userInfo.username in %s)) && ((request.operation == 'CREATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, k == 'hnc.x-k8s.io/bind-check' && object.metadata.annotations[k] != 'none') : request.operation == 'UPDATE' ? (has(object.metadata.annotations) ? object.metadata.annotations : {}).exists(k, (!(k in (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})) || (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})[k] != (has(object.metadata.annotations) ? object.metadata.annotations : {})[k]) && k == 'hnc.x-k8s.io/bind-check' && object.metadata.annotations[k] != 'none') : false))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    apiVersions:
+    - v1
+    operations:
     - UPDATE
     resources:
     - rolebindings
@@ -186,7 +311,7 @@ webhooks:
     matchExpressions:
     - key: hnc.x-k8s.io/inherited-from
       operator: DoesNotExist
-- name: bindings.hnc.x-k8s.io
+- name: changed-bindings.hnc.x-k8s.io
   admissionReviewVersions:
   - v1
   clientConfig:
@@ -207,7 +332,6 @@ webhooks:
     apiVersions:
     - v1
     operations:
-    - CREATE
     - UPDATE
     resources:
     - rolebindings
@@ -1470,8 +1594,8 @@ webhooks:
   timeoutSeconds: 2
   sideEffects: NoneOnDryRun
   matchConditions:
-  - name: not-hedgerow.is-a-charge
-    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.userInfo.username == 'system:apiserver')" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  - name: not-hedgerow.is-a-charge.passes-allowance
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.userInfo.username == 'system:apiserver') && (![oldObject.metadata.?annotations[?'hnc.x-k8s.io/allowance'].orValue('')].all(a, size(a) <= 4096 && a.startsWith(oldObject.metadata.uid + ';') && a.matches('^[-0-9a-z]+;[0-9a-f]+(;[^;=]+=[0-9]{1,24}(m|[kMGTPE]|[KMGTPE]i)?)*$') && has(object.status.used) && has(oldObject.status.used) && size(object.status.used) <= 256 && object.status.used.all(r, (r in oldObject.status.used && oldObject.status.used[r] == object.status.used[r]) || [a.split(';' + r + '=')].all(p, size(p) == 2 && isQuantity(object.status.used[r]) && !quantity(object.status.used[r]).isGreaterThan(quantity(p[1].split(';')[0]))))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
   rules:
   - apiGroups:
     - ''
@@ -1504,6 +1628,49 @@ webhooks:
       operator: In
       values:
       - 'true'
+{{- end }}
+{{- if $.Values.hrq.enabled }}
+- name: all-charges.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-hnc-x-k8s-io-v1alpha2-resourcequotasstatus
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: {{ ternary "Fail" "Ignore" (eq $.Values.hrq.failurePolicy "Fail") | toJson }}
+  timeoutSeconds: 2
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.is-a-charge.within-allowance
+    expression: {{ printf "(!(request.userInfo.username in %s)) && (request.userInfo.username == 'system:apiserver') && ([oldObject.metadata.?annotations[?'hnc.x-k8s.io/allowance'].orValue('')].all(a, size(a) <= 4096 && a.startsWith(oldObject.metadata.uid + ';') && a.matches('^[-0-9a-z]+;[0-9a-f]+(;[^;=]+=[0-9]{1,24}(m|[kMGTPE]|[KMGTPE]i)?)*$') && has(object.status.used) && has(oldObject.status.used) && size(object.status.used) <= 256 && object.status.used.all(r, (r in oldObject.status.used && oldObject.status.used[r] == object.status.used[r]) || [a.split(';' + r + '=')].all(p, size(p) == 2 && isQuantity(object.status.used[r]) && !quantity(object.status.used[r]).isGreaterThan(quantity(p[1].split(';')[0]))))))" (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - resourcequotas/status
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/included-namespace
+      operator: In
+      values:
+      - 'true'
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
 {{- end }}
 {{- if $.Values.hrq.enabled }}
 - name: generated-quotas.hnc.x-k8s.io
@@ -1551,6 +1718,51 @@ webhooks:
     matchExpressions:
     - key: hnc.x-k8s.io/hrq
       operator: Exists
+{{- end }}
+{{- if $.Values.hrq.enabled }}
+- name: allowances.hnc.x-k8s.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: hnc-webhook-service
+      namespace: {{ $.Values.namespace | toJson }}
+      path: /validate-allowances
+      port: {{ int $.Values.webhook.ports.service | toJson }}
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: NoneOnDryRun
+  matchConditions:
+  - name: not-hedgerow.changes-allowance
+    expression: {{ printf `(!(request.userInfo.username in %s)) && ((("hnc.x-k8s.io/hrq" in (has(object.metadata.labels) ? object.metadata.labels : {}) && object.metadata.labels["hnc.x-k8s.io/hrq"] in ["true"]) && !("hnc.x-k8s.io/inherited-from" in (has(object.metadata.labels) ? object.metadata.labels : {}))) && ((("hnc.x-k8s.io/hrq" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) && oldObject.metadata.labels["hnc.x-k8s.io/hrq"] in ["true"]) && !("hnc.x-k8s.io/inherited-from" in (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}))) ? oldObject.metadata.?annotations[?'hnc.x-k8s.io/allowance'] != object.metadata.?annotations[?'hnc.x-k8s.io/allowance'] : object.metadata.?annotations[?'hnc.x-k8s.io/allowance'].hasValue()))` (include "hedgerow.users" (list $.Values.controllerUsers (printf "system:serviceaccount:%s:hedgerow" $.Values.namespace) (printf "system:serviceaccount:%s:hedgerow-webhook" $.Values.namespace))) | toRawJson | replace "<" "\\u003c" }}
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - resourcequotas
+    scope: '*'
+  namespaceSelector:
+    matchExpressions:{{ if not (or (eq $.Values.hrq.failurePolicy "Fail") (not (eq $.Values.hrq.failurePolicy "Fail"))) }} []{{ end }}
+    {{- if eq $.Values.hrq.failurePolicy "Fail" }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+    {{- if not (eq $.Values.hrq.failurePolicy "Fail") }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ include "hedgerow.excluded" $ | fromJsonArray | toJson }}
+    {{- end }}
+  objectSelector:
+    matchExpressions:
+    - key: hnc.x-k8s.io/hrq
+      operator: In
+      values:
+      - 'true'
 {{- end }}
 - name: shares.policy.hedgerow.dev
   admissionReviewVersions:

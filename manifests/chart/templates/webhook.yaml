@@ -54,6 +54,7 @@ spec:
         control-plane: hedgerow-webhook
         sidecar.istio.io/inject: 'false'
         istio.io/dataplane-mode: none
+        hnc.x-k8s.io/counts-allowances: 'true'
       {{- if $.Values.webhook.podAnnotations }}
       annotations: {{ $.Values.webhook.podAnnotations | toJson }}
       {{- end }}
