@@ -58,6 +58,15 @@ async def _until_usable(bare: Bare, names: list[str]) -> None:
     await settle()
 
 
+async def _until_allowed(bare: Bare, names: list[str], resource: str = "pods") -> None:
+    async def is_shared_out() -> bool:
+        stored = (each["metadata"] for each in (await bare.get("/api/v1/resourcequotas"))["items"])
+        return {each["namespace"] for each in stored if f";{resource}=" in str(each.get("annotations"))} >= {*names}
+
+    await _seconds_until(is_shared_out, pause=0.1 + len(names) / 500)
+    await settle()
+
+
 async def _plain(bare: Bare, prefix: str, count: int, pods: int) -> list[str]:
     """Make namespaces that each have an ordinary ResourceQuota."""
     names = [f"{prefix}-{number}" for number in range(count)]
@@ -142,6 +151,7 @@ async def _compare(bare: Bare, label: str, limited: list[str], plain: list[str],
 
 async def _under_three(bare: Bare, prefix: str, label: str) -> Figure:
     plain, nested = await _plain(bare, f"{prefix}-plain", 20, 999), await _nested(bare, prefix, 20, 9999)
+    await _until_allowed(bare, nested)
     return await _compare(bare, f"{_PODS} Pods under three nested quotas, {label}", nested, plain, _PODS, 1.15)
 
 
@@ -150,18 +160,13 @@ async def _under_one(bare: Bare, count: int) -> list[Figure]:
     each, cores = 2, {"requests.cpu": count}
     plain = await _plain(bare, "wide-plain", count, 999)
     limited = await _nested(bare, "wide", count, 5 * each * _ROUNDS * count, depth=1)
+    await _until_allowed(bare, limited)
     busy = await _compare(
         bare, f"Pods in {count:,} busy namespaces under one quota", limited, plain, each * count, 1.25
     )
 
     await _limit(bare, "wide-level0", cores, name="cores")
-
-    async def is_shared_out() -> bool:
-        quotas = (await bare.get("/api/v1/resourcequotas"))["items"]
-        return sum("requests.cpu" in str(each["metadata"].get("annotations")) for each in quotas) >= count
-
-    await _seconds_until(is_shared_out, pause=2)
-    await settle()
+    await _until_allowed(bare, limited, "requests.cpu")
     before = await count_writes(bare)
     await asyncio.sleep(10)
     writes = (await count_writes(bare) - before).total()
