@@ -243,8 +243,10 @@ async def _stall(
     async def probe() -> None:
         nonlocal failures
         started = time.perf_counter()
-        failures += await bare.status("POST", _path("elsewhere", "pods"), _POD) != 201
-        waits.append(time.perf_counter() - started)
+        try:
+            failures += await bare.status("POST", _path("elsewhere", "pods"), _POD) != 201
+        finally:  # One that is still waiting at the end counts too.
+            waits.append(time.perf_counter() - started)
         await asyncio.sleep(0.2)
 
     with hedgerow.frozen():
