@@ -32,8 +32,8 @@ _UNREADY = Gauge("hedgerow_unready_objects", "Anchors, policies and configured k
 _UNREGISTERED = Gauge("hedgerow_webhooks_missing", "Whether a webhook configuration is missing", ["configuration"])
 
 _CONFIGURATIONS = {VALIDATING_WEBHOOKS: keys.VALIDATING_CONFIGURATION, MUTATING_WEBHOOKS: keys.MUTATING_CONFIGURATION}
-# It rests a hundred times as long as it has counted, within these bounds.
 _SHORTEST_REST, _LONGEST_REST = 2, 60
+_REST_PER_NAMESPACE = 0.005
 
 
 class Census(Reconciler[str]):
@@ -63,7 +63,9 @@ class Census(Reconciler[str]):
         await self._count_copies()
         await self._count_selectors()
         await self._count_unready()
-        self.queue.add_after(key, min(max(100 * (time.monotonic() - started), _SHORTEST_REST), _LONGEST_REST))
+        # The first term alone would let a large cluster's count take a whole per cent of a core.
+        rest = max(100 * (time.monotonic() - started), _REST_PER_NAMESPACE * len(self._forest.namespaces))
+        self.queue.add_after(key, min(max(rest, _SHORTEST_REST), _LONGEST_REST))
 
     async def _count_copies(self) -> None:
         failing = terminating = altered = 0
