@@ -158,17 +158,18 @@ async def _sleep(seconds: float) -> None:
 def _import_transport() -> "type[Transport]":
     """Import aiohttp only to connect, as it is slow. Over a third of that is parsing the system's certificates.
 
-    Those are for its default TLS settings, which no request uses, so it is shown none.
+    Those are for its default TLS settings, which no request uses, so it is shown none. Nor does any request use its
+    frozen lists, whose compiled form would load the C++ library.
     """
-    given = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
+    meanwhile = {"SSL_CERT_FILE": os.devnull, "FROZENLIST_NO_EXTENSIONS": "1"}
+    given = {name: os.environ[name] for name in meanwhile if name in os.environ}
+    os.environ.update(meanwhile)
     try:
         from shared.kube.transport import Transport
     finally:
-        if given is None:
-            del os.environ["SSL_CERT_FILE"]
-        else:
-            os.environ["SSL_CERT_FILE"] = given
+        for name in meanwhile:
+            del os.environ[name]
+        os.environ.update(given)
     return Transport
 
 

@@ -11,8 +11,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import yaml
-
 from shared.api.names import quote, quote_all
 from shared.api.resource import Json
 from shared.kube.errors import ConfigError
@@ -20,7 +18,6 @@ from shared.kube.errors import ConfigError
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 _T = TypeVar("_T")
-_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _SECTIONS = ("cluster", "user", "context")
 
 # A flag also displaces the settings that would otherwise outrank or contradict it.
@@ -177,11 +174,13 @@ def _in_cluster() -> Profile | None:
 
 
 def _read(path: Path) -> Entry:
+    import yaml  # A Pod has no kubeconfig, and is spared the megabyte.
+
     path = _expand(path)
     file = Entry(f"kubeconfig {quote(str(path))}")
     try:
         # Given bytes, the parser finds the encoding from a byte order mark.
-        document = yaml.load(path.read_bytes(), _YAML_LOADER)
+        document = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     except OSError as error:
         raise file.error(f"cannot read it: {_cause(error)}") from None
     except yaml.MarkedYAMLError as error:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
-import yaml
-
 from shared.api.features.mesh import istio
 from shared.api.resource import SERVICES, Json
 from shared.forest.features.mesh.packed import packed
@@ -214,6 +212,8 @@ class MeshConfig(NamedTuple):
 
     @classmethod
     def read(cls, item: Json) -> Self | None:
+        import yaml  # Every server loads this module, and few meet a mesh.
+
         metadata, text = item["metadata"], (item.get("data") or {}).get("mesh")
         if text is None:
             return None

@@ -8,7 +8,17 @@ import pytest
 from tests.support import ROOT
 
 ANY_SERVER = "import cli.main, cli.serve.flags, cli.serve.process, shared.kube.transport, certs.serving.secret"
-NEVER = {"aiohttp.web", "cli.dev", "cli.install", "cli.plugin", "google.protobuf", "grpc", "httpx", "kubernetes"}
+NEVER = {
+    "aiohttp.web",
+    "cli.dev",
+    "cli.install",
+    "cli.plugin",
+    "google.protobuf",
+    "grpc",
+    "httpx",
+    "kubernetes",
+    "yaml",
+}
 
 
 def output_of(*lines):
