@@ -15,7 +15,8 @@ from webhook.runtime import Context, Denial, Outcome, Request
 
 
 async def guard(_context: Context, request: Request) -> None:
-    old, new = (Generated.read(item) if item else None for item in (request.old, request.new))
+    # Only the metadata is read, since the rest has not been checked for its shape.
+    old, new = (Generated.read({"metadata": item["metadata"] if item else {}}) for item in (request.old, request.new))
     if new and new.allowance_text != (old.allowance_text if old else None):
         advice = "leave it as it is" if old else "take it off, or wait for Hedgerow to repair the labels"
         raise Denial.forbidden(
