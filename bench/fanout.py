@@ -153,6 +153,7 @@ async def _by_hedgerow(binaries: Binaries, size: int) -> Round:
         run.kill()
 
         dev, meanwhile = await site.start_dev(), list[float]()
+        await add_subnamespaces(bare, [("first", "other")])  # A process's first one also opens its connections.
 
         async def write_sources() -> None:
             await bare.create_all(config_maps("bench", "tree", sources_at(size)))
