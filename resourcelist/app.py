@@ -69,8 +69,8 @@ class Routes:
         options = Options.read(request.query, request.headers.get("Accept", ""))
         view = View(self._client, self._hints, caller, resource, top, options)
         everywhere, headers = await view.may(""), {"Content-Type": JSON}
-        # Name only the top, since the caller may not be allowed to know its descendants.
-        if top and not everywhere and not await view.may(top):
+        # Name only the top, since the caller may not be allowed to know its descendants. `covered` says more.
+        if top and not (everywhere or options.covered) and not await view.may(top):
             verb = "watch" if options.watch else "list"
             headers["Warning"] = (
                 f'299 - "you may not {verb} {resource.name} in {top}, so this shows only where you may"'

@@ -24,7 +24,7 @@ from cli.install.values import ResourceList, Values
 from shared.kube.auth.connection import connect
 from shared.kube.client import Client
 from tests.support.api import refused
-from tests.support.history import await_story
+from tests.support.history import HISTORY, await_story
 from tests.support.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE, ROLE_BINDING, SECRET, Kind, binding
 from tests.support.tenant_proxy import as_tenant as behind_proxy
 from tests.support.waiting import eventually, stays
@@ -389,6 +389,28 @@ def test_a_tenants_export_diff_and_report_are_the_same_in_a_fixed_number_of_requ
         ]
         grow("e", "f")
         assert list(run_all())[1] == few
+
+
+def test_whoever_may_read_only_the_history_gets_all_of_it_or_a_warning(cluster, family, tmp_path):
+    _, p, c, _, other = family
+    reader = cluster.tenant("reader", p, "hnc-history-reader")
+    eventually(lambda: reader.can("list", HISTORY, c))
+    await_story(cluster, c, "Created admin")
+
+    def history(name):
+        return cluster.hns("history", name, "-n", p, f"--as={cluster.name('reader')}", check=False)
+
+    assert f'may not read namespace "{p}"' in history(p).stderr
+    with serving(cluster):
+        whole = history(p)
+        assert (c in whole.stdout, whole.stderr) == (True, "")
+        assert "No changes that you may read" in history(other).stdout
+
+        # The list API's own warning would be about a namespace that does not exist yet.
+        top = {"apiVersion": "hedgerow.dev/v1alpha1", "kind": "Organisation"}
+        (path := tmp_path / "org.yaml").write_text(json.dumps(top | {"namespaces": {f"{c}-new": {"parent": c}}}))
+        planned = cluster.hns("diff", "-f", str(path), f"--as={cluster.name('tenant')}", check=False)
+        assert (planned.returncode, planned.stderr) == (1, "")
 
 
 def test_the_proxy_with_the_list_api_also_finds_namespaces_in_other_trees(cluster, family, list_api):
