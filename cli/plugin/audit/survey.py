@@ -32,7 +32,8 @@ class Entry:
     has_unread_activity: bool = False
 
     def saw_activity(self, time: str) -> None:
-        self.last_activity = max(self.last_activity, time)
+        # Only the history has fractions of a second, and as text a "Z" would come after those.
+        self.last_activity = max(self.last_activity, time, key=lambda each: each.removesuffix("Z"))
 
     def add_problem(self, kind: str, reason: str, message: str) -> None:
         self.problems.append({"type": kind, "reason": reason, "message": message})

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cli.plugin.audit.survey import Survey
+from cli.plugin.audit.survey import Entry, Survey
 from cli.plugin.features.report.document import document
 from cli.plugin.features.report.formats import spreadsheet
 from cli.plugin.features.report.gathering import _report_activity
@@ -97,3 +97,9 @@ def test_pods_are_read_in_large_pages_without_the_replicas_of_workloads():
     asyncio.run(_report_activity(survey))
     first = {"labelSelector": "!pod-template-hash,!controller-revision-hash", "limit": "10000"}
     assert (asked, survey.entries["a"].last_activity) == ([first, first | {"continue": "more"}], "2022-01-01T00:00:00Z")
+
+
+def test_a_record_is_later_than_the_whole_second_in_which_it_falls():
+    entry = Entry("2030-01-01T00:00:00Z")
+    entry.saw_activity("2030-01-01T00:00:00.821Z")
+    assert entry.last_activity == "2030-01-01T00:00:00.821Z"
