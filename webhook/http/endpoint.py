@@ -21,6 +21,7 @@ from shared.logs import withheld
 from webhook.http.capacity import Capacity, Seat
 from webhook.http.metrics import RouteMetrics
 from webhook.runtime.context import Context, Route
+from webhook.runtime.patience import Patience, patience
 from webhook.runtime.review import Approval, Denial, Request, Review, reply
 from webhook.runtime.shapes import check_shape
 from webhook.runtime.shared_reads import arrived_at
@@ -54,6 +55,7 @@ def build_app(routes: Iterable[Route], context: Context, own_users: frozenset[st
                 uid = request.uid
                 if secret := call.path_params.get("secret"):
                     request.sent_with(secret)
+                patience.set(Patience.within(call.query_params.get("timeout", "")))
                 verdict = Approval() if request.username in own_users else await _decide(route, context, request, seat)
         metrics.record(verdict, time.monotonic() - started)
         if isinstance(verdict, Denial):

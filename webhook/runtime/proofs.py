@@ -19,6 +19,7 @@ from shared.kube.client import Client, path_of
 from shared.kube.errors import KubeError
 from shared.kube.runtime.informer import Informer
 from webhook.runtime.batcher import Batcher
+from webhook.runtime.patience import is_done_in_time
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Proofs:
 
     async def obtain(self, caches: Collection[Informer[Any]], since: float) -> None:
         if self._wanted(claim := _Claim(caches, since)):
-            await self._rounds.submit(claim)
+            await is_done_in_time(self._rounds.submit(claim))
 
     def _wanted(self, claim: _Claim) -> list[Informer[Any]]:
         usable = (each for each in claim.caches if each.resource.name in markers.KINDS and each.is_following)

@@ -15,6 +15,7 @@ from shared.forest.feature_list import CLAIMANTS
 from shared.kube.client import Client, Reply, path_of, pool_share
 from shared.kube.errors import ApiError
 from webhook.runtime.batcher import Batcher
+from webhook.runtime.patience import is_done_in_time
 
 T = TypeVar("T")
 
@@ -40,7 +41,9 @@ class _SharedRead(Generic[T]):
     async def read(self) -> T:
         if self._sent_at < (arrived := arrived_at.get(time.monotonic())):
             self._readers = self._readers or Batcher(self._refresh)
-            await self._readers.submit(arrived)
+            # One read on a dead connection must not hold up every review.
+            if not await is_done_in_time(self._readers.submit(arrived)):
+                return await self._fetch()
         return self._answer
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from shared.kube.errors import ApiError
 from shared.kube.runtime.informer import Informer, Stamp, ignore
 from tests.support.caches import let_tasks_run
 from webhook.runtime import proofs
+from webhook.runtime.patience import Patience, patience
 from webhook.runtime.proofs import Proofs
 from webhook.runtime.shared_reads import SharedReads, SharingClient, arrived_at
 
@@ -62,8 +63,8 @@ def test_a_kind_whose_marker_does_not_come_is_given_a_rest_and_the_others_are_no
     async def main():
         client, prompt, silent = Requests(), following(NAMESPACES), following(ROLES)
         prover = Proofs(client, "home")
-        for patience in (0.05, 3600):
-            monkeypatch.setattr(proofs, "_PATIENCE_SECONDS", patience)
+        for seconds in (0.05, 3600):
+            monkeypatch.setattr(proofs, "_PATIENCE_SECONDS", seconds)
             since = time.monotonic()
             obtaining = asyncio.create_task(prover.obtain([prompt, silent], since))
             prompt._apply("MODIFIED", item("home", 1, await client.marks.get()))
@@ -139,5 +140,27 @@ def test_a_read_in_a_namespace_is_shared_only_within_one_share_of_the_connection
             assert await asyncio.gather(*map(review, "aaba")) == list("aaba")
         assert fetched == list("abab")
         assert not reads._reads
+
+    asyncio.run(main())
+
+
+def test_a_review_reads_for_itself_when_the_shared_read_hangs():
+    async def main():
+        reads, answers = SharedReads(), [asyncio.Event().wait(), asyncio.sleep(0, "own")]
+        stuck = asyncio.create_task(reads.read("parent", lambda: answers.pop(0)))
+        await let_tasks_run()
+        patience.set(Patience(0.01))
+        assert await asyncio.wait_for(reads.read("parent", None), 2) == "own"
+        stuck.cancel()
+
+    asyncio.run(main())
+
+
+def test_a_review_that_has_waited_in_vain_once_waits_for_no_other_proof():
+    async def main():
+        prover = Proofs(Requests(), "home")
+        patience.set(left := Patience(0.01))
+        await prover.obtain([following(NAMESPACES)], time.monotonic())
+        assert left.seconds == 0
 
     asyncio.run(main())
