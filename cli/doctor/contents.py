@@ -12,6 +12,7 @@ from cli.doctor.records import departed
 from cli.install.apply.rollout import title
 from cli.plugin.hierarchy.copy_failures import CopyFailure
 from shared.api import keys
+from shared.api.markers import marks_on
 from shared.api.names import is_dns_label, quote, quote_all
 from shared.api.resource import CONFIGS, Json
 from shared.forest import conditions
@@ -129,6 +130,8 @@ def _terminating_copies(facts: Facts) -> Iterator[Finding]:
 
 def policies(facts: Facts) -> Iterator[Finding]:
     for item in (item for listed in facts.policies if not isinstance(listed, Unknown) for item in listed):
+        if item["metadata"].get("namespace") == facts.namespace and marks_on(item):
+            continue
         subject = title(item).partition(" ")[2]
         if not (ready := conditions_of(item).get("Ready")):
             advice = "the controller has not seen it: fix the findings above"

@@ -11,7 +11,7 @@ from cli.install.helm.chart import UNKNOWN_VALUES
 from cli.install.helm.template import Block
 from cli.install.kinds import DEPLOYMENTS
 from cli.install.objects import INSTALLED, objects
-from shared.api import keys
+from shared.api import keys, markers
 from shared.api.resource import (
     ANCHORS,
     CONFIG_MAPS,
@@ -81,6 +81,7 @@ async def uninstall(client: Client, namespace: str, seconds: float, say: Callabl
     await wait_until(stopped, f"Hedgerow's Pods in {namespace} have not stopped; run this again", seconds)
     await remove(client, found[len(first) :], say)
     await remove(client, await ledgers(client, namespace), say)
+    await _remove_markers(client, namespace)
     if released := sum([await _release(client, kind, finalizer) for kind, finalizer in _FINALIZERS.items()]):
         say(f"Took Hedgerow's finalizers off {released} objects, so that their namespaces can still be deleted")
 
@@ -93,6 +94,18 @@ async def ledgers(client: Client, namespace: str) -> Found:
 def _is_ledger(metadata: Json) -> bool:
     labels = metadata.get("labels", {})
     return metadata["name"] == keys.MOVES_LEDGER or keys.LEDGER_OF in labels or keys.DELETED_NAMES_OF in labels
+
+
+async def _remove_markers(client: Client, namespace: str) -> None:
+    """A controller that stops within a second of a move leaves them to a successor, and now there is none."""
+    for kind in markers.KINDS.values():
+        item = await client.find(kind, name := markers.name_of(kind, namespace), namespace, metadata_only=True)
+        if not (item and markers.marks_on(item)):
+            continue
+        if kind == NAMESPACES:
+            await client.patch(kind, name, "", {"metadata": {"annotations": {markers.MARKS: None}}})
+        else:
+            await remove(client, [(kind, item)])
 
 
 async def _release(client: Client, resource: Resource, finalizer: str) -> int:

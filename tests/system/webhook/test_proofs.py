@@ -4,8 +4,19 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from tests.support.api import Refused, refused
-from tests.support.kinds import ANCHOR, CONFIG_MAP, HIERARCHY, NAMESPACE, ROLE, ROLE_BINDING, SECRET, SUBNAMESPACE_OF
-from tests.support.markers import HOME, MARKER, crowd, markers
+from tests.support.kinds import (
+    ANCHOR,
+    CLUSTER_ROLE,
+    CONFIG_MAP,
+    HIERARCHY,
+    NAMESPACE,
+    ROLE,
+    ROLE_BINDING,
+    SECRET,
+    SUBNAMESPACE_OF,
+)
+from tests.support.markers import HOME, MARKER, MARKS, crowd, markers
+from tests.support.monitoring import ask_doctor
 from tests.support.node import Node
 from tests.support.policies import NAMESPACE_POLICY
 from tests.support.proxy import Proxy
@@ -25,6 +36,7 @@ def test_a_write_that_the_watch_has_yet_to_report_is_seen(private_cluster):
         check_late_anchor(cluster, proxy)
         check_late_policy(cluster, proxy, names)
         check_leftovers(cluster, proxy)
+        check_brief_review(cluster, proxy)
 
 
 def check_cost(cluster, proxy, top, middle, bottom):
@@ -90,7 +102,9 @@ def check_late_policy(cluster, proxy, names):
     for name in names:
         cluster.create(NAMESPACE_POLICY, "policy", name, spec={})
     ruled = cluster.namespace("ruled")
-    write = partial(cluster.create, NAMESPACE_POLICY, "policy", ruled, spec={"limits": {"namePattern": "only"}})
+    # Unchecked, or its own review would wait for the held watch in vain, and the next would then read live.
+    spec = {"limits": {"namePattern": "only"}}
+    write = partial(cluster.unchecked.create, NAMESPACE_POLICY, "policy", ruled, spec=spec)
     request = partial(cluster.create, ANCHOR, cluster.name("misnamed"), ruled)
     refused_after_waiting(proxy, NAMESPACE_POLICY, write, request, 403, "namePattern")
 
@@ -103,11 +117,27 @@ def check_leftovers(cluster, proxy):
     with proxy.holding("DELETE .*/hnc-system/") as deleting:
         cluster.set_parent(a, b)
         eventually(lambda: deleting.hits)
+        assert NAMESPACE_POLICY.plural in markers(cluster)
+        assert f"{HOME}/policy" not in [each.get("subject") for each in ask_doctor(cluster)]
         cluster.hedgerow.kill()
     assert markers(cluster)
-    cluster.hedgerow.start()
+    cluster.hedgerow.start(through=proxy)
     eventually(lambda: markers(cluster), equals=set())
     assert cluster.find(ROLE, MARKER, HOME)
+
+
+def check_brief_review(cluster, proxy):
+    """The check of a new root fails open, so it must stop waiting for a marker before the API server stops."""
+    lost = cluster.namespace("lost")
+    cluster.namespace("orphan", lost)
+    cluster.delete(NAMESPACE, lost)
+    cluster.wait_until_gone(NAMESPACE, lost)
+    cluster.create(CLUSTER_ROLE, "maker", rules=[{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create"]}])
+    maker = cluster.tenant("maker", role="maker")
+    with proxy.holding(rf"PATCH /api/v1/namespaces/{HOME}(\?|$)") as marking:
+        with refused(403, "waiting for a parent"):
+            maker.create(NAMESPACE, lost)
+        eventually(lambda: marking.hits)
 
 
 def test_replicas_that_may_write_no_marker_use_the_controllers_and_stay_exact(bare_cluster):
@@ -127,6 +157,14 @@ def test_replicas_that_may_write_no_marker_use_the_controllers_and_stay_exact(ba
         assert marked >= {kind.plural for kind in (NAMESPACE, HIERARCHY, ANCHOR, ROLE, ROLE_BINDING)}
         assert "forbidden" not in node.log
         eventually(lambda: markers(cluster), equals=set())
+
+        # As a controller leaves them if it is stopped just after a move.
+        cluster.patch(NAMESPACE, HOME, annotations={MARKS: "left"})
+        cluster.create(SECRET, MARKER, HOME, annotations={MARKS: "left"})
+        cluster.create(ROLE, MARKER, HOME)
+        node.hedgerow("uninstall")
+        assert not markers(cluster)
+        assert cluster.find(ROLE, MARKER, HOME)
 
 
 def race(requests):
