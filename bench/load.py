@@ -97,7 +97,10 @@ async def _count_reads(site: Site) -> int:
 
 
 async def _change_whole_tree(site: Site, leaf: str) -> list[Figure]:
-    """Time the requests that admission can judge only from the whole tree."""
+    """Time the requests that admission can judge only from the whole tree.
+
+    Those that would add or remove copies everywhere are dry runs, which get the same checks and start no fan-out.
+    """
     bare, figures = site.bare, []
     rules = {
         "propagation": {"resources": [{"resource": "secrets", "only": "share=true"}]},
@@ -107,8 +110,12 @@ async def _change_whole_tree(site: Site, leaf: str) -> list[Figure]:
     policies = f"{POLICY}/namespaces/tree/namespacepolicies"
     hierarchy = f"{HNC}/namespaces/tree/hierarchyconfigurations/hierarchy"
     await propagate(bare, "configmaps", "secrets")
-    await bare.create_all([namespace("new-home")])
+    await bare.create_all([namespace("new-home"), namespace("giving")])
+    await bare.create_all(config_maps("given", "giving"))
+    withholding = policy | {"spec": {"propagation": {"resources": [{"resource": "configmaps", "only": "share=true"}]}}}
     for label, most, *request in (
+        ("Moving the tree below sources", 2, "PATCH", f"{hierarchy}?dryRun=All", {"spec": {"parent": "giving"}}),
+        ("Rules that take every copy away", 0.5, "POST", f"{policies}?dryRun=All", withholding),
         ("Moving the tree", 2, "PATCH", hierarchy, {"spec": {"parent": "new-home"}}),
         ("Giving it rules", 0.5, "POST", policies, policy | {"spec": rules}),
         ("An anchor under their limit on size", 0.5, "POST", *anchor("counted", leaf)),
