@@ -13,6 +13,7 @@ import fastapi
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
+from shared.api import markers
 from shared.api.resource import SECRETS
 from shared.forest.copies.content import digest
 from shared.kube.decoding import loads
@@ -116,6 +117,8 @@ async def _decide(route: Route, context: Context, request: Request, seat: Seat) 
     try:
         arrived_at.set(time.monotonic())
         check_shape(route.shape, request)
+        if _is_restored_marker(context, request):
+            return Approval()
         if not route.spec.is_mutating:
             warn_of_keys(request)
         async with asyncio.timeout(_DEADLINE_SECONDS):
@@ -136,6 +139,15 @@ async def _decide(route: Route, context: Context, request: Request, seat: Seat) 
             return Denial(HTTPStatus.BAD_REQUEST, "cannot read the object, as it is nested too deeply; flatten it")
         # A failed call would be admitted wherever the webhook fails open.
         return _report_bug(error, route, confidential=request.resource.name == SECRETS.name)
+
+
+def _is_restored_marker(context: Context, request: Request) -> bool:
+    """An export can catch a marker, and applying it must not fail for that. The controller removes it after use."""
+    home, kind = context.scope.home, markers.KINDS.get(request.resource.name)
+    if not (kind and kind.namespaced and request.new and request.namespace == home and context.scope.has_markers):
+        return False
+    is_empty = not request.new.get("spec")
+    return is_empty and request.name == markers.name_of(kind, home) and markers.MARKS in request.annotations
 
 
 def _report_bug(error: Exception, route: Route, *, confidential: bool) -> Denial:

@@ -158,7 +158,11 @@ def test_replicas_that_may_write_no_marker_use_the_controllers_and_stay_exact(ba
         assert "forbidden" not in node.log
         eventually(lambda: markers(cluster), equals=set())
 
-        # As a controller leaves them if it is stopped just after a move.
+        # As an export may bring them back, or a controller leaves them if it is stopped just after a move.
+        with refused(403, HOME):
+            cluster.create(HIERARCHY, "hierarchy", HOME, annotations={MARKS: "left"}, spec={"parent": capped})
+        for kind, name in ((HIERARCHY, "hierarchy"), (ANCHOR, MARKER), (NAMESPACE_POLICY, "policy")):
+            cluster.create(kind, name, HOME, annotations={MARKS: "left"})
         cluster.patch(NAMESPACE, HOME, annotations={MARKS: "left"})
         cluster.create(SECRET, MARKER, HOME, annotations={MARKS: "left"})
         cluster.create(ROLE, MARKER, HOME)
