@@ -143,11 +143,11 @@ async def _decide(route: Route, context: Context, request: Request, seat: Seat) 
 
 def _is_restored_marker(context: Context, request: Request) -> bool:
     """An export can catch a marker, and applying it must not fail for that. The controller removes it after use."""
-    home, kind = context.scope.home, markers.KINDS.get(request.resource.name)
-    if not (kind and kind.namespaced and request.new and request.namespace == home and context.scope.has_markers):
+    kind = markers.KINDS.get(request.resource.name)
+    if not (kind and kind.namespaced and request.new and markers.MARKS in request.annotations):
         return False
-    is_empty = not request.new.get("spec")
-    return is_empty and request.name == markers.name_of(kind, home) and markers.MARKS in request.annotations
+    is_in_place = (request.namespace, request.name) == (context.scope.home, markers.name_of(kind, context.scope.home))
+    return is_in_place and context.scope.has_markers and not request.new.get("spec")
 
 
 def _report_bug(error: Exception, route: Route, *, confidential: bool) -> Denial:
