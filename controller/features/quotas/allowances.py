@@ -15,10 +15,10 @@ from controller.runtime.reconciler import Context
 from shared.api.quantity import Amounts
 from shared.api.resource import PODS, QUOTAS, Json
 from shared.feed.structure import Placement
-from shared.forest.features.quotas.allowances import as_stored
+from shared.forest.features.quotas.allowances import MOST_RESOURCES, as_stored
 from shared.forest.features.quotas.estimates import counted_kind
 from shared.forest.features.quotas.grants import Member, Pool, plan_allowances
-from shared.forest.features.quotas.model import Generated, Quota
+from shared.forest.features.quotas.model import Generated, Quota, larger
 from shared.forest.features.quotas.tightenings import of_quota
 from shared.forest.features.quotas.usage import Place
 from shared.forest.hierarchy.anchors import is_provisioning
@@ -154,6 +154,8 @@ class AllowanceReconciler(QuotaReconciler[str]):
 
     def _member(self, top: str, place: Place, stored: Generated | None, scope: Json | None) -> Member:
         namespace, used = place[0], self._model.used_in(*place)
+        if stored and self._demand.is_pinned(place):
+            used = larger(used, stored.allowance)
         (peak, peak_lasts), paused_for = self._demand.peak(place, used), self._demand.paused_for(place)
         for seconds in filter(None, (peak_lasts, paused_for)):
             self.queue.add_after(top, max(seconds, _GATHER_SECONDS))
@@ -165,7 +167,7 @@ class AllowanceReconciler(QuotaReconciler[str]):
         # A write would get in the way of a new subnamespace's copies. And one that cannot be limited holds up nobody.
         is_new = is_provisioning(self._forest, namespace) and not _has_pods(used)
         is_stuck = namespace in self._limits.failures
-        may_gain = is_counted and not (is_new or paused_for)
+        may_gain = is_counted and len(used) <= MOST_RESOURCES and not (is_new or paused_for)
         return Member(used, allowance, peak, may_gain, is_counted, is_empty=is_new or is_stuck)
 
 

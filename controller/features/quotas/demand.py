@@ -20,6 +20,7 @@ class _Peak(NamedTuple):
 class _Pause(NamedTuple):
     seconds: float
     until: float
+    is_pinned: bool = False
 
 
 class Demand:
@@ -47,6 +48,14 @@ class Demand:
         if not last or last.until <= now:
             seconds = min(2 * last.seconds, _LONGEST_PAUSE) if last else _SHORTEST_PAUSE
             self._pauses[place] = _Pause(seconds, now + seconds)
+
+    def pin(self, place: Place) -> None:
+        """Plan around an allowance that could not be lowered, and try again after a pause."""
+        self.pause(place)
+        self._pauses[place] = self._pauses[place]._replace(is_pinned=True)
+
+    def is_pinned(self, place: Place) -> bool:
+        return bool(self.paused_for(place)) and self._pauses[place].is_pinned
 
     def peak(self, place: Place, used: Amounts) -> tuple[Amounts, float]:
         """Give its recent usage, and for how many more seconds that is above the present one."""

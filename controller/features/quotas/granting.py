@@ -8,7 +8,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from controller.features.quotas.demand import Demand
 from shared.api.quantity import Amounts
 from shared.forest.features.quotas.model import Generated, Quotas
 from shared.forest.features.quotas.take_backs import TakeBack, overdrawn
-from shared.forest.features.quotas.usage import Place, QuotaUsage, grant_row
+from shared.forest.features.quotas.usage import Place, QuotaUsage, Row, grant_row
 from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from shared.kube.runtime.writes import pause_after
@@ -25,6 +25,7 @@ from shared.live.features.quotas.allowances import WRITES, Allowances, each_of
 from shared.live.features.quotas.ledgers import LedgerState
 
 _BATCH = 128
+_BATCH_BYTES = 100_000  # Far below what a ledger holds, so that no row is cut off.
 # With the API server's own 34 s, no grant is stored after its row has ceased to be pending.
 _WRITE_SECONDS = 5
 _MOST_NOTES = 8
@@ -47,6 +48,14 @@ class Grant(NamedTuple):
         return {resource for resource, most in self.allowance.items() if most > self.found.allowance.get(resource, 0)}
 
 
+def _first_batch(due: Sequence[Grant]) -> Iterator[Grant]:
+    size = 0
+    for each in due[:_BATCH]:
+        if size < _BATCH_BYTES:
+            yield each
+        size += sum(len(resource) + 32 for resource in each.found.used.keys() | each.allowance.keys())
+
+
 class Granter:
     def __init__(self, allowances: Allowances, model: Quotas, demand: Demand) -> None:
         self.lowering: set[Place] = set()
@@ -59,9 +68,10 @@ class Granter:
 
     async def apply(self, top: str, due: Sequence[Grant]) -> float:
         """Take the next step, and say after how many seconds another is due, if one is."""
+        due = [each for each in due if not self._demand.is_pinned(each.place)]
         if lower := [TakeBack(each.place, each.found, each.kept) for each in due if each.kept != each.found.allowance]:
             await self._take_back(QuotaUsage(self._model, {}, clock.now()), lower)
-            # The answers may show other usage, so the rest is planned again. Another webhook may undo each write.
+            # The answers may show other usage, so the rest is planned again. Another webhook may alter each write.
             self._lowerings[top] += 1
             return pause_after(self._lowerings[top], briefly=False) or _SOON
         del self._lowerings[top]
@@ -74,7 +84,7 @@ class Granter:
         free = sorted(
             (each for each in due if each.place[0] not in waiting), key=lambda e: not any(e.found.used.values())
         )
-        if batch := [each for each in free[:_BATCH] if await self._would_be_stored(each)]:
+        if batch := [each for each in _first_batch(free) if await self._would_be_stored(each)]:
             await self._grant(top, batch)
         return _SOON if free else _WHEN_NOTED if due else 0
 
@@ -117,7 +127,7 @@ class Granter:
         if not (page := await self._ledgers.note_grants(top, rows)) or page.rows is None:
             return
         usage = QuotaUsage(self._model, page.rows, now)
-        unfit = await self._unfit(top, usage, page, batch)
+        unfit = await self._unfit(top, usage, rows, page, batch)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 await each_of((each for each in batch if each.place not in unfit), partial(self._write, deadline))
@@ -128,11 +138,13 @@ class Granter:
         for place in unfit:
             self._demand.pause(place)
 
-    async def _unfit(self, top: str, usage: QuotaUsage, page: LedgerState, batch: Sequence[Grant]) -> set[Place]:
+    async def _unfit(
+        self, top: str, before: QuotaUsage, rows: Mapping[Place, Row], page: LedgerState, batch: Sequence[Grant]
+    ) -> set[Place]:
         model, read = self._model, False
         while True:
             # Nothing is awaited in the last round, so it judges by one state of the cache.
-            waiting = self._waiting(page)
+            usage, waiting = before.with_rows(rows), self._waiting(page)
             unfit = {each.place for each in batch if each.place[0] in waiting or model.top(each.place[0]) != top}
             quotas = {each.place: model.binding(*each.place) for each in batch}
             distinct = {id(quota): quota for binding in quotas.values() for quota in binding}
@@ -140,7 +152,7 @@ class Granter:
             doubtful = {place for each in short.values() for place in each.places if usage.is_doubtful(place)}
             if read or not doubtful:
                 break
-            await self._allowances.settle(usage, doubtful)
+            await self._allowances.settle(before, doubtful)
             read = True
         for each in batch:
             over = (short[id(quota)].amounts for quota in quotas[each.place] if id(quota) in short)
@@ -171,3 +183,5 @@ class Granter:
             await self._allowances.take_back(usage, due)
         finally:
             self.lowering -= places
+            for place in usage.pinned:
+                self._demand.pin(place)

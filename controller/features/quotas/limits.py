@@ -170,10 +170,11 @@ class LimitReconciler(NamespaceQuotaReconciler):
         informer, (_, namespace, name, _) = self._quotas.generated, subject
         spec: Json = {"hard": show_all(wanted.hard), "scopeSelector": wanted.scope}
         annotations: Json = wanted.annotations | ({keys.HELD_LIMITS: str(wanted.held)} if str(wanted.held) else {})
-        metadata: Json = {"labels": wanted.labels, "annotations": annotations}
-        unguarded: Json = {}
+        # It may have lost its label since it was cached, and must not get that back with whatever allowance it has.
+        labels: Json = {key: value for key, value in wanted.labels.items() if key != keys.GENERATED_QUOTA}
         if not stored:
-            body = {"metadata": metadata | {"name": name, "namespace": namespace}, "spec": spec}
+            metadata: Json = {"name": name, "namespace": namespace, "labels": wanted.labels, "annotations": annotations}
+            body = {"metadata": metadata, "spec": spec}
             try:
                 return Generated.read(await create(self._client, informer, body, dry_run))
             except ApiError as error:
@@ -182,15 +183,15 @@ class LimitReconciler(NamespaceQuotaReconciler):
             # The name is reserved, so this is ours with its label taken off.
             item = await self._client.get(RESOURCE_QUOTAS, name, namespace)
             item["metadata"]["labels"] = wanted.labels
-            unguarded = {keys.ALLOWANCE: None}  # Anyone could have written it, and nobody has counted it.
+            labels = wanted.labels | {keys.INHERITED_FROM: None}
+            annotations |= {keys.ALLOWANCE: None}  # Anyone could have written it, and nobody has counted it.
             if not (stored := Generated.read(item)):
                 return None
         # A change of scope is made in place, which leaves no gap, and is then counted afresh.
         recount = RECOUNT if stored.scope != wanted.scope else {}
         spec["hard"] = dict.fromkeys(stored.hard) | spec["hard"] | recount
         # Usage changes too often for a version to hold, and these fields are ours alone.
-        labels = wanted.labels | {keys.INHERITED_FROM: None}
-        annotations = {keys.HELD_LIMITS: None} | unguarded | annotations
+        annotations = {keys.HELD_LIMITS: None} | annotations
         metadata = {"uid": stored.uid, "labels": labels, "annotations": annotations}
         body = {"metadata": metadata, "spec": spec}
         return Generated.read(await merge(self._client, informer, (namespace, name), body, dry_run))

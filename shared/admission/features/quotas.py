@@ -4,19 +4,18 @@ from shared.admission import cel, core_specs, spec
 from shared.admission.spec import WRITES, Options, Webhook, Webhooks, included, label, rule, rules_for
 from shared.api import keys
 from shared.api.resource import QUOTAS, Json
-from shared.forest.features.quotas.allowances import LONGEST, PATTERN
+from shared.forest.features.quotas.allowances import LONGEST, MOST_RESOURCES, PATTERN
 
 # It makes the charges within an allowance ask too. The controller stands it down once allowances can be trusted.
 ALL_CHARGES = f"all-charges.{keys.GROUP}"
 
-_MOST_RESOURCES = 256  # This bounds the cost of the expression, which the API server limits.
 _OLD, _NEW = (f"{side}.metadata.?annotations[?'{keys.ALLOWANCE}']" for side in ("oldObject", "object"))
 _IS_A_CHARGE = {"is-a-charge": f"request.userInfo.username == '{keys.API_SERVER_USER}'"}
 # Each resource is unchanged, or is named once in the stored allowance and stays within it. Nothing here can fail.
 _WITHIN_ALLOWANCE = (
     f"[{_OLD}.orValue('')].all(a, size(a) <= {LONGEST} && a.startsWith(oldObject.metadata.uid + ';') "
     f"&& a.matches('{PATTERN}') && has(object.status.used) && has(oldObject.status.used) "
-    f"&& size(object.status.used) <= {_MOST_RESOURCES} && object.status.used.all(r, "
+    f"&& size(object.status.used) <= {MOST_RESOURCES} && object.status.used.all(r, "
     "(r in oldObject.status.used && oldObject.status.used[r] == object.status.used[r]) "
     "|| [a.split(';' + r + '=')].all(p, size(p) == 2 && isQuantity(object.status.used[r]) "
     "&& !quantity(object.status.used[r]).isGreaterThan(quantity(p[1].split(';')[0])))))"

@@ -27,33 +27,35 @@ async def guard(_context: Context, request: Request) -> None:
 
 async def check_new_limits(context: Context, request: Request, feed: QuotaFeed, quota: Quota) -> None:
     if not request.dry_run:
-        await _prepare(context, feed, of_quota(feed.model, Quota.read(request.old) if request.old else None, quota))
+        old = Quota.read(request.old) if request.old else None
+        await _prepare(context, request, feed, of_quota(feed.model, old, quota))
 
 
 async def check_arrival(context: Context, request: Request, outcome: Outcome) -> None:
     """This writes, so it comes after the checks that may refuse."""
     feed, name = context.feed.feature(QuotaFeed), outcome.name
-    if request.dry_run or not (feed and feed.model.generated):
+    if request.dry_run or not (feed and (feed.model.quotas or feed.model.generated)):
         return
     before, parent = outcome.live.forest.last_known_lineage(name), outcome.after.parent(name)
     if not (gained := [level for level in outcome.after.last_known_lineage(name) if level not in before]):
         return
-    if not (feed.model.binding(parent) or _has_allowances(feed, outcome)):
+    if not (feed.model.binding(parent) or _may_have_allowances(feed, outcome)):
         return
     lists = await asyncio.gather(*(context.client.find_all(QUOTAS, Query(level)) for level in gained))
     quotas = [*(Quota.read(item) for items in lists for item in items), *feed.model.held(parent)]
-    await _prepare(context, feed, of_move(feed.model, name, parent, quotas))
+    await _prepare(context, request, feed, of_move(feed.model, name, parent, quotas))
 
 
-def _has_allowances(feed: QuotaFeed, outcome: Outcome) -> bool:
-    return any(each.allowance for member in outcome.affected for each in feed.generated.within(member).values())
+def _may_have_allowances(feed: QuotaFeed, outcome: Outcome) -> bool:
+    return any(member in feed.model.generated or member in feed.model.quotas for member in outcome.affected)
 
 
-async def _prepare(context: Context, feed: QuotaFeed, change: Tightening | None) -> None:
+async def _prepare(context: Context, request: Request, feed: QuotaFeed, change: Tightening | None) -> None:
     if not change:
         return
     try:
-        await context.singleton(Allowances, context.client, context.ledger.namespace, feed).prepare_for(change)
+        if not await context.singleton(Allowances, context.client, context.ledger.namespace, feed).prepare_for(change):
+            request.warn("could not take back an allowance, so its namespace may pass the quota; see Hedgerow's log")
     except Stale:
         raise Denial.conflict(
             "could not take back the quota that this change needs, as it is in demand; try again"

@@ -34,6 +34,7 @@ _NO_LEDGER = Undecided("the controller has not yet created its ledger")
 _CONTENDED = Undecided(
     "other requests are taking what is left at this moment, or a namespace that is being deleted has yet to be counted"
 )
+_PINNED = Undecided("Hedgerow cannot take back another namespace's allowance, and its log says why")
 
 
 class QuotaReservations:
@@ -80,7 +81,8 @@ class QuotaReservations:
             if excess and not claim.dry_run and not usage.excess(claim.charge, stored_only=True):
                 await self._allowances.make_up(usage, partial(shortage_for, usage, claim.charge))
             if self._enter(usage, claim):
-                verdicts.append(usage.excess(claim.charge, stored_only=True) or _CONTENDED)
+                undecided = _PINNED if usage.pinned else _CONTENDED
+                verdicts.append(usage.excess(claim.charge, stored_only=True) or undecided)
             else:
                 verdicts.append(None)
         # What was booked under the present limits may leave less for allowances under those that are being stored.

@@ -12,6 +12,7 @@ from shared.api.quantity import ONE, Amounts, amounts, show_all
 # The API server's CEL tests the same pattern and length, so it never honours an allowance that is not counted here.
 PATTERN = "^[-0-9a-z]+;[0-9a-f]+(;[^;=]+=[0-9]{1,24}(m|[kMGTPE]|[KMGTPE]i)?)*$"
 LONGEST = 4096
+MOST_RESOURCES = 256  # Of one ResourceQuota. This bounds the cost of the expression, which the API server limits.
 MILLI = ONE // 1000
 
 _FORMAT = re.compile(PATTERN)

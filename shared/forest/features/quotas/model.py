@@ -29,6 +29,7 @@ class Quota:
     version: str = ""
     status: Json | None = None
     held_in: str = ""  # For one that is lost: the ResourceQuota that keeps its limits. `uid` is then its namespace's.
+    generation: int = 0  # A write of the status raises it too.
 
     @classmethod
     def read(cls, item: Json) -> Self:
@@ -48,6 +49,7 @@ class Quota:
             metadata.get("uid", ""),
             metadata.get("resourceVersion", ""),
             item.get("status"),
+            generation=metadata.get("generation", 0),
         )
 
     @property

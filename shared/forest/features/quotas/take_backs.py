@@ -41,7 +41,8 @@ def overdrawn(usage: QuotaUsage, model: Quotas, quota: Quota) -> Shortage | None
 
 def plan_take_backs(usage: QuotaUsage, shortage: Shortage) -> list[TakeBack]:
     """Take from as few as possible, and leave room for a rolling update if that will do. Take nothing in vain."""
-    found = {place: record for place in shortage.places if (record := usage.record(place))}
+    places = (place for place in shortage.places if place not in usage.pinned)
+    found = {place: record for place in places if (record := usage.record(place))}
     donors = {place: record for place, record in found.items() if record.allowance or usage.awaits_grant(place)}
     lowered: dict[Place, Amounts] = {}
     for resource, lacking in shortage.amounts.items():

@@ -28,11 +28,20 @@ class Limit(NamedTuple):
         return cls(quota.namespace, quota.generated_name, quota.hard, quota.uid if quota.held_in else None)
 
 
+class Base(NamedTuple):
+    """The quota that an update replaces. The API server stores the update on no other without asking again."""
+
+    uid: str
+    generation: int
+    digest: str
+
+
 class Tightening(NamedTuple):
     namespace: str  # The quota's, or the one that moves.
     quota: str  # The quota's name, or nothing for a move.
     outcome: str  # A digest of the quota's spec, or the new parent.
     limits: tuple[Limit, ...]
+    base: Base | None = None
     at: float = 0
 
     def is_pending(self, model: Quotas, now: float) -> bool:
@@ -41,6 +50,8 @@ class Tightening(NamedTuple):
         if not self.quota:
             return not self.outcome or model.forest.parent(self.namespace) != self.outcome
         stored = model.quotas.get(self.namespace, {}).get(self.quota)
+        if stored and self.base and stored.uid == self.base.uid:
+            return stored.generation <= self.base.generation or _digest(stored) == self.base.digest
         return not stored or _digest(stored) != self.outcome
 
     def concerns(self, model: Quotas) -> set[str]:
@@ -55,7 +66,8 @@ def of_quota(model: Quotas, old: Quota | None, new: Quota) -> Tightening | None:
     if old and before and old.scope != new.scope:
         hard = dict.fromkeys(new.hard, -1)  # Nobody knows what the new scope holds, so nothing fits.
     limits = _counted(model, [Limit(new.namespace, new.generated_name, hard)], ())
-    return Tightening(new.namespace, new.name, _digest(new), limits) if limits else None
+    base = Base(old.uid, old.generation, _digest(old)) if old and old.generation else None
+    return Tightening(new.namespace, new.name, _digest(new), limits, base) if limits else None
 
 
 def of_move(model: Quotas, name: str, parent: str, gained: Iterable[Quota]) -> Tightening | None:
@@ -87,12 +99,16 @@ def _subtree(model: Quotas, name: str) -> list[str]:
 
 
 def _counted(model: Quotas, limits: Iterable[Limit], arriving: Sequence[str]) -> tuple[Limit, ...]:
-    """Keep the resources that some ResourceQuota counts. No other has an allowance, or gets one unseen."""
+    """Keep the resources that some ResourceQuota counts, or that a quota calls for. No other has an allowance."""
     kept = []
     for limit in limits:
         members = [*shared_by(model, limit, ()), *arriving] if limit.hard else []
         stored = filter(None, (model.generated.get(member, {}).get(limit.generated_name) for member in members))
         counted = {resource for each in stored for resource in (*each.hard, *each.allowance)}
+        # The cache may not have heard of those ResourceQuotas yet, while the ledger has their grants.
+        above = (quota for head in (limit.namespace, *arriving[:1]) for quota in model.binding(head))
+        below = (quota for member in members for quota in model.quotas.get(member, {}).values())
+        counted.update(*(quota.hard for quota in (*above, *below) if quota.generated_name == limit.generated_name))
         if hard := _only(limit.hard, counted):
             kept.append(limit._replace(hard=hard))
     return tuple(kept)

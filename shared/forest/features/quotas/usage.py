@@ -7,10 +7,11 @@ A charge within an allowance does not pass through admission. So a grant is ente
 counts as the largest of its usage, its allowance and its row.
 """
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from shared.api.quantity import ONE, Amounts
 from shared.forest.features.quotas.estimates import counted_kind
@@ -90,11 +91,17 @@ class QuotaUsage:
         self._quotas = quotas
         self._now = now
         self._live: dict[Place, Generated | None] = {}
+        self.pinned: set[Place] = set()  # Something refuses or undoes a change to their allowances.
         self.rows = {
             place: row if now - row.at < PENDING_SECONDS else row._replace(bases=())
             for place, row in rows.items()
             if now - row.at < ROW_SECONDS
         }
+
+    def with_rows(self, later: Mapping[Place, Row]) -> Self:
+        other = copy.copy(self)
+        other.rows = merged_rows(self.rows, later)
+        return other
 
     def excess(self, charge: Charge, *, stored_only: bool = False) -> Excess | None:
         """Give the highest quota that a charge would break, if pending charges are stored too or, on request, not."""

@@ -1,6 +1,7 @@
 """Writes allowances. The controller and the webhook both take them back, and only the controller grants them."""
 
 import asyncio
+import logging
 import secrets
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Sized
 from functools import partial
@@ -23,6 +24,8 @@ from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.ledgers import LedgerState, QuotaLedgers
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -97,22 +100,38 @@ class Allowances:
             return None
 
     async def take_back(self, usage: QuotaUsage, due: Iterable[TakeBack]) -> None:
-        """Lower allowances, and tell `usage` what is there afterwards."""
+        """Lower allowances, and tell `usage` what is there afterwards, and which of them cannot be changed."""
 
         async def lower(each: TakeBack) -> None:
+            place, found, why = each.place, each.found, "another webhook undoes the change"
             try:
-                live = await self.write(*each)
+                live = await self._lower(each)
             except ApiError as error:
-                if error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
+                if not _is_refusal(error):
                     raise
-                live = await self.remove(each.place)
+                live, why = None, error.message
             if live:
-                WRITES.labels("take_back").inc()
-                usage.settle(each.place, live)
+                usage.settle(place, live)
             else:
-                await self.settle(usage, [each.place])
+                await self.settle(usage, [place])
+            if (after := usage.record(place)) and (after.uid, after.allowance_text) == (
+                found.uid,
+                found.allowance_text,
+            ):
+                log.warning("cannot take back the allowance of ResourceQuota %s/%s: %s", *place, why)
+                usage.pinned.add(place)
+            elif live:
+                WRITES.labels("take_back").inc()
 
         await each_of(due, lower)
+
+    async def _lower(self, due: TakeBack) -> Generated | None:
+        try:
+            return await self.write(*due)
+        except ApiError as error:
+            if error.code != HTTPStatus.UNPROCESSABLE_ENTITY and not error.too_large:
+                raise
+        return await self.remove(due.place)
 
     async def make_up(self, usage: QuotaUsage, find: Callable[[], Shortage | None]) -> bool:
         """Take back allowances until there is no shortage, or that cannot help. Say whether it came to either."""
@@ -134,8 +153,11 @@ class Allowances:
                 return False
         return True
 
-    async def prepare_for(self, change: Tightening) -> None:
-        """Call this before a change is stored. Raises Stale if the allowances keep changing."""
+    async def prepare_for(self, change: Tightening) -> bool:
+        """Call this before a change is stored. Raises Stale if the allowances keep changing.
+
+        Gives False if a pinned allowance is left beyond a limit. To refuse the change would only leave it more.
+        """
         change, pages = change._replace(at=clock.now()), list[LedgerState]()
 
         async def note(top: str) -> None:
@@ -148,8 +170,11 @@ class Allowances:
         for page in pages:
             rows = merged_rows(rows, page.rows or {})
         others = (each for page in pages for each in page.pending(self._model) if each[:3] != change[:3])
-        if not await self.fit(QuotaUsage(self._model, rows, clock.now()), [change, *others]):
+        usage, pending = QuotaUsage(self._model, rows, clock.now()), [change, *others]
+        if not await self.fit(usage, pending):
             raise Stale("allowances are changing")
+        left = (shortage_after(usage, self._model, limit, pending) for limit in change.limits if usage.pinned)
+        return all(usage.pinned.isdisjoint(each.places) for each in left if each)
 
     async def settle(self, usage: QuotaUsage, places: Collection[Place]) -> None:
         """Read ResourceQuotas live, and tell `usage`."""
@@ -176,6 +201,12 @@ class Allowances:
     def _are_few(self, places: Sized) -> bool:
         """Say whether reading these one by one is cheaper than listing the whole cluster's."""
         return len(places) <= max(4, len(self._model.generated) // 8)
+
+
+def _is_refusal(error: ApiError) -> bool:
+    """Say whether the same write would fail again."""
+    passing = error.code >= 500 or error.code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS)
+    return error.too_large or not passing
 
 
 def _place(item: Json) -> Place:

@@ -111,7 +111,9 @@ class QuotaLedgers:
         return await self._state(item) if item else None
 
     async def note_grants(self, top: str, rows: Mapping[Place, Row]) -> LedgerState | None:
-        return await self._note(top, {_GRANTS + secrets.token_hex(8): _encode(rows)[1]})
+        """Give the ledger as it was just before, since a row that has merged with a pending one cannot be settled."""
+        key = _GRANTS + secrets.token_hex(8)
+        return await self._note(top, {key: _encode(rows)[1]}, ignored=key)
 
     async def note_tightening(self, top: str, change: Tightening) -> LedgerState | None:
         if not (page := await self.read(top)):
@@ -119,15 +121,18 @@ class QuotaLedgers:
         # A request that is sent again, or retried by the API server, takes the place of its earlier note.
         same = (key for key, each in page.tightenings.items() if each[:-1] == change[:-1])
         key = next(same, _TIGHTENING + secrets.token_hex(8))
-        if sum(len(_CHANGE.dump_json(each)) for each in (change, *page.tightenings.values())) > _NOTES_ROOM:
-            # One that no cache will ever show, so that it stops every grant until it expires.
-            key, change = f"{_TIGHTENING}all", Tightening(top, "", "", (), change.at)
+        taken = sum(len(_CHANGE.dump_json(each)) for each in page.tightenings.values())
+        if taken + len(_CHANGE.dump_json(change)) > _NOTES_ROOM:
+            # A short one that no cache will ever show, so that it stops the grants in a subtree until it expires.
+            is_local = taken < 2 * _NOTES_ROOM and all(each.namespace == change.namespace for each in change.limits)
+            head = change.namespace if is_local else top
+            key, change = f"{_TIGHTENING}all.{head}", Tightening(head, "", "", (), at=change.at)
         return await self._note(top, dict.fromkeys(page.expired) | {key: _CHANGE.dump_json(change).decode()})
 
     async def drop_notes(self, top: str, notes: Iterable[str]) -> LedgerState | None:
         return await self._note(top, dict.fromkeys(notes))
 
-    async def _note(self, top: str, data: Mapping[str, str | None]) -> LedgerState | None:
+    async def _note(self, top: str, data: Mapping[str, str | None], ignored: str = "") -> LedgerState | None:
         try:
             with QUOTA_LEDGERS.writing():
                 item = await self._client.patch(CONFIG_MAPS, ledger_name(top), self.namespace, {"data": data})
@@ -135,6 +140,7 @@ class QuotaLedgers:
             if error.code != HTTPStatus.NOT_FOUND:
                 raise
             return None
+        (item.get("data") or {}).pop(ignored, None)
         return await self._state(item)
 
     async def _state(self, item: Json) -> LedgerState:

@@ -7,8 +7,10 @@ from functools import partial
 
 import pytest
 
+from tests.support import third_party
 from tests.support.api import refused
 from tests.support.kinds import ANCHOR, CONFIG_MAP, HNC, HRQ, NAMESPACE, RESOURCE_QUOTA, VALIDATING
+from tests.support.meddlers import mutating
 from tests.support.monitoring import total
 from tests.support.policies import PROFILE
 from tests.support.profiles import entry, set_profile
@@ -178,6 +180,33 @@ def test_nothing_is_replaced_over_a_limit_and_allowances_return_with_room(cluste
     assert not [key for key in ledger["data"] if key.startswith("tightening")]
 
 
+def _refusing(cluster, namespace):
+    return third_party.policy(cluster, RESOURCE_QUOTA, namespace, ["UPDATE"], "'frozen'")
+
+
+def _undoing(cluster, namespace):
+    kept = generated(cluster, namespace)[SINGLETON]["metadata"]["annotations"]
+    return mutating(cluster, {RESOURCE_QUOTA: {"metadata": {"annotations": kept}}}, namespace, stamp=False)
+
+
+@pytest.mark.parametrize("holding", [_refusing, _undoing])
+def test_an_allowance_that_cannot_be_taken_back_holds_up_nothing_else(cluster, hedgerow, holding):
+    root, a, held = tree(cluster, "p", {"pods": 60, "cpu": 60})
+    come_to_rest(cluster)
+    with holding(cluster, held):
+        with refused(409, "cannot take back"):
+            create_pod(cluster, root, "51")
+        create_pod(cluster, root, "45")
+        # The controller would rather lower the one that is held, and makes do with the rest.
+        add_pods(cluster, a, 1, cpu="2")
+        eventually(lambda: allowance_of(generated(cluster, a)[SINGLETON]).get("cpu") in ("2", "3", "4"))
+        cluster.patch(HRQ, "budget", root, spec={"hard": {"pods": 15}})
+        assert sum(allowed_pods(cluster, each) for each in (root, a, held)) <= 15
+        cluster.patch(HRQ, "budget", root, spec={"hard": {"pods": 5}})
+        assert "could not take back" in cluster.warnings[-1]
+    eventually(lambda: allowed_pods(cluster, held) <= 3)
+
+
 def test_a_budget_that_a_profile_lowers_is_stored_only_once_the_allowances_fit(cluster):
     root = cluster.namespace("p")
     child = cluster.subnamespace("c", root)
@@ -238,6 +267,22 @@ def test_a_tenant_gains_no_allowance_by_any_write(cluster, hedgerow):
         owner.create(RESOURCE_QUOTA, SINGLETON, c, spec=backup["spec"], **kept)
         eventually(lambda: generated(cluster, c)[SINGLETON]["status"].get("used"))
         assert (try_pod(cluster, c), try_pod(cluster, d)) == (500, 201)
+
+
+def test_a_repair_of_the_limits_does_not_bring_a_forged_allowance_into_force(cluster, hedgerow, proxy):
+    _, c = tree(cluster, "p", {"pods": 12}, children=1)
+    owner = cluster.tenant("owner", c, role="cluster-admin")
+    eventually(lambda: owner.can("patch", RESOURCE_QUOTA, c))
+    hedgerow.restart(through=proxy)
+    come_to_rest(cluster)
+    edit, label = partial(owner.patch, RESOURCE_QUOTA, SINGLETON, c), f"{HNC}/hrq"
+    with proxy.holding(f"PATCH .*/{c}/resourcequotas/") as repair:
+        forged = f"{uid(edit(spec={'hard': {'pods': 13}}))};0;pods=12"
+        eventually(lambda: repair.hits)
+        version = edit(labels={label: None}, annotations={ALLOWANCE: forged})["metadata"]["resourceVersion"]
+    eventually(lambda: 0 < allowed_pods(cluster, c) < 12)
+    since = (each["metadata"] for each in cluster.history(RESOURCE_QUOTA, SINGLETON, version, c))
+    assert forged not in [each["annotations"].get(ALLOWANCE) for each in since if label in each.get("labels", ())]
 
 
 def test_an_allowance_that_cannot_be_read_or_lacks_a_resource_means_ask(cluster, hedgerow):

@@ -17,8 +17,9 @@ from shared.api import keys
 from shared.api.quantity import ONE
 from shared.forest.features.quotas.grants import Member, Pool, plan_allowances
 from shared.forest.features.quotas.model import Generated, Quotas
-from shared.forest.features.quotas.tightenings import of_quota
+from shared.forest.features.quotas.tightenings import Limit, Tightening, of_quota
 from shared.forest.features.quotas.usage import Charge
+from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.allowances import Allowances
@@ -254,3 +255,55 @@ def test_a_charge_between_admitting_a_lower_limit_and_storing_it_takes_back_for_
         return world.used("n1"), sum(max(world.used(name), world.allowed(name)) for name in world.parents)
 
     assert asyncio.run(scene()) == (9, 21)
+
+
+def test_a_flood_of_notes_stops_grants_only_in_the_subtree_that_it_comes_from():
+    async def scene():
+        world = World(0)
+        ledgers = world.controller.allowances.ledgers
+        for most in range(12):
+            hard = {f"requests.example.test/{'x' * 60}{number}": most for number in range(100)}
+            change = Tightening("n4", f"q{most}", "digest", (Limit("n4", SINGLETON, hard),), at=clock.now())
+            await world.finish(asyncio.ensure_future(ledgers.note_tightening("n0", change)))
+        await world.finish(asyncio.ensure_future(world.controller.grant()))
+        return [name for name in world.parents if world.allowed(name)], len(world.server.items[LEDGER]["data"])
+
+    granted, notes = asyncio.run(scene())
+    assert (granted, notes < 12) == (["n0", "n1", "n2", "n3"], True)
+
+
+def test_no_grant_is_written_without_its_row_however_large_the_rows_are():
+    async def scene():
+        world = World(0)
+        world.server = Server(names := [f"n{number}" for number in range(20)])
+        world.forest, world.limits = model("; ".join(f"n0 > {name}" for name in names[1:])).forest, {"n0": 400}
+        used = {f"requests.{'x' * 240}.test/{number}": "0" for number in range(250)}
+        for name in names:
+            world.server.store(name, merged(world.server.items[name], {"status": {"used": used}}))
+        controller = Process(world)
+        await world.finish(asyncio.ensure_future(controller.grant()))
+        await world.finish(page := asyncio.ensure_future(controller.allowances.ledgers.read("n0")))
+        return {name for name in names if world.allowed(name)}, {name for name, _ in page.result().rows}
+
+    granted, noted = asyncio.run(scene())
+    assert granted
+    assert granted == noted
+
+
+def test_the_row_of_a_larger_allowance_that_was_taken_back_does_not_stop_a_smaller_grant():
+    async def scene():
+        world = World(0)
+
+        async def grant_under(most):
+            world.limits = {"n0": most}
+            for _ in range(3):
+                world.controller.model.quotas.clear()
+                world.controller.catch_up()
+                await world.finish(asyncio.ensure_future(world.controller.grant()))
+            return [world.allowed(name) for name in ("n1", "n2")]
+
+        for name in ("n1", "n2"):
+            world.server.store(name, merged(world.server.items[name], {"status": {"used": {"pods": "2"}}}))
+        return [await grant_under(most) for most in (44, 3, 8)]
+
+    assert asyncio.run(scene()) == [[8, 8], [0, 0], [4, 4]]

@@ -1,6 +1,7 @@
 """The annotation, how room is divided and taken back, and which changes tighten a quota."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -146,6 +147,32 @@ def test_only_a_tighter_limit_on_something_that_is_counted_is_noted():
     assert (change.is_pending(quotas, 0), change.is_pending(quotas, TIGHTENING_SECONDS)) == (True, False)
     quotas.quotas["p"]["q"] = new
     assert not change.is_pending(quotas, 0)
+
+
+def test_a_note_lasts_until_the_quota_that_it_replaces_has_changed():
+    def version(generation, most):
+        return replace(quota("p", pods=most), uid="u", generation=generation)
+
+    quotas = allowed("p > a", version(5, 20), a=(1, 10))
+    change = of_quota(quotas, version(5, 20), version(6, 10))
+
+    def is_pending(*cached):
+        quotas.quotas["p"]["q"] = version(*cached)
+        return change.is_pending(quotas, 0)
+
+    assert is_pending(4, 10)  # It had that limit once before, and the cache has yet to see it raised.
+    assert is_pending(6, 20)  # Only its status has changed.
+    assert not is_pending(6, 10)
+    assert not is_pending(7, 30)  # It was changed again before anyone looked.
+
+
+def test_a_tighter_limit_is_noted_by_a_replica_that_has_seen_no_resource_quota_yet():
+    quotas = allowed("top > p > a; x", old := quota("p", pods=20))
+    assert of_quota(quotas, old, quota("p", pods=5))
+    assert of_quota(quotas, None, quota("top", pods=5))
+    assert of_quota(quotas, None, quota("a", pods=5))
+    assert of_move(quotas, "a", "x", [quota("x", pods=5)])
+    assert not of_quota(quotas, None, quota("x", pods=5))
 
 
 def test_moves_that_are_under_way_count_together_and_concern_both_ledgers():
