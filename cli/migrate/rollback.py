@@ -103,6 +103,7 @@ class Rollback:
         await removal.remove(self.client, await self._added(DEPLOYMENTS.kind))
         await wait_for_pods_to_go(self.client, self.namespace, APP, self.seconds)  # They need their rights until then.
         await removal.remove(self.client, [*await self._added(), *await removal.ledgers(self.client, self.namespace)])
+        await self._persist("the markers", partial(removal.remove_markers, self.client, self.namespace))
 
     async def _unlabel(self) -> None:
         async def unlabel() -> None:

@@ -36,7 +36,7 @@ _FIXED_NAMES = {HIERARCHIES: keys.HIERARCHY_NAME, NAMESPACE_POLICIES: keys.POLIC
 _CONTENT: Mapping[Resource, Json] = {
     ROLE_BINDINGS: {"roleRef": {"apiGroup": RBAC_GROUP, "kind": ROLES.kind, "name": NAME}}
 }
-# A backup that caught one would hold an object that admission refuses to restore.
+# One that a backup brought back would stay until its next use.
 _LABELS = {"velero.io/exclude-from-backup": "true"}
 
 
@@ -67,6 +67,11 @@ def name_of(kind: Resource, home: str) -> str:
 def marker(kind: Resource, home: str, marks: str) -> Json:
     metadata = {"name": name_of(kind, home), "namespace": home, "labels": _LABELS, "annotations": {MARKS: marks}}
     return kind.type_meta | {"metadata": metadata} | _CONTENT.get(kind, {})
+
+
+def is_anchor_marker(anchor: Json) -> bool:
+    """For a reader that does not know which namespace is Hedgerow's."""
+    return anchor["metadata"]["name"] == NAME and bool(marks_on(anchor))
 
 
 def marks_on(item: Json) -> str:

@@ -81,7 +81,7 @@ async def uninstall(client: Client, namespace: str, seconds: float, say: Callabl
     await wait_until(stopped, f"Hedgerow's Pods in {namespace} have not stopped; run this again", seconds)
     await remove(client, found[len(first) :], say)
     await remove(client, await ledgers(client, namespace), say)
-    await _remove_markers(client, namespace)
+    await remove_markers(client, namespace)
     if released := sum([await _release(client, kind, finalizer) for kind, finalizer in _FINALIZERS.items()]):
         say(f"Took Hedgerow's finalizers off {released} objects, so that their namespaces can still be deleted")
 
@@ -96,7 +96,7 @@ def _is_ledger(metadata: Json) -> bool:
     return metadata["name"] == keys.MOVES_LEDGER or keys.LEDGER_OF in labels or keys.DELETED_NAMES_OF in labels
 
 
-async def _remove_markers(client: Client, namespace: str) -> None:
+async def remove_markers(client: Client, namespace: str) -> None:
     """A controller that stops within a second of a move leaves them to a successor, and now there is none."""
     for kind in markers.KINDS.values():
         item = await client.find(kind, name := markers.name_of(kind, namespace), namespace, metadata_only=True)

@@ -10,6 +10,7 @@ from cli.plugin.render.terminal import say
 from cli.plugin.runtime.output import report
 from cli.plugin.runtime.session import Session, attempting, edit, require_namespace
 from shared.api.keys import EVENT_COMPONENT, HIERARCHY_NAME
+from shared.api.markers import is_anchor_marker
 from shared.api.names import quote
 from shared.api.resource import ANCHORS, EVENTS, HIERARCHIES, Json
 from shared.kube.client import Client, Query
@@ -70,6 +71,7 @@ async def describe(session: Session, name: str, output: str) -> None:
     with attempting(f"read the hierarchy of {quote(name)}"):
         hierarchy = await client.find(HIERARCHIES, HIERARCHY_NAME, name)
         anchors = await client.find_all(ANCHORS, Query(name))  # Subnamespaces outlive the anchors' CRD.
+    anchors = [each for each in anchors if not is_anchor_marker(each)]
     fold = sys.stdout.isatty()  # Scripts parse HNC's layout.
     if not output:
         say(*describe_hierarchy(name, hierarchy or {}, anchors, fold=fold), *describe_fate(fate))

@@ -163,6 +163,7 @@ def test_replicas_that_may_write_no_marker_use_the_controllers_and_stay_exact(ba
             cluster.create(HIERARCHY, "hierarchy", HOME, annotations={MARKS: "left"}, spec={"parent": capped})
         for kind, name in ((HIERARCHY, "hierarchy"), (ANCHOR, MARKER), (NAMESPACE_POLICY, "policy")):
             cluster.create(kind, name, HOME, annotations={MARKS: "left"})
+        assert "  No children" in cluster.hns("describe", HOME).stdout.splitlines()
         cluster.patch(NAMESPACE, HOME, annotations={MARKS: "left"})
         cluster.create(SECRET, MARKER, HOME, annotations={MARKS: "left"})
         cluster.create(ROLE, MARKER, HOME)

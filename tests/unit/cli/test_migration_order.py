@@ -16,8 +16,8 @@ from cli.migrate.carried import carried_values
 from cli.migrate.hnc import find_hnc
 from cli.migrate.record import read_record
 from shared.admission import core_specs
-from shared.api import keys
-from shared.api.resource import LEASES, Resource
+from shared.api import keys, markers
+from shared.api.resource import ANCHORS, CONFIG_MAPS, LEASES, Resource
 from tests.support import hnc_manifests
 from tests.support.hnc_manifests import HOME, MANAGER, WEBHOOK_SERVICE, Variant
 
@@ -183,6 +183,15 @@ def test_only_hncs_webhooks_leave_a_configuration_that_it_shares_and_a_rollback_
     assert (before.keys() & store.items.keys(), store.items[shared]["webhooks"]) == ({shared}, [other])
     asyncio.run(roll_back(store))
     assert {key: item["webhooks"] for key, item in store.items.items() if "webhooks" in item} == before
+
+
+def test_a_rollback_removes_the_markers_that_the_controller_left(store):
+    asyncio.run(take_over(store))
+    for kind in (ANCHORS, CONFIG_MAPS):
+        marker = markers.marker(kind, HOME, "left")
+        store.put(marker | {"metadata": marker["metadata"] | {"uid": "u"}})
+    asyncio.run(roll_back(store))
+    assert [kind for kind, name in store.items if name == markers.NAME] == []
 
 
 @pytest.mark.parametrize("certificate", ["hnc-serving-cert", "hnc-controller-serving-cert"])
