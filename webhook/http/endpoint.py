@@ -23,6 +23,7 @@ from webhook.http.capacity import Capacity, Seat
 from webhook.http.metrics import RouteMetrics
 from webhook.runtime.context import Context, Route
 from webhook.runtime.patience import Patience, patience
+from webhook.runtime.proofs import is_dry_run
 from webhook.runtime.review import Approval, Denial, Request, Review, reply
 from webhook.runtime.shapes import check_shape
 from webhook.runtime.shared_reads import arrived_at
@@ -116,6 +117,7 @@ def _salvage_uid(body: bytearray, denial: Denial) -> str:
 async def _decide(route: Route, context: Context, request: Request, seat: Seat) -> Approval | Denial:
     try:
         arrived_at.set(time.monotonic())
+        is_dry_run.set(bool(request.dry_run))
         check_shape(route.shape, request)
         if _is_restored_marker(context, request):
             return Approval()

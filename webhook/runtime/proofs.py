@@ -7,6 +7,7 @@ import secrets
 import time
 from collections.abc import Collection
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -29,8 +30,12 @@ _PROVEN, _FAILED = map(_PROOFS.labels, ("proven", "failed"))
 _PATIENCE_SECONDS = 2.0
 # After a failure, so that requests do not each wait in vain before they read live.
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 5.0, 120.0
-# Every watcher of Namespaces in the cluster hears of each round, and anyone can cause one with a dry run.
+# Every watcher of Namespaces in the cluster hears of each round.
 _PAUSE_SECONDS = 0.02
+# Dry runs cost their sender nothing. The burst lets a lone one have all its proofs at once.
+_DRY_RUN_PAUSE_SECONDS, _DRY_RUN_BURST = 0.2, 5
+
+is_dry_run: ContextVar[bool] = ContextVar("is_dry_run", default=False)  # Of the review at hand.
 
 
 @dataclass
@@ -51,13 +56,25 @@ class Proofs:
         self._home = home
         self._records: WeakKeyDictionary[Informer[Any], _Record] = WeakKeyDictionary()
         self._rounds = Batcher(self._run_round, pause=_PAUSE_SECONDS)
+        self._dry_runs_turn = -math.inf
 
     def covers(self, cache: Informer[Any], since: float) -> bool:
         return cache in self._records and self._records[cache].current_at >= since
 
     async def obtain(self, caches: Collection[Informer[Any]], since: float) -> None:
-        if self._wanted(claim := _Claim(caches, since)):
+        claim = _Claim(caches, since)
+        if is_dry_run.get() and self._wanted(claim):
+            # This uses none of its patience, or a flood of dry runs would end in lists, which cost more than markers.
+            await asyncio.sleep(self._until_dry_runs_turn(time.monotonic()))
+        if self._wanted(claim):
             await is_done_in_time(self._rounds.submit(claim))
+
+    def _until_dry_runs_turn(self, now: float) -> float:
+        """All the dry runs that wait share the next turn, so none waits longer for there being many."""
+        if self._dry_runs_turn <= now:
+            earliest = now - _DRY_RUN_BURST * _DRY_RUN_PAUSE_SECONDS
+            self._dry_runs_turn = max(earliest, self._dry_runs_turn) + _DRY_RUN_PAUSE_SECONDS
+        return max(0, self._dry_runs_turn - now)
 
     def _wanted(self, claim: _Claim) -> list[Informer[Any]]:
         usable = (each for each in claim.caches if each.resource.name in markers.KINDS and each.is_following)

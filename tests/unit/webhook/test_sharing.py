@@ -11,7 +11,7 @@ from shared.kube.runtime.informer import Informer, Stamp, ignore
 from tests.support.caches import let_tasks_run
 from webhook.runtime import proofs
 from webhook.runtime.patience import Patience, patience
-from webhook.runtime.proofs import Proofs
+from webhook.runtime.proofs import Proofs, is_dry_run
 from webhook.runtime.shared_reads import SharedReads, SharingClient, arrived_at
 
 
@@ -70,6 +70,37 @@ def test_a_kind_whose_marker_does_not_come_is_given_a_rest_and_the_others_are_no
             prompt._apply("MODIFIED", item("home", 1, await client.marks.get()))
             await asyncio.wait_for(obtaining, 30)
             assert (prover.covers(prompt, since), prover.covers(silent, since)) == (True, False)
+
+    asyncio.run(main())
+
+
+def test_dry_runs_share_a_few_turns_a_second_however_many_they_are():
+    prover, arrivals = Proofs(Requests(), "home"), [number / 100 for number in range(1000)]
+    waits = [prover._until_dry_runs_turn(now) for now in arrivals]
+    turns = {round(now + wait, 6) for now, wait in zip(arrivals, waits, strict=True)}
+    assert 50 <= len(turns) <= 56
+    assert waits[:5] == [0] * 5
+    assert max(waits) < 0.201
+
+
+def test_a_dry_run_that_waits_for_its_turn_holds_up_no_other_request(monkeypatch):
+    monkeypatch.setattr(proofs, "_DRY_RUN_PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(proofs, "_DRY_RUN_BURST", 0)
+
+    async def main():
+        client, cache = Requests(), following(NAMESPACES)
+        prover, since = Proofs(client, "home"), time.monotonic()
+        is_dry_run.set(True)
+        dry = asyncio.create_task(prover.obtain([cache], since))
+        await let_tasks_run()
+        assert client.marks.empty()
+
+        is_dry_run.set(False)
+        real = asyncio.create_task(prover.obtain([cache], time.monotonic()))
+        cache._apply("MODIFIED", item("home", 1, await asyncio.wait_for(client.marks.get(), 30)))
+        await real
+        assert prover.covers(cache, since)
+        dry.cancel()
 
     asyncio.run(main())
 
