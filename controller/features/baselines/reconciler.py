@@ -14,14 +14,14 @@ from shared.api.resource import CLUSTER_ROLES, ROLE_BINDINGS
 from shared.feed.structure import Placement
 from shared.forest.copies.sources import Destination
 from shared.forest.features.baselines.coverage import Action, Baseline, Binding, plan_binding
-from shared.forest.features.baselines.status import Observed, baseline_status
+from shared.forest.features.baselines.status import Observed, Tally, baseline_status
 from shared.forest.hierarchy.anchors import Pending, is_provisioning
 from shared.forest.hierarchy.placing import began_in_tree
 from shared.forest.ownership import Claimant
 from shared.kube.client import Query, named
 from shared.kube.runtime.events import Subject, timestamp
 from shared.kube.runtime.informer import Informer, Stamp
-from shared.kube.runtime.pacing import for_each
+from shared.kube.runtime.pacing import for_each, paced
 from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.watches import all_current, failure_of
 from shared.live.policies import read_claimant
@@ -213,9 +213,13 @@ class BaselineReconciler(PolicyReconciler[Key]):
             if tracked.loaded and not any(due):
                 self._untrack(name)
         elif not baseline.terminating and (failure or (tracked.loaded and roles.synced.is_set())):
+            tally = Tally()
+            # Whatever changes meanwhile asks for another count.
+            async for namespace in paced([] if failure else list(self._forest.namespaces)):
+                tally.count(baseline, self._forest, namespace, bindings.get(namespace, name))
             role_exists = bool(baseline.spec and roles.get("", baseline.spec.cluster_role))
             failures = {key[1]: each.message for key, each in self.failures.items() if key[0] == name}
-            observed = Observed(lambda namespace: bindings.get(namespace, name), role_exists, failures, failure)
+            observed = Observed(tally, role_exists, failures, failure)
             status = baseline_status(baseline, self._forest, observed, timestamp())
             tracked.ready = status.get("ready", tracked.ready)
             await write_status(self._writes, self._baselines, "", name, baseline, status)

@@ -1,6 +1,7 @@
 """What a BaselineBinding's status should say."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shared.api.features.baselines import BaselineSpec
@@ -15,8 +16,33 @@ _LISTED_CONFLICTS = 20
 _CONFLICT_LIMIT = 512
 
 
+@dataclass
+class Tally:
+    """Counts one namespace at a time, and the forest may change between two of them."""
+
+    desired: int = 0
+    ready: int = 0
+    outdated: int = 0
+    conflicts: dict[str, Binding] = field(default_factory=dict)  # By namespace.
+    halted: list[str] = field(default_factory=list)
+
+    def count(self, baseline: Baseline, forest: Forest, name: str, found: Binding | None) -> None:
+        if not baseline.spec or name not in forest.namespaces or forest.namespaces[name].terminating:
+            return
+        covered, action = coverage(baseline.spec, forest, name).covered, plan_binding(baseline, forest, name, found)
+        if covered or (covered is None and found and found.owner):
+            self.desired += 1
+            self.ready += action is None
+        if covered is None:
+            self.halted.append(name)
+        if found and action is Action.CONFLICT:
+            self.conflicts[name] = found
+        elif action:
+            self.outdated += 1
+
+
 class Observed(NamedTuple):
-    binding_in: Callable[[str], Binding | None]
+    tally: Tally
     role_exists: bool
     failures: Mapping[str, str]  # By namespace.
     watch_failure: str = ""
@@ -32,25 +58,14 @@ def baseline_status(baseline: Baseline, forest: Forest, observed: Observed, now:
     if observed.watch_failure:
         return {"conditions": conditions([Problem(OUT_OF_SYNC, OUT_OF_SYNC, observed.watch_failure)], [])}
 
-    desired = ready = outdated = 0
-    conflicts, halted = [], []
-    for name in sorted(name for name, namespace in forest.namespaces.items() if not namespace.terminating):
-        found, covered = observed.binding_in(name), coverage(spec, forest, name).covered
-        action = plan_binding(baseline, forest, name, found)
-        if covered or (covered is None and found and found.owner):
-            desired += 1
-            ready += action is None
-        if covered is None:
-            halted.append(name)
-        if found and action is Action.CONFLICT:
-            conflicts.append({"namespace": name, "message": f"It binds {found.grant}"[:_CONFLICT_LIMIT]})
-        elif action:
-            outdated += 1
-
-    obstacles = _obstacles(spec, observed, len(conflicts), outdated)
-    status: Json = {"desired": desired, "ready": ready}
-    status |= {"conflicts": conflicts[:_LISTED_CONFLICTS]} if conflicts else {}
-    return status | {"conditions": conditions(obstacles, _remarks(spec, forest, halted))}
+    tally = observed.tally
+    conflicts = [
+        {"namespace": name, "message": f"It binds {tally.conflicts[name].grant}"[:_CONFLICT_LIMIT]}
+        for name in sorted(tally.conflicts)[:_LISTED_CONFLICTS]
+    ]
+    obstacles = _obstacles(spec, observed, len(tally.conflicts), tally.outdated)
+    status: Json = {"desired": tally.desired, "ready": tally.ready} | ({"conflicts": conflicts} if conflicts else {})
+    return status | {"conditions": conditions(obstacles, _remarks(spec, forest, sorted(tally.halted)))}
 
 
 def _obstacles(spec: BaselineSpec, observed: Observed, conflicts: int, outdated: int) -> list[Problem]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import manifests
 from shared.api.resource import CONFIG_MAPS, ROLE_BINDINGS
 from shared.forest.features.baselines.coverage import Action, Baseline, Binding, coverage, new_binding, plan_binding
-from shared.forest.features.baselines.status import Observed, baseline_status
+from shared.forest.features.baselines.status import Observed, Tally, baseline_status
 from shared.forest.scope import Scope
 from tests.support.forests import grow
 from tests.support.kinds import INHERITED_FROM, RBAC
@@ -163,7 +163,10 @@ def test_a_replacement_keeps_what_others_had_added_but_is_no_copy():
 
 
 def status_of(policy, description, bindings, *, role_exists=True, failures=None):
-    status = baseline_status(policy, grow(description), Observed(bindings.get, role_exists, failures or {}), "now")
+    forest, tally = grow(description), Tally()
+    for name in (*forest.namespaces, "deleted-meanwhile"):
+        tally.count(policy, forest, name, bindings.get(name))
+    status = baseline_status(policy, forest, Observed(tally, role_exists, failures or {}), "now")
     return status, {each["type"]: each["reason"] for each in status["conditions"]}
 
 
