@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 
 from shared.api import keys
@@ -11,11 +12,12 @@ from shared.api.resource import Json, Resource
 from shared.api.rights import is_missing_right
 from shared.forest.copies import selectors
 from shared.forest.copies.content import is_barred
-from shared.forest.copies.crowding import newly_reached, without_room
+from shared.forest.copies.crowding import newly_reaches, without_room
 from shared.forest.copies.kinds import Kind
 from shared.forest.copies.sources import Destination, Source, endangered, is_limit, mark_against, rivals
 from shared.forest.policy.tree_rules import Ruling
 from shared.kube.errors import ApiError, KubeError
+from shared.kube.runtime.pacing import paced
 from webhook.copies.clashes import ADVICE, check_replacements
 from webhook.runtime import Context, Denial, Request
 
@@ -82,7 +84,8 @@ async def _check_clashes(
     origin, name, live = request.namespace, request.name, context.live_forest()
     sources, _ = await asyncio.gather(live.read_sources(kind, name=name), live.read_rules())
     await live.read(*(holder for holder in sources.holders(name) if holder != origin))
-    found = [each for each in endangered(live.forest, sources, origin, name, old, new) if live.living([each.namespace])]
+    clashes_in, holders = partial(endangered, live.forest, sources, origin, name, old, new), sources.holders(name)
+    found = [each async for holder in paced(sorted(holders)) for each in clashes_in(holder) if live.living([holder])]
     if victims := [clash.namespace for clash in found if not (clash.enforced or clash.bypasses)]:
         raise Denial.conflict(
             f"{refused}: it would overwrite the object of that name in "
@@ -99,7 +102,8 @@ async def _warn_of_full_quotas(
     feed = context.feed
     if not (tracked := feed.kinds.tracked.get(resource.name)):
         return
-    places = newly_reached(feed.forest, tracked.sources, request.namespace, request.name, old, new)
+    reaches = partial(newly_reaches, feed.forest, tracked.sources, request.namespace, request.name, old, new)
+    places = {member async for member in paced(list(feed.forest.subtree(request.namespace))) if reaches(member)}
     plain: list[Json] = []
     with suppress(KubeError, TimeoutError):  # This is only a warning, so it must not fail the write.
         async with asyncio.timeout(_WARNING_SECONDS):

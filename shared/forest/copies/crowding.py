@@ -8,18 +8,17 @@ from shared.forest.copies.sources import Destination, Source, Sources
 from shared.forest.tree import Forest
 
 
-def newly_reached(
-    forest: Forest, sources: Sources, origin: str, name: str, old: Source | None, new: Source
-) -> set[str]:
-    """Name the descendants that would hold one more object if the source in `origin` became `new`."""
-    found = set()
-    for member in filter(forest.exists, forest.subtree(origin)):
-        to = Destination.of(forest, forest.lineage(member))
-        if origin in to.ancestors and not sources.get(member, name):
-            did, would = (each and not sources.stop(to, origin, each) for each in (old, new))
-            if would and not did:
-                found.add(member)
-    return found
+def newly_reaches(
+    forest: Forest, sources: Sources, origin: str, name: str, old: Source | None, new: Source, member: str
+) -> bool:
+    """Say whether a namespace would hold one more object if the source in `origin` became `new`."""
+    if not forest.exists(member) or sources.get(member, name):
+        return False
+    to = Destination.of(forest, forest.lineage(member))
+    if origin not in to.ancestors:
+        return False
+    did, would = (each and not sources.stop(to, origin, each) for each in (old, new))
+    return bool(would and not did)
 
 
 def overflows(resource: Resource, hard: Amounts, used: Amounts, more: int) -> bool:

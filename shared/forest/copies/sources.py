@@ -334,11 +334,14 @@ def _enforces(sources: Sources, source: Source) -> bool:
 
 
 def endangered(
-    forest: Forest, sources: Sources, origin: str, name: str, old: Source | None, new: Source
+    forest: Forest, sources: Sources, origin: str, name: str, old: Source | None, new: Source, only: str = ""
 ) -> list[Clash]:
-    """Give the clashes with descendants' own objects that would arise if the source in `origin` became `new`."""
+    """Give the clashes with descendants' own objects that would arise if the source in `origin` became `new`.
+
+    `only` is one of the namespaces that hold the name, for a caller that takes them in turn.
+    """
     found = []
-    for holder in sorted(sources.holders(name)):
+    for holder in [only] if only else sorted(sources.holders(name)):
         lineage, own = forest.lineage(holder), sources.by_namespace[holder][name]
         if origin not in lineage.names[1:]:
             continue

@@ -4,7 +4,7 @@ import pytest
 
 from shared.api.models import Mode
 from shared.api.resource import Resource
-from shared.forest.copies.crowding import newly_reached, without_room
+from shared.forest.copies.crowding import newly_reaches, without_room
 from shared.forest.copies.sources import Source, Sources
 from tests.support.copies import TREE_SELECT
 from tests.support.forests import SCOPE, grow
@@ -28,7 +28,9 @@ def source(selector=""):
 def test_a_source_needs_room_where_it_adds_an_object(old, new, expected):
     sources = Sources(PODS, Mode.PROPAGATE)
     sources.put("c", "x", source())
-    assert newly_reached(grow(TREE), sources, "p", "x", old, new) == expected
+    forest = grow(TREE)
+    names = (*forest.namespaces, "deleted-meanwhile")
+    assert {name for name in names if newly_reaches(forest, sources, "p", "x", old, new, name)} == expected
 
 
 @pytest.mark.parametrize(
