@@ -128,7 +128,10 @@ def breaches(forest: Forest, level: TreeRules, wrong_names: Iterable[Misnomer]) 
     """Say where what exists goes beyond one policy's limits, given what `misnamed` finds in its scope."""
     if not (limits := level.limits):
         return []
-    roots = (name for name in forest.namespaces if forest.exists(name) and not forest.parent(name))
+    parents = (
+        name for name in forest.namespaces if forest.children(name) or name in forest.anchors or forest.wards(name)
+    )
+    roots = (name for name in parents if forest.exists(name) and not forest.parent(name))
     found = []
     for top in [level.origin] if level.origin else sorted(roots):
         below = occupants(forest, top)
