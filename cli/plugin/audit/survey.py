@@ -1,5 +1,6 @@
 """The facts of a report. Each reporter fills in its own fields, and all run at once."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -32,8 +33,8 @@ class Entry:
     has_unread_activity: bool = False
 
     def saw_activity(self, time: str) -> None:
-        # Only the history has fractions of a second, and as text a "Z" would come after those.
-        self.last_activity = max(self.last_activity, time, key=lambda each: each.removesuffix("Z"))
+        # These times are compared as text, here and in the page, so the history's fractions of a second are dropped.
+        self.last_activity = max(self.last_activity, re.sub(r"\.\d+", "", time))
 
     def add_problem(self, kind: str, reason: str, message: str) -> None:
         self.problems.append({"type": kind, "reason": reason, "message": message})

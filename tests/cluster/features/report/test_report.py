@@ -153,7 +153,7 @@ def test_an_auditor_sees_everything_and_the_history_of_what_is_gone(cluster):
     eventually(lambda: history()[:1], equals=[("Deleted", cluster.name("lead"))])
     facts = report(cluster, root, "--as", auditor)
     (row,) = facts["namespaces"]
-    assert (facts["unseen"], row["lastActivity"]) == ([], row["history"][0]["time"])
+    assert (facts["unseen"], row["lastActivity"]) == ([], row["history"][0]["time"][:19] + "Z")
     assert f"Deleted Namespace {gone} by {cluster.name('lead')}" in cluster.hns("report", root, "-ocsv").stdout
 
 

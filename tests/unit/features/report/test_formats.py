@@ -99,7 +99,7 @@ def test_pods_are_read_in_large_pages_without_the_replicas_of_workloads():
     assert (asked, survey.entries["a"].last_activity) == ([first, first | {"continue": "more"}], "2022-01-01T00:00:00Z")
 
 
-def test_a_record_is_later_than_the_whole_second_in_which_it_falls():
+def test_activity_is_in_whole_seconds_so_that_it_sorts_as_text():
     entry = Entry("2030-01-01T00:00:00Z")
-    entry.saw_activity("2030-01-01T00:00:00.821Z")
-    assert entry.last_activity == "2030-01-01T00:00:00.821Z"
+    entry.saw_activity("2030-01-01T00:00:01.821Z")
+    assert entry.last_activity == "2030-01-01T00:00:01Z"
