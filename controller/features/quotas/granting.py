@@ -8,14 +8,16 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from controller.features.quotas.demand import Demand
 from shared.api.quantity import Amounts
 from shared.forest.features.quotas.model import Generated, Quotas
+from shared.forest.features.quotas.room import Room
 from shared.forest.features.quotas.take_backs import TakeBack, overdrawn
 from shared.forest.features.quotas.usage import Place, QuotaUsage, Row, grant_row
 from shared.kube.clock import clock
@@ -25,7 +27,7 @@ from shared.live.features.quotas.allowances import WRITES, Allowances, each_of
 from shared.live.features.quotas.ledgers import LedgerState
 
 _BATCH = 128
-_BATCH_BYTES = 100_000  # Far below what a ledger holds, so that no row is cut off.
+_BATCH_BYTES = 100_000  # A note repeats rows, so it must fit in what a ledger has to spare.
 # With the API server's own 34 s, no grant is stored after its row has ceased to be pending.
 _WRITE_SECONDS = 5
 _MOST_NOTES = 8
@@ -48,11 +50,12 @@ class Grant(NamedTuple):
         return {resource for resource, most in self.allowance.items() if most > self.found.allowance.get(resource, 0)}
 
 
-def _first_batch(due: Sequence[Grant]) -> Iterator[Grant]:
+def _first_batch(due: Iterable[Grant]) -> Iterator[Grant]:
     size = 0
-    for each in due[:_BATCH]:
-        if size < _BATCH_BYTES:
-            yield each
+    for each in islice(due, _BATCH):
+        if size >= _BATCH_BYTES:
+            return
+        yield each
         size += sum(len(resource) + 32 for resource in each.found.used.keys() | each.allowance.keys())
 
 
@@ -77,30 +80,42 @@ class Granter:
         del self._lowerings[top]
         if not (page := await self._open(top, needs_rows=bool(due))):
             return _WHEN_NOTED if due else 0
-        if due and not page.has_room_for_grants:
-            return _WHEN_FULL
         waiting = self._waiting(page)
         # Those that use something have the most to lose in an outage.
         free = sorted(
             (each for each in due if each.place[0] not in waiting), key=lambda e: not any(e.found.used.values())
         )
-        if batch := [each for each in _first_batch(free) if await self._would_be_stored(each)]:
+        first = list(_first_batch(self._with_room(top, page, free)))
+        if free and not first:
+            return _WHEN_FULL if len(free) == len(due) else _WHEN_NOTED
+        if batch := [each for each in first if await self._would_be_stored(each)]:
             await self._grant(top, batch)
         return _SOON if free else _WHEN_NOTED if due else 0
+
+    def _with_room(self, top: str, page: LedgerState, due: Iterable[Grant]) -> Iterator[Grant]:
+        usage = QuotaUsage(self._model, page.rows or {}, now := clock.now())
+        room = Room(self._model, top, usage.rows, page.size)
+        for each in due:
+            row = usage.row_with(each.place, grant_row(each.found, each.allowance, now))
+            if room.take(each.place, row, is_grant=True):
+                yield each
 
     async def _open(self, top: str, *, needs_rows: bool) -> LedgerState | None:
         """Read a ledger, and tidy it."""
         if not (page := await self._ledgers.read(top)):
             return None
-        pending = page.pending(self._model)
+        pending = [each for each in page.pending(self._model) if not await self._allowances.was_given_up(each)]
         if stored := [key for key, each in page.tightenings.items() if each not in pending]:
             page = await self._ledgers.drop_notes(top, stored) or page
         usage = QuotaUsage(self._model, page.rows or {}, clock.now())
         if needs_rows and page.rows is None:
             await self._allowances.seed(usage, top)
-            return await self._ledgers.write(top, page._replace(rows=usage.rows))
-        has_old_rows = not page.has_room_for_grants and len(usage.rows) < len(page.rows or ())
-        if page.rows is not None and (page.grant_notes > _MOST_NOTES or has_old_rows):
+            rows = Room(self._model, top, {}, 0).updated(usage.rows)
+            return await self._ledgers.write(top, page._replace(rows=rows))
+        if page.is_crowded:
+            await self._allowances.thin_out(usage)
+        would_shrink = page.is_crowded and (page.grant_notes or len(usage.rows) < len(page.rows or ()))
+        if page.rows is not None and (page.grant_notes > _MOST_NOTES or would_shrink):
             with suppress(ApiError):  # Whoever wrote first has done the same.
                 return await self._ledgers.write(top, page._replace(rows=usage.rows))
         return page

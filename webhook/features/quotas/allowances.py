@@ -4,10 +4,11 @@ import asyncio
 
 from shared.api import keys
 from shared.api.names import quote
-from shared.api.resource import QUOTAS, RESOURCE_QUOTAS
+from shared.api.resource import HIERARCHIES, QUOTAS, RESOURCE_QUOTAS
 from shared.feed.features.quotas import QuotaFeed
 from shared.forest.features.quotas.model import Generated, Quota
-from shared.forest.features.quotas.tightenings import Tightening, of_move, of_quota
+from shared.forest.features.quotas.tightenings import Base, Tightening, base_of_move, of_move, of_quota
+from shared.forest.records import Hierarchy
 from shared.kube.client import Query
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.allowances import Allowances
@@ -43,7 +44,14 @@ async def check_arrival(context: Context, request: Request, outcome: Outcome) ->
         return
     lists = await asyncio.gather(*(context.client.find_all(QUOTAS, Query(level)) for level in gained))
     quotas = [*(Quota.read(item) for items in lists for item in items), *feed.model.held(parent)]
-    await _prepare(context, request, feed, of_move(feed.model, name, parent, quotas))
+    await _prepare(context, request, feed, of_move(feed.model, name, parent, quotas, _replaced(request, name)))
+
+
+def _replaced(request: Request, name: str) -> Base | None:
+    """Other requests, such as an adoption, are not all of their move, so their versions say nothing about it."""
+    if not request.new or (request.new.get("kind"), request.namespace) != (HIERARCHIES.kind, name):
+        return None
+    return base_of_move(Hierarchy.read(request.old) if request.old else None, Hierarchy.read(request.new))
 
 
 def _may_have_allowances(feed: QuotaFeed, outcome: Outcome) -> bool:

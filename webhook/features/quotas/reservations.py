@@ -1,13 +1,18 @@
 """Reserves quota charges in a ledger, so that no two requests take the last unit, on any number of replicas."""
 
+import asyncio
 from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
+from shared.api.resource import QUOTAS
 from shared.feed.features.quotas import QuotaFeed
+from shared.forest.features.quotas.model import Quota
+from shared.forest.features.quotas.room import Room
 from shared.forest.features.quotas.take_backs import shortage_for
+from shared.forest.features.quotas.tightenings import is_looser
 from shared.forest.features.quotas.usage import Charge, Excess, Place, QuotaUsage
-from shared.kube.client import Client
+from shared.kube.client import Client, Query
 from shared.kube.clock import clock
 from shared.live.features.quotas.allowances import Allowances
 from shared.live.features.quotas.ledgers import LedgerState
@@ -35,10 +40,13 @@ _CONTENDED = Undecided(
     "other requests are taking what is left at this moment, or a namespace that is being deleted has yet to be counted"
 )
 _PINNED = Undecided("Hedgerow cannot take back another namespace's allowance, and its log says why")
+_FULL = Undecided("this subtree has used up its share of the quota's ledger, which frees up within minutes")
+_UNCONFIRMED = Undecided("this replica has not yet seen a limit that was just lowered")
 
 
 class QuotaReservations:
     def __init__(self, client: Client, namespace: str, feed: QuotaFeed) -> None:
+        self._client = client
         self._allowances = Allowances(client, namespace, feed)
         self._ledgers = self._allowances.ledgers
         self._quotas = feed.model
@@ -47,26 +55,37 @@ class QuotaReservations:
 
     async def book(self, claim: Claim) -> Verdict:
         """Book a charge if it fits whether or not each pending one is stored, and say why not otherwise."""
+        known = self._quotas.binding(claim.charge.namespace, claim.charge.name)
         for top in self._quotas.tops(claim.charge.namespace):
             if top not in self._batchers:
                 self._batchers = {name: each for name, each in self._batchers.items() if name in self._quotas.quotas}
                 self._written = {name: page for name, page in self._written.items() if name in self._batchers}
                 self._batchers[top] = Batcher(partial(self._decide, top))
             if (verdict := await self._batchers[top].submit(claim)) is not _NO_LEDGER:
-                return verdict
+                return None if verdict is _UNCONFIRMED and await self._are_current(known, claim.charge) else verdict
         return _NO_LEDGER
+
+    async def _are_current(self, known: list[Quota], charge: Charge) -> bool:
+        levels = self._quotas.levels(charge.namespace)
+        lists = await asyncio.gather(*(self._client.find_all(QUOTAS, Query(level)) for level in levels))
+        live = (Quota.read(item) for items in lists for item in items)
+        return not is_looser(known, (each for each in live if each.generated_name == charge.name), set(charge.increase))
 
     async def _decide(self, top: str, claims: list[Claim]) -> list[Verdict]:
         # Start from our last write, which saves a read. If another replica has written since, this write conflicts.
-        if (page := self._written.pop(top, None)) and not page.pending(self._quotas):
+        if (page := self._written.pop(top, None)) and not (page.is_crowded or page.pending(self._quotas)):
             usage = QuotaUsage(self._quotas, page.rows or {}, clock.now())
-            if all(not claim.dry_run and not self._enter(usage, claim) for claim in claims):
+            room = Room(self._quotas, top, usage.rows, page.size)
+            if all(not claim.dry_run and not self._enter(usage, room, claim) for claim in claims):
                 self._written[top] = await self._ledgers.write(top, page._replace(rows=usage.rows))
-                return [None] * len(claims)
+                return [_UNCONFIRMED if page.was_just_lowered else None] * len(claims)
         if not (page := await self._ledgers.read(top)):
             return [_NO_LEDGER] * len(claims)
 
         usage = QuotaUsage(self._quotas, page.rows or {}, clock.now())
+        if page.is_crowded:
+            await self._allowances.thin_out(usage)
+        room = Room(self._quotas, top, usage.rows, page.size)
         if page.rows is None:
             await self._allowances.seed(usage, top)
         verdicts: list[Verdict] = []
@@ -80,28 +99,31 @@ class QuotaReservations:
                 settled |= places
             if excess and not claim.dry_run and not usage.excess(claim.charge, stored_only=True):
                 await self._allowances.make_up(usage, partial(shortage_for, usage, claim.charge))
-            if self._enter(usage, claim):
+            if isinstance(verdict := self._enter(usage, room, claim), Excess):
                 undecided = _PINNED if usage.pinned else _CONTENDED
                 verdicts.append(usage.excess(claim.charge, stored_only=True) or undecided)
             else:
-                verdicts.append(None)
+                verdicts.append(verdict)
         # What was booked under the present limits may leave less for allowances under those that are being stored.
         if None in verdicts and not await self._allowances.fit(usage, page.pending(self._quotas)):
             return [_CONTENDED] * len(claims)
-        await self._close(top, page, usage, claims, verdicts)
-        return verdicts
+        await self._close(top, page, usage, room, claims, verdicts)
+        return [verdict or (_UNCONFIRMED if page.was_just_lowered else None) for verdict in verdicts]
 
-    def _enter(self, usage: QuotaUsage, claim: Claim) -> Excess | None:
-        if not (excess := usage.excess(claim.charge)) and not claim.dry_run:
-            usage.book(claim.charge)
-        return excess
+    def _enter(self, usage: QuotaUsage, room: Room, claim: Claim) -> Verdict:
+        if (excess := usage.excess(charge := claim.charge)) or claim.dry_run:
+            return excess
+        if not room.take((charge.namespace, charge.name), usage.row_for(charge)):
+            return _FULL
+        usage.book(charge)
+        return None
 
     def _worth_reading(self, usage: QuotaUsage, places: Collection[Place]) -> set[Place]:
         """In a large subtree, read live only where the ledger and the cache disagree."""
         return set(places if len(places) <= _SMALL_SUBTREE else filter(usage.is_doubtful, places))
 
     async def _close(
-        self, top: str, page: LedgerState, usage: QuotaUsage, claims: list[Claim], verdicts: list[Verdict]
+        self, top: str, page: LedgerState, usage: QuotaUsage, room: Room, claims: list[Claim], verdicts: list[Verdict]
     ) -> None:
         real = [(claim.charge, verdict) for claim, verdict in zip(claims, verdicts, strict=True) if not claim.dry_run]
         refused = [charge for charge, verdict in real if verdict]
@@ -109,6 +131,8 @@ class QuotaReservations:
         now = clock.now()
         doubts = [usage.doubt_others(charge) for charge in refused]
         asks = any(doubts) or bool(refused and now - page.recount_asked > _ASK_PAUSE_SECONDS)
-        if real and (asks or len(refused) < len(real) or page.rows is None):
+        has_shrunk = page.is_crowded and len(usage.rows) < len(page.rows or ())
+        if real and (asks or has_shrunk or len(refused) < len(real) or page.rows is None):
             asked = now if asks else page.recount_asked
-            self._written[top] = await self._ledgers.write(top, page._replace(rows=usage.rows, recount_asked=asked))
+            rows = room.updated(usage.rows)
+            self._written[top] = await self._ledgers.write(top, page._replace(rows=rows, recount_asked=asked))

@@ -12,6 +12,7 @@ import orjson
 
 from shared.api.quantity import Amounts
 from shared.forest.features.quotas.model import Quota, Quotas
+from shared.forest.records import Hierarchy
 
 # By now the change has been stored or given up, and a watch that silently stopped has been noticed.
 TIGHTENING_SECONDS = 180
@@ -29,11 +30,14 @@ class Limit(NamedTuple):
 
 
 class Base(NamedTuple):
-    """The quota that an update replaces. The API server stores the update on no other without asking again."""
+    """What an update replaces. The API server stores the update on nothing else without asking again."""
 
     uid: str
-    generation: int
-    digest: str
+    generation: int  # For a move: the HierarchyConfiguration's version, or 0 if the move creates it.
+    digest: str = ""
+
+    def is_outdated_by(self, found: Hierarchy | None) -> bool:
+        return bool(found and found.uid == self.uid and _number(found.version) > self.generation)
 
 
 class Tightening(NamedTuple):
@@ -48,7 +52,10 @@ class Tightening(NamedTuple):
         if abs(now - self.at) >= TIGHTENING_SECONDS:
             return False
         if not self.quota:
-            return not self.outcome or model.forest.parent(self.namespace) != self.outcome
+            parent, found = model.forest.parent(self.namespace), model.forest.hierarchies.get(self.namespace)
+            if self.base and found and (found.uid, found.parent) == (self.base.uid, parent):
+                return not self.base.is_outdated_by(found)
+            return not self.outcome or parent != self.outcome
         stored = model.quotas.get(self.namespace, {}).get(self.quota)
         if stored and self.base and stored.uid == self.base.uid:
             return stored.generation <= self.base.generation or _digest(stored) == self.base.digest
@@ -70,9 +77,27 @@ def of_quota(model: Quotas, old: Quota | None, new: Quota) -> Tightening | None:
     return Tightening(new.namespace, new.name, _digest(new), limits, base) if limits else None
 
 
-def of_move(model: Quotas, name: str, parent: str, gained: Iterable[Quota]) -> Tightening | None:
+def of_move(
+    model: Quotas, name: str, parent: str, gained: Iterable[Quota], base: Base | None = None
+) -> Tightening | None:
     limits = _counted(model, map(Limit.of, gained), _subtree(model, name))
-    return Tightening(name, "", parent, limits) if limits else None
+    return Tightening(name, "", parent, limits, base) if limits else None
+
+
+def base_of_move(old: Hierarchy | None, new: Hierarchy) -> Base | None:
+    if not old:
+        return Base(new.uid, 0) if new.uid else None
+    return Base(old.uid, _number(old.version)) if _number(old.version) else None
+
+
+def is_looser(known: Iterable[Quota], live: Iterable[Quota], resources: set[str]) -> bool:
+    """Say whether the known quotas lack a live one's limit on any of these resources, or have a higher one."""
+    limits = {(quota.namespace, quota.name): quota.hard for quota in known if not quota.held_in}
+    return any(
+        limits.get((quota.namespace, quota.name), {}).get(resource, most + 1) > most
+        for quota in live
+        for resource, most in _only(quota.hard, resources).items()
+    )
 
 
 def shared_by(model: Quotas, limit: Limit, pending: Sequence[Tightening]) -> list[str]:
@@ -112,6 +137,10 @@ def _counted(model: Quotas, limits: Iterable[Limit], arriving: Sequence[str]) ->
         if hard := _only(limit.hard, counted):
             kept.append(limit._replace(hard=hard))
     return tuple(kept)
+
+
+def _number(version: str) -> int:
+    return int(version) if version.isdecimal() and len(version) <= 20 else 0
 
 
 def _only(values: Mapping[str, int], resources: set[str]) -> Amounts:

@@ -21,6 +21,7 @@ from shared.forest.features.quotas.model import Generated, Quota, Quotas, larger
 PENDING_SECONDS = 40
 # A watch that silently stops is noticed in about two minutes, so by now every replica's cache has the figure.
 ROW_SECONDS = 600
+NEEDED_SECONDS = 240  # The same with less of a margin, for a ledger that is short of room.
 # One API server has one update of a ResourceQuota under way at a time, so only the latest few can be pending.
 _BASES = 8
 _MARK = "g"  # Starts an entry among the bases that is not a version.
@@ -149,9 +150,14 @@ class QuotaUsage:
         if (row := self.rows.get(place)) and not row.is_pending(live, self._now):
             self.rows[place] = row._replace(ceiling=self._promised(place), bases=())
 
+    def row_with(self, place: Place, later: Row) -> Row:
+        return self.rows[place].merged(later) if place in self.rows else later
+
+    def row_for(self, charge: Charge) -> Row:
+        return self.row_with((charge.namespace, charge.name), Row(charge.used, self._now, (charge.old.version,)))
+
     def book(self, charge: Charge) -> None:
-        place, row = (charge.namespace, charge.name), Row(charge.used, self._now, (charge.old.version,))
-        self.rows[place] = self.rows[place].merged(row) if place in self.rows else row
+        self.rows[charge.namespace, charge.name] = self.row_for(charge)
 
     def seed(self, place: Place, live: Generated) -> None:
         """Start a new ledger from live figures, since the last one's entries may not have reached every cache."""

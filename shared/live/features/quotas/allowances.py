@@ -12,14 +12,15 @@ from prometheus_client import Counter
 
 from shared.api import keys
 from shared.api.quantity import Amounts
-from shared.api.resource import RESOURCE_QUOTAS, Json
+from shared.api.resource import HIERARCHIES, RESOURCE_QUOTAS, Json
 from shared.feed.features.quotas import GENERATED, QuotaFeed
 from shared.forest.features.quotas.allowances import write_allowance
 from shared.forest.features.quotas.model import Generated
 from shared.forest.features.quotas.take_backs import Shortage, TakeBack, plan_take_backs, shortage_after
 from shared.forest.features.quotas.tightenings import Tightening, tops_concerned
-from shared.forest.features.quotas.usage import Place, QuotaUsage, Row, merged_rows
-from shared.kube.client import Client, named, path_of
+from shared.forest.features.quotas.usage import NEEDED_SECONDS, PENDING_SECONDS, Place, QuotaUsage, Row, merged_rows
+from shared.forest.records import Hierarchy
+from shared.kube.client import Client, Query, named, path_of
 from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from shared.kube.runtime.queue import Stale
@@ -33,6 +34,7 @@ WRITES = Counter("hedgerow_quota_allowance_writes", "Allowances that were grante
 
 _AT_ONCE = 16
 _ROUNDS = 16  # A round may show that more is in use than the cache said, or that a lower quota is short too.
+_STRAYS_AT_ONCE = 64
 _POINTER = f"/metadata/annotations/{keys.ALLOWANCE.replace('/', '~1')}"
 
 
@@ -161,7 +163,7 @@ class Allowances:
         change, pages = change._replace(at=clock.now()), list[LedgerState]()
 
         async def note(top: str) -> None:
-            if page := await self.ledgers.note_tightening(top, change):
+            if page := await self.ledgers.note_tightening(self._model, top, change):
                 pages.append(page)
 
         await each_of(tops_concerned(self._model, change), note)
@@ -186,6 +188,23 @@ class Allowances:
         live = {_place(item): item for item in items if item}
         for place in places:
             usage.settle(place, Generated.read(live[place]) if place in live else None)
+
+    async def thin_out(self, usage: QuotaUsage) -> None:
+        """Drop the rows that every cache has by now, and those of deleted namespaces, which are in nobody's share."""
+        usage.rows = {place: row for place, row in usage.rows.items() if clock.now() - row.at < NEEDED_SECONDS}
+        strays = [place for place in usage.rows if place[0] not in self._model.forest.namespaces]
+        strays = sorted(strays, key=lambda place: -len(usage.rows[place].ceiling))[:_STRAYS_AT_ONCE]
+        await self.settle(live := QuotaUsage(self._model, {}, clock.now()), strays)
+        for place in strays:
+            if not live.record(place):
+                del usage.rows[place]
+
+    async def was_given_up(self, change: Tightening) -> bool:
+        """Say whether a move has not been stored, and no longer can be."""
+        if change.quota or not change.base or clock.now() - change.at < PENDING_SECONDS:
+            return False
+        items = await self._client.find_all(HIERARCHIES, Query(change.namespace))
+        return not any(change.base.is_outdated_by(Hierarchy.read(item)) for item in items)
 
     async def seed(self, usage: QuotaUsage, top: str) -> None:
         members = self._model.covered_by(top) or self._model.members(top)

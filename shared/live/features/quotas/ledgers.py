@@ -17,6 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, Json
 from shared.forest.features.quotas.model import Quotas
+from shared.forest.features.quotas.room import CROWDED, stand_in
 from shared.forest.features.quotas.tightenings import TIGHTENING_SECONDS, Tightening
 from shared.forest.features.quotas.usage import PENDING_SECONDS, ROW_SECONDS, Place, Row, merged_rows
 from shared.kube.client import Client
@@ -28,12 +29,9 @@ log = logging.getLogger(__name__)
 
 _FIELD = "rows"
 _ROWS = TypeAdapter(list[tuple[Place, Row]])
-# A ConfigMap holds 1 MiB. The rows that go first are the oldest, whose figures the caches have long had.
-_LARGEST = 900_000
 _GRANTS, _TIGHTENING = "grants.", "tightening."
 _CHANGE = TypeAdapter(Tightening)
-_NOTES_ROOM = 64_000  # For tightenings.
-_ROOM_FOR_GRANTS = 400_000  # The rest is for charges, so that no grant pushes out a row that is still needed.
+_LOWERED, _TIME = "lowered", TypeAdapter(float)
 
 
 class LedgerState(NamedTuple):
@@ -45,6 +43,7 @@ class LedgerState(NamedTuple):
     tightenings: Mapping[str, Tightening] = MappingProxyType({})  # By key.
     grant_notes: int = 0  # They are among the rows, and are stored there by the next `write`.
     size: int = 0
+    lowered: float = 0  # The latest note of a new or lower limit. The note goes before every replica has seen that.
 
     def pending(self, model: Quotas) -> list[Tightening]:
         return [each for each in self.tightenings.values() if each.is_pending(model, clock.now())]
@@ -54,8 +53,12 @@ class LedgerState(NamedTuple):
         return [key for key, each in self.tightenings.items() if not _is_recent(each)]
 
     @property
-    def has_room_for_grants(self) -> bool:
-        return self.size < _ROOM_FOR_GRANTS
+    def is_crowded(self) -> bool:
+        return self.size >= CROWDED
+
+    @property
+    def was_just_lowered(self) -> bool:
+        return abs(clock.now() - self.lowered) < TIGHTENING_SECONDS
 
 
 def _decode(text: str) -> dict[Place, Row]:
@@ -65,12 +68,8 @@ def _decode(text: str) -> dict[Place, Row]:
     return {place: row._replace(at=now) if row.at > now + PENDING_SECONDS else row for place, row in rows}
 
 
-def _encode(rows: Mapping[Place, Row]) -> tuple[dict[Place, Row], str]:
-    """Give the rows that fit, and their text."""
-    kept = sorted(rows.items(), key=lambda item: -item[1].at)
-    while len(text := _ROWS.dump_json(kept)) > _LARGEST:
-        del kept[len(kept) * 3 // 4 :]
-    return dict(kept), text.decode()
+def _encode(rows: Mapping[Place, Row]) -> str:
+    return _ROWS.dump_json(sorted(rows.items(), key=lambda item: -item[1].at)).decode()
 
 
 def _is_recent(change: Tightening) -> bool:
@@ -80,9 +79,11 @@ def _is_recent(change: Tightening) -> bool:
 def _tidy(key: str, text: str) -> str | None:
     if key.startswith(_TIGHTENING):
         return text if _is_recent(_CHANGE.validate_json(text)) else None
+    if key == _LOWERED:
+        return text if _TIME.validate_json(text) > 0 else None
     if key != _FIELD and not key.startswith(_GRANTS):
         return None
-    return _encode({place: row for place, row in _decode(text).items() if clock.now() - row.at < ROW_SECONDS})[1]
+    return _encode({place: row for place, row in _decode(text).items() if clock.now() - row.at < ROW_SECONDS})
 
 
 QUOTA_LEDGERS = LedgerKind("quota", "hedgerow-quota", _tidy, keys.LEDGER_OF, on_demand=True)
@@ -113,21 +114,21 @@ class QuotaLedgers:
     async def note_grants(self, top: str, rows: Mapping[Place, Row]) -> LedgerState | None:
         """Give the ledger as it was just before, since a row that has merged with a pending one cannot be settled."""
         key = _GRANTS + secrets.token_hex(8)
-        return await self._note(top, {key: _encode(rows)[1]}, ignored=key)
+        return await self._note(top, {key: _encode(rows)}, ignored=key)
 
-    async def note_tightening(self, top: str, change: Tightening) -> LedgerState | None:
+    async def note_tightening(self, model: Quotas, top: str, change: Tightening) -> LedgerState | None:
         if not (page := await self.read(top)):
             return None
-        # A request that is sent again, or retried by the API server, takes the place of its earlier note.
-        same = (key for key, each in page.tightenings.items() if each[:-1] == change[:-1])
-        key = next(same, _TIGHTENING + secrets.token_hex(8))
-        taken = sum(len(_CHANGE.dump_json(each)) for each in page.tightenings.values())
-        if taken + len(_CHANGE.dump_json(change)) > _NOTES_ROOM:
-            # A short one that no cache will ever show, so that it stops the grants in a subtree until it expires.
-            is_local = taken < 2 * _NOTES_ROOM and all(each.namespace == change.namespace for each in change.limits)
-            head = change.namespace if is_local else top
-            key, change = f"{_TIGHTENING}all.{head}", Tightening(head, "", "", (), at=change.at)
-        return await self._note(top, dict.fromkeys(page.expired) | {key: _CHANGE.dump_json(change).decode()})
+        # A request that is sent again replaces its earlier note. The key is new, as the controller may drop the old.
+        same = [key for key, each in page.tightenings.items() if each[:-1] == change[:-1]]
+        key = _TIGHTENING + secrets.token_hex(8)
+        data: dict[str, str | None] = dict.fromkeys((*page.expired, *same))
+        if change.quota:
+            data[_LOWERED] = str(change.at)
+        others = [each for other, each in page.tightenings.items() if other not in data]
+        if short := stand_in(model, top, others, change):
+            key, change = f"{_TIGHTENING}all.{short.namespace}", short
+        return await self._note(top, data | {key: _CHANGE.dump_json(change).decode()})
 
     async def drop_notes(self, top: str, notes: Iterable[str]) -> LedgerState | None:
         return await self._note(top, dict.fromkeys(notes))
@@ -156,25 +157,31 @@ class QuotaLedgers:
             rows = _decode(earlier[_FIELD]) if earlier else None
         asked = recount_asked(item)
         asked = 0 if asked > clock.now() + PENDING_SECONDS else asked
-        tightenings, grants = {}, [key for key in data if key.startswith(_GRANTS)]
+        tightenings, lowered, grants = {}, 0.0, [key for key in data if key.startswith(_GRANTS)]
         for key, note in data.items():
             with suppress(ValidationError):  # The controller repairs a damaged note.
                 if key.startswith(_TIGHTENING):
                     tightenings[key] = _CHANGE.validate_json(note)
+                elif key == _LOWERED:
+                    lowered = _TIME.validate_json(note)
                 elif key in grants and rows is not None:
                     rows = merged_rows(rows, _decode(note))
         finalizers, size = tuple(metadata.get("finalizers") or ()), sum(map(len, data.values()))
-        return LedgerState(metadata["resourceVersion"], rows, asked, finalizers, tightenings, len(grants), size)
+        version = metadata["resourceVersion"]
+        return LedgerState(version, rows, asked, finalizers, tightenings, len(grants), size, lowered)
 
     async def write(self, top: str, page: LedgerState) -> LedgerState:
         """Store a page, or fail with a conflict if anyone else has written since it was read."""
-        rows, text = _encode(page.rows or {})
+        text = _encode(rows := page.rows or {})
         body = self.blank(top)
         kept = {key: each for key, each in page.tightenings.items() if _is_recent(each)}
         body["data"] = {_FIELD: text} | {key: _CHANGE.dump_json(each).decode() for key, each in kept.items()}
+        if page.was_just_lowered:
+            body["data"][_LOWERED] = str(page.lowered)
         body["metadata"] |= {"resourceVersion": page.version, "finalizers": page.finalizers}
         body["metadata"]["annotations"][keys.RECOUNT_ASKED] = str(round(page.recount_asked * 1000))
         with QUOTA_LEDGERS.writing():
             written = (await self._client.replace(CONFIG_MAPS, body))["metadata"]
         finalizers = tuple(written.get("finalizers") or ())
-        return LedgerState(written["resourceVersion"], rows, page.recount_asked, finalizers, kept, size=len(text))
+        version = written["resourceVersion"]
+        return LedgerState(version, rows, page.recount_asked, finalizers, kept, 0, len(text), page.lowered)

@@ -167,6 +167,27 @@ def test_a_tighter_limit_holds_although_hedgerow_dies_before_acting_on_it(cluste
     assert 4 <= fill(cluster, *members) <= 7
 
 
+def test_a_replica_whose_watch_lags_admits_nothing_by_a_limit_that_was_lowered(cluster, hedgerow, proxy):
+    root, child = tree(cluster, "p", {"pods": 60}, children=1)
+    add_pods(cluster, child, 2)
+    hedgerow.restart(through=proxy)
+    with proxy.holding("WATCH .*/hierarchicalresourcequotas"):
+        cluster.patch(HRQ, "budget", root, spec={"hard": {"pods": 2}})
+        with refused(409, "just lowered"):
+            create_pod(cluster, child)
+    assert try_pod(cluster, child) == 403
+
+
+def test_a_move_that_is_superseded_at_once_does_not_stop_grants(cluster, hedgerow, proxy):
+    (root,), mover = tree(cluster, "p", {"pods": 60}, children=0), cluster.namespace("mover")
+    hedgerow.restart(through=proxy)
+    with proxy.holding("WATCH .*/hierarchyconfigurations"):
+        cluster.set_parent(mover, root, wait=False)
+        cluster.set_parent(mover, "", wait=False)
+    child = cluster.namespace("child", root)
+    eventually(lambda: allowed_pods(cluster, child))
+
+
 def test_nothing_is_replaced_over_a_limit_and_allowances_return_with_room(cluster, hedgerow):
     root, a, b = tree(cluster, "p", {"pods": 20})
     add_pods(cluster, a, 2)

@@ -15,10 +15,11 @@ from controller.features.quotas.demand import Demand
 from controller.features.quotas.granting import Grant, Granter
 from shared.api import keys
 from shared.api.quantity import ONE
+from shared.api.resource import QUOTAS
 from shared.forest.features.quotas.grants import Member, Pool, plan_allowances
 from shared.forest.features.quotas.model import Generated, Quotas
-from shared.forest.features.quotas.tightenings import Limit, Tightening, of_quota
-from shared.forest.features.quotas.usage import Charge
+from shared.forest.features.quotas.tightenings import Base, Limit, Tightening, of_quota
+from shared.forest.features.quotas.usage import PENDING_SECONDS, Charge
 from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from shared.kube.runtime.queue import Stale
@@ -40,6 +41,7 @@ class Server:
     def __init__(self, names):
         self.version = 0
         self.under_way = []
+        self.world = None
         self.items = {LEDGER: {"metadata": {"name": LEDGER, "resourceVersion": "0"}, "data": {"rows": "[]"}}}
         self.history = {name: [] for name in names}
         for name in names:
@@ -72,6 +74,13 @@ class Server:
 
     async def list(self, _, query):
         return await self._send(lambda: [self.items[name] for name in self.history if query.namespace in ("", name)])
+
+    async def find_all(self, resource, query):
+        def quotas(name=query.namespace):
+            hard = {"pods": self.world.limits.get(name)}
+            return [{"metadata": {"namespace": name, "name": "q"}, "spec": {"hard": hard}}] if hard["pods"] else []
+
+        return await self._send(quotas if resource is QUOTAS else list)
 
     async def patch(self, _, name, __, patch):
         return await self._send(lambda: self.store(name, merged(self.items[name], patch)))
@@ -136,6 +145,7 @@ class World:
         self.limits = {"n0": pick.randint(20, 40), pick.choice(["n1", "n2"]): pick.randint(6, 20)}
         self.forest = model("; ".join(f"{up} > {name}" for name, up in self.parents.items() if up)).forest
         self.server = Server(self.parents)
+        self.server.world = self
         self.controller, *self.replicas = (Process(self) for _ in range(3))
         self.tighter = None  # The limits that are being admitted.
         self.unasked = 0
@@ -160,7 +170,6 @@ class World:
         old, used, limits = self.server.items[name], self.used(name) + extra, self.limits
         if asks := used > self.allowed(name):
             replica = self.random.choice(self.replicas)
-            replica.see_limits()  # A replica that has not heard of a new limit is a gap of its own.
             if await replica.reservations.book(Claim(Charge(name, SINGLETON, Generated.read(old), pods(used)))):
                 return False
         await self.server.find(None, SINGLETON, name)
@@ -200,7 +209,7 @@ class World:
                 self.tighter = asyncio.ensure_future(self.lower(pick.choice(list(self.limits))))
                 self.replicas[0].tasks.add(self.tighter)
         elif roll < 0.77:
-            controller.see_limits()
+            pick.choice([controller, controller, *self.replicas]).see_limits()
         else:
             process = pick.choice([controller, controller, *self.replicas])
             process.see(name, pick.randrange(process.seen[name], len(server.history[name])))
@@ -264,7 +273,7 @@ def test_a_flood_of_notes_stops_grants_only_in_the_subtree_that_it_comes_from():
         for most in range(12):
             hard = {f"requests.example.test/{'x' * 60}{number}": most for number in range(100)}
             change = Tightening("n4", f"q{most}", "digest", (Limit("n4", SINGLETON, hard),), at=clock.now())
-            await world.finish(asyncio.ensure_future(ledgers.note_tightening("n0", change)))
+            await world.finish(asyncio.ensure_future(ledgers.note_tightening(world.controller.model, "n0", change)))
         await world.finish(asyncio.ensure_future(world.controller.grant()))
         return [name for name in world.parents if world.allowed(name)], len(world.server.items[LEDGER]["data"])
 
@@ -307,3 +316,71 @@ def test_the_row_of_a_larger_allowance_that_was_taken_back_does_not_stop_a_small
         return [await grant_under(most) for most in (44, 3, 8)]
 
     assert asyncio.run(scene()) == [[8, 8], [0, 0], [4, 4]]
+
+
+def test_a_replica_that_has_not_heard_of_a_lower_limit_admits_nothing_by_the_old_one():
+    async def scene():
+        world = World(0)
+
+        async def run(work):
+            await world.finish(task := asyncio.ensure_future(work))
+            return task.result()
+
+        change = of_quota(world.controller.model, quota("n0", pods=world.limits["n0"]), quota("n0", pods=3))
+        await run(world.controller.allowances.prepare_for(change))
+        before = await run(world.charge("n0", 4))  # It may never be stored, so the note alone refuses nothing.
+        world.limits = world.limits | {"n0": 3}
+        world.controller.catch_up()
+        await run(world.controller.grant())  # This drops the note.
+        return before, [await run(world.charge("n0", 1)) for _ in range(4)]
+
+    assert asyncio.run(scene()) == (True, [False] * 4)
+
+
+@pytest.mark.parametrize(("age", "granted"), [(0, False), (PENDING_SECONDS, True)])
+def test_a_move_that_was_never_stored_stops_grants_only_while_it_still_could_be(age, granted):
+    async def scene():
+        world = World(0)
+        change = Tightening("x", "", "n0", (Limit("n0", SINGLETON, pods(20)),), Base("u", 0), clock.now() - age)
+        noting = world.controller.allowances.ledgers.note_tightening(world.controller.model, "n0", change)
+        for work in (noting, world.controller.grant()):
+            await world.finish(asyncio.ensure_future(work))
+        return bool(world.allowed("n0"))
+
+    assert asyncio.run(scene()) == granted
+
+
+def test_a_subtree_that_floods_the_ledger_evicts_no_row_and_stops_nobody_else():
+    async def scene():
+        world = World(0)
+        hogs = [f"h{number}" for number in range(12)]
+        world.server = Server(["n0", "team", "early", "late", "idle", "hog", *hogs])
+        below = "; ".join(f"hog > {name}" for name in hogs)
+        world.forest = model(f"n0 > team > early; team > late; team > idle; team > hog; {below}").forest
+        world.limits = {"n0": 400}
+        process = Process(world)
+
+        async def book(name, used):
+            charge = Charge(name, SINGLETON, Generated.read(world.server.items[name]), pods(1) | used)
+            await world.finish(task := asyncio.ensure_future(process.reservations.book(Claim(charge))))
+            return task.result() is None
+
+        assert await book("early", {})
+        large = {f"requests.{'x' * 240}.test/{number}": ONE for number in range(400)}
+        admitted = [name for name in hogs if await book(name, large)]
+        assert 0 < len(admitted) < len(hogs)
+        assert await book("late", {})
+        await world.finish(asyncio.ensure_future(process.grant()))
+        assert world.allowed("idle")
+        await world.finish(page := asyncio.ensure_future(process.allowances.ledgers.read("n0")))
+        assert {"early", "late", *admitted} <= {name for name, _ in page.result().rows}
+
+        # Deleting its namespaces does not leave their rows to crowd out the others.
+        for name in admitted:
+            world.forest.put_namespace(name, None)
+            del world.server.items[name], world.server.history[name]
+        again = [name for name in hogs if name not in admitted and await book(name, large)]
+        assert len(again) == len(admitted)
+        assert not any(f'"{name}"' in world.server.items[LEDGER]["data"]["rows"] for name in admitted)
+
+    asyncio.run(scene())

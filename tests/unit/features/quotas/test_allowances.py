@@ -12,9 +12,17 @@ from shared.api.quantity import ONE, amounts, show_all
 from shared.forest.features.quotas.allowances import LONGEST, as_stored, read_allowance, with_surge, write_allowance
 from shared.forest.features.quotas.grants import Member, Pool, plan_allowances
 from shared.forest.features.quotas.model import Generated
+from shared.forest.features.quotas.room import stand_in
 from shared.forest.features.quotas.take_backs import plan_take_backs, shortage_after, shortage_for
-from shared.forest.features.quotas.tightenings import TIGHTENING_SECONDS, of_move, of_quota, tops_concerned
+from shared.forest.features.quotas.tightenings import (
+    TIGHTENING_SECONDS,
+    base_of_move,
+    of_move,
+    of_quota,
+    tops_concerned,
+)
 from shared.forest.features.quotas.usage import Charge, QuotaUsage
+from shared.forest.records import Hierarchy
 from shared.forest.scope import Scope
 from tests.support.quotas import SINGLETON, model, quota, scope
 
@@ -164,6 +172,35 @@ def test_a_note_lasts_until_the_quota_that_it_replaces_has_changed():
     assert is_pending(6, 20)  # Only its status has changed.
     assert not is_pending(6, 10)
     assert not is_pending(7, 30)  # It was changed again before anyone looked.
+
+
+def test_the_note_of_a_move_lasts_until_the_version_that_it_replaces_has_changed():
+    quotas = allowed("p; x > a; y", above := quota("p", pods=20), a=(1, 10))
+
+    def is_pending(old, parent, version, uid="u"):
+        quotas.forest.put_hierarchy("a", Hierarchy(parent, uid=uid, version=version))
+        return of_move(quotas, "a", "p", [above], base_of_move(old, Hierarchy("p", uid="u"))).is_pending(quotas, 0)
+
+    old = Hierarchy("x", uid="u", version="10")
+    assert is_pending(old, "x", "10")
+    assert is_pending(old, "p", "9")  # It had that parent once before.
+    assert not is_pending(old, "p", "11")
+    assert not is_pending(old, "y", "12")  # It moved on before anyone looked.
+    assert not is_pending(None, "y", "12")
+    assert is_pending(None, "y", "12", uid="earlier")
+
+
+def test_notes_from_many_namespaces_of_one_subtree_leave_room_for_those_of_another():
+    names = [f"h{number}" for number in range(40)]
+    hard = {f"requests.example.test/{'x' * 60}{number}": 1 for number in range(30)}
+    tree = "p > team > other; team > hog; " + "; ".join(f"hog > {name}" for name in names)
+    quotas, notes = allowed(tree, quota("p", **hard)), {}
+    for name in [*names, "other"]:
+        change = of_quota(quotas, None, quota(name, **hard))
+        note = stand_in(quotas, "p", notes.values(), change) or change
+        notes[note.namespace] = note
+    assert notes["other"].limits
+    assert notes.keys() - set(names) == {"hog", "other"}
 
 
 def test_a_tighter_limit_is_noted_by_a_replica_that_has_seen_no_resource_quota_yet():
