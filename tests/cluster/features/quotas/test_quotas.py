@@ -305,5 +305,5 @@ def test_a_status_is_written_at_most_five_times_a_second_while_usage_changes(clu
     with ThreadPoolExecutor(len(children)) as pool:
         list(pool.map(fill, children))
     eventually(lambda: int(used(cluster, p)["count/secrets"]) > 100)
-    # A slower machine only raises the allowance.
+    # A slower machine only raises the bound.
     assert 0 < writes() - before <= 5 * (time.monotonic() - started) + 3

@@ -21,7 +21,7 @@ from tests.support.kinds import (
     binding,
 )
 from tests.support.policies import BASELINE
-from tests.support.quotas import create_pod, hard_in, limit, used
+from tests.support.quotas import ALLOWANCE, create_pod, hard_in, limit, used
 from tests.support.trees import TIER, ZONE
 from tests.support.waiting import eventually
 
@@ -41,6 +41,7 @@ def contents(cluster):
                 labels = {key: value for key, value in metadata.get("labels", {}).items() if "has-children" not in key}
                 labels.pop("kubernetes.io/metadata.name", None)
                 annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key not in NOTES}
+                annotations.pop(ALLOWANCE, None)
                 marks = {"labels": labels, "annotations": annotations}
                 found[kind.kind, namespace, name] = item | {"status": None} | (marks if kind is not ANCHOR else {})
     return found
