@@ -1,17 +1,15 @@
 """Guards allowances, and takes back those that a change would leave beyond a limit."""
 
-import asyncio
-
 from shared.api import keys
 from shared.api.names import quote
-from shared.api.resource import HIERARCHIES, QUOTAS, RESOURCE_QUOTAS
+from shared.api.resource import HIERARCHIES, RESOURCE_QUOTAS
 from shared.feed.features.quotas import QuotaFeed
 from shared.forest.features.quotas.model import Generated, Quota
 from shared.forest.features.quotas.tightenings import Base, Tightening, base_of_move, of_move, of_quota
 from shared.forest.records import Hierarchy
-from shared.kube.client import Query
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.allowances import Allowances
+from shared.live.features.quotas.definitions import read_quotas
 from webhook.runtime import Context, Denial, Outcome, Request
 
 
@@ -42,8 +40,7 @@ async def check_arrival(context: Context, request: Request, outcome: Outcome) ->
         return
     if not (feed.model.binding(parent) or _may_have_allowances(feed, outcome)):
         return
-    lists = await asyncio.gather(*(context.client.find_all(QUOTAS, Query(level)) for level in gained))
-    quotas = [*(Quota.read(item) for items in lists for item in items), *feed.model.held(parent)]
+    quotas = [*await read_quotas(context.client, gained), *feed.model.held(parent)]
     await _prepare(context, request, feed, of_move(feed.model, name, parent, quotas, _replaced(request, name)))
 
 

@@ -1,20 +1,19 @@
 """Reserves quota charges in a ledger, so that no two requests take the last unit, on any number of replicas."""
 
-import asyncio
 from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
-from shared.api.resource import QUOTAS
 from shared.feed.features.quotas import QuotaFeed
 from shared.forest.features.quotas.model import Quota
 from shared.forest.features.quotas.room import Room
 from shared.forest.features.quotas.take_backs import shortage_for
 from shared.forest.features.quotas.tightenings import is_looser
 from shared.forest.features.quotas.usage import Charge, Excess, Place, QuotaUsage
-from shared.kube.client import Client, Query
+from shared.kube.client import Client
 from shared.kube.clock import clock
 from shared.live.features.quotas.allowances import Allowances
+from shared.live.features.quotas.definitions import read_quotas
 from shared.live.features.quotas.ledgers import LedgerState
 from webhook.runtime.batcher import Batcher
 
@@ -66,9 +65,7 @@ class QuotaReservations:
         return _NO_LEDGER
 
     async def _are_current(self, known: list[Quota], charge: Charge) -> bool:
-        levels = self._quotas.levels(charge.namespace)
-        lists = await asyncio.gather(*(self._client.find_all(QUOTAS, Query(level)) for level in levels))
-        live = (Quota.read(item) for items in lists for item in items)
+        live = await read_quotas(self._client, self._quotas.levels(charge.namespace))
         return not is_looser(known, (each for each in live if each.generated_name == charge.name), set(charge.increase))
 
     async def _decide(self, top: str, claims: list[Claim]) -> list[Verdict]:
