@@ -252,9 +252,12 @@ def test_a_scoped_quota_has_allowances_of_its_own_until_its_scope_changes(cluste
     audit = cluster.audit()
     add_pods(cluster, child, 1)
     before = generated(cluster, root)[name]["metadata"]["resourceVersion"]
-    cluster.patch(HRQ, "batch", root, spec={"scopeSelector": scope("NotTerminating")})
+    changed = cluster.patch(HRQ, "batch", root, spec={"scopeSelector": scope("NotTerminating")})
     assert audit.writes(RESOURCE_QUOTA.plural, about=root)
-    assert allowance_of(cluster.history(RESOURCE_QUOTA, name, before, root)[0]) == {}
+    # Another write may come before the take-back. What counts is the last state before the new scope was stored.
+    stored_at = int(changed["metadata"]["resourceVersion"])
+    states = cluster.history(RESOURCE_QUOTA, name, before, root)
+    assert allowance_of([each for each in states if int(each["metadata"]["resourceVersion"]) < stored_at][-1]) == {}
 
 
 def test_a_tenant_gains_no_allowance_by_any_write(cluster, hedgerow):
