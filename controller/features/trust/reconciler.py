@@ -27,6 +27,7 @@ from shared.forest.features.trust.grants import (
     Verdict,
     granted_subtrees,
     judge,
+    only_where_written,
     plan_bundle,
     standing_of,
     trust_of,
@@ -185,10 +186,7 @@ class TrustReconciler(PolicyReconciler[str]):
 
         verdicts = judge(trust, self._forest, injections, authorities_of, shipped)
         was_sound = self._writer.is_sound(deployed.daemon_set, shipped)
-        before = Rollout(deployed.daemon_set, shipped, self._caches.pods.values(), around=self._caches.surroundings())
-        swept = is_waived(deployed.daemon_set) or (was_sound and before.complete and not before.leftovers)
-        swept |= before.unmountable and not deployed.record  # The agent has never run, so there is nothing to sweep.
-        bundle = plan_bundle(trust, verdicts, shipped, swept=swept)
+        bundle = self._plan(trust, verdicts, deployed, shipped, was_sound=was_sound)
         await self._confirm_removals(verdicts, shipped)
         await self._roll_out(bundle, deployed, verdicts)
         if bundle and not was_sound:
@@ -200,6 +198,24 @@ class TrustReconciler(PolicyReconciler[str]):
             self._deactivate()
         if unread := [each for each in secrets.values() if isinstance(each, Problem) and each.reason == UNREADABLE]:
             raise Obstacle(unread[0].message)
+
+    def _plan(
+        self,
+        trust: RegistryTrust | None,
+        verdicts: dict[str, Verdict],
+        deployed: Deployed,
+        shipped: Bundle | None,
+        *,
+        was_sound: bool,
+    ) -> Bundle | None:
+        before = Rollout(deployed.daemon_set, shipped, self._caches.pods.values(), around=self._caches.surroundings())
+        swept = is_waived(deployed.daemon_set) or (was_sound and before.complete and not before.leftovers)
+        if shipped and before.unmountable and not swept:
+            holders = self._sweeper.holders(deployed, shipped)
+            shipped = only_where_written(shipped, {path for paths in holders.values() for path in paths})
+            if not shipped.placement.retired:
+                shipped = None
+        return plan_bundle(trust, verdicts, shipped, swept=swept)
 
     async def _read_secrets(self, trust: RegistryTrust | None, injections: list[Injection]) -> dict[str, Authorities]:
         """Give the certificates of each CertInjection that is granted, by its UID."""

@@ -24,12 +24,15 @@ class Sweeper:
         self._caches = caches
         self._sound: tuple[str, int, Json] | None = None
 
+    def holders(self, deployed: Deployed, shipped: Bundle | None) -> Holders:
+        pods, nodes = self._caches.pods.values(), self._caches.surroundings().nodes
+        return holders_now(_recorded(deployed), [*self._caches.departed, *pods], pods, nodes, shipped)
+
     async def reconcile(self, deployed: Deployed, shipped: Bundle | None, bundle: Bundle | None) -> bool:
         """Say whether any node may still hold a CA. `bundle` has just replaced `shipped`."""
-        pods, around = self._caches.pods.values(), self._caches.surroundings()
-        departed, stored = list(self._caches.departed), deployed.sweeper
-        recorded = read_holders((deployed.record or {}).get("data", {}).get(RECORD_KEY, ""))
-        holders = holders_now(recorded, [*departed, *pods], pods, around.nodes, shipped)
+        around = self._caches.surroundings()
+        departed, stored = len(self._caches.departed), deployed.sweeper
+        recorded, holders = _recorded(deployed), self.holders(deployed, shipped)
         if shipped and not bundle:  # The agent's own nodes are clean, or an operator has given up on them.
             holders = deselected(holders, around.nodes, shipped)
         due = deselected(holders, around.nodes, bundle)
@@ -38,7 +41,7 @@ class Sweeper:
             del holders[name], due[name]
         if holders != recorded or (deployed.record and not holders):
             await self._record(deployed.record, holders)
-        del self._caches.departed[: len(departed)]
+        del self._caches.departed[:departed]
         if due:
             # A new list restarts every Pod, so a node that is done stays on it unless it is selected again.
             listed = deselected(dict.fromkeys(targets, ()), around.nodes, bundle).keys()
@@ -81,6 +84,10 @@ class Sweeper:
             subject = Subject(DAEMON_SETS, self._agent.namespace, SWEEPER, stored["metadata"]["uid"])
             message = f"{len(due)} deselected node(s) may still trust a withdrawn CA. {why.message}"
             self._events.warn(subject, REMOVE_FAILED, message, standing=True)
+
+
+def _recorded(deployed: Deployed) -> Holders:
+    return read_holders((deployed.record or {}).get("data", {}).get(RECORD_KEY, ""))
 
 
 def _identity(stored: Json, wanted: Json) -> tuple[str, int, Json]:

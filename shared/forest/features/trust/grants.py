@@ -1,6 +1,6 @@
 """Who may vouch for which registry, and what therefore goes to the nodes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
@@ -180,6 +180,13 @@ def plan_bundle(
     if trust and shares:
         return Bundle(_placement(trust, shipped, swept=swept), shares)
     return Bundle(shipped.placement) if shipped and (shipped.shares or not swept) else None
+
+
+def only_where_written(shipped: Bundle, written: Collection[str]) -> Bundle:
+    """Give what is left to sweep of a bundle that no node can mount. A directory that was never used would block it."""
+    used = {*shipped.placement.directories.values(), *shipped.placement.retired}.intersection(written)
+    placement = shipped.placement._replace(directories={}, retired=tuple(sorted(used)), containerd_config=None)
+    return Bundle(placement, shipped.shares)
 
 
 def _placement(trust: RegistryTrust, shipped: Bundle | None, *, swept: bool) -> Placement:

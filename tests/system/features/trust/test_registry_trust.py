@@ -267,6 +267,12 @@ def test_status_says_why_a_node_lacks_the_ca_and_a_deselected_node_is_cleaned(cl
         rerun_agent(cluster, node)
         says("Ready")
 
+        # The agent has run by now, but never with this directory.
+        set_trust(cluster, directories={"crio": f"/{CRIO}"})
+        says("FailedMount")
+        set_trust(cluster, directories={"crio": ""})
+        says("Ready")
+
         # Its Pod goes while nobody watches.
         (theirs := node.disk / DOCKER / "a.test/ca.crt").write_text("theirs")
         eventually(lambda: cluster.find(CONFIG_MAP, RECORD, NODES))

@@ -10,8 +10,16 @@ from shared.api.features.trust.bundle import Bundle, Certificate, HostProblem, R
 from shared.api.features.trust.models import RegistryTrust
 from shared.api.resource import SECRETS
 from shared.forest.conditions import Problem
-from shared.forest.features.trust.grants import Injection, Standing, faults_of, judge, plan_bundle, standing_of
-from shared.forest.features.trust.node_agent import NodeAgent, daemon_set, placement_in
+from shared.forest.features.trust.grants import (
+    Injection,
+    Standing,
+    faults_of,
+    judge,
+    only_where_written,
+    plan_bundle,
+    standing_of,
+)
+from shared.forest.features.trust.node_agent import NodeAgent, daemon_set, placement_in, written_by
 from shared.forest.features.trust.rollout import AgentPod, Rollout
 from shared.forest.features.trust.sources import generated_injection, generated_secret, read_registry, revised
 from shared.forest.features.trust.status import injection_status
@@ -119,6 +127,15 @@ def test_a_dropped_directory_is_mounted_until_it_has_been_swept():
         bundle = decide({"one": (A,)}, shipped=bundle, swept=swept, settings=settings)[1]
         pod = daemon_set(bundle, AGENT)["spec"]["template"]["spec"]
         assert placement_in(pod)[:2] == bundle.placement[:2] == (settings.directories.by_runtime, retired)
+
+
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+def test_a_directory_that_no_node_could_ever_mount_is_not_swept(is_withdrawn):
+    written = sorted(SHIPPED.placement.directories.values())
+    mistaken = decide({"one": (A,)}, shipped=SHIPPED, settings=trust(directories={"crio": "/usr/certs.d"}))[1]
+    left = only_where_written(mistaken, written)
+    bundle = plan_bundle(None, {}, left, swept=False) if is_withdrawn else decide({"one": (A,)}, shipped=left)[1]
+    assert list(written_by(daemon_set(bundle, AGENT)["spec"]["template"]["spec"])) == written
 
 
 @pytest.mark.parametrize(
