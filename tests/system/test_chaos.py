@@ -4,6 +4,9 @@ Processes are killed and frozen, their clocks jump, the API server restarts, wat
 
 A seed fixes the operations and the faults, though not how they interleave. `make chaos` runs it at length, with leader
 election, for whose 15 s after each kill the short run has no time.
+
+Odd seeds have so many namespaces that admission proves its caches current. It still reads live, as it always does with
+even ones, whenever a fault keeps a marker from it.
 """
 
 import os
@@ -19,6 +22,7 @@ from tests.support.chaos.faults import Saboteur, clock_environment
 from tests.support.chaos.neighbour import neighbour
 from tests.support.chaos.pressure import Pressure
 from tests.support.chaos.rest import wait_for_rest
+from tests.support.markers import crowd
 from tests.support.proxy import Proxy
 
 IS_LONG = "CHAOS_ROUNDS" in os.environ
@@ -64,11 +68,19 @@ def test_the_cluster_equals_the_reference_after_chaos_and_comes_to_rest(private_
     cluster = private_cluster
     for name, value in clock_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
+    if is_crowded := seed % 2 == 1:
+        crowd(cluster, "idle")  # Without the test's prefix, so the reference does not see them.
     with Proxy(cluster.plane) as proxy, neighbour(cluster):
         pressure, deadlines, driver = Pressure(cluster), Deadlines(cluster), PatientDriver(cluster, seed)
         furnish(driver)
         cluster.hedgerow.restart("--replicas=2", f"--enable-leader-election={IS_LONG}", through=proxy)
         saboteur = Saboteur(cluster, proxy, seed, longest_freeze=20 if IS_LONG else 2)
+
+        def check_rest():
+            wait_for_rest(cluster)
+            if is_crowded:
+                pressure.check_markers()
+
         for number in range(ROUNDS):
             deadlines.plant()
             # Every other round is kept, so that a long run gets somewhere.
@@ -79,7 +91,7 @@ def test_the_cluster_equals_the_reference_after_chaos_and_comes_to_rest(private_
             driver.settle()
             deadlines.check()
             pressure.fill()
-            wait_for_rest(cluster)
+            check_rest()
             if backup:
                 saved, recall = backup
                 with cluster.hedgerow.frozen():  # Or the outage alone would make it list again.
@@ -88,7 +100,7 @@ def test_the_cluster_equals_the_reference_after_chaos_and_comes_to_rest(private_
                 for _ in range(10):
                     driver.step()
                 driver.settle()
-                wait_for_rest(cluster)
+                check_rest()
                 deadlines.check_restored()
         cluster.hedgerow.kill()
     assert driver.compared.keys() == {"copy", "Profiles", "Shares"}

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.chaos.patience import PATIENCE_SECONDS, attempt, insist
 from tests.support.kinds import ANCHOR, HRQ, NAMESPACE, RESOURCE_QUOTA
+from tests.support.markers import markers, proofs
 from tests.support.policies import CONTAINER, NAMESPACE_POLICY, POD
 from tests.support.quotas import SINGLETON, allowed_pods, limit
 from tests.support.waiting import eventually
@@ -61,6 +62,19 @@ class Pressure:
         self._push()
         assert is_full()
         eventually(self._is_covered, timeout=PATIENCE_SECONDS)
+
+    def check_markers(self):
+        """In a large cluster at rest no marker is left, and a replica that gave up on them goes back to them."""
+        cluster = self._cluster
+        eventually(lambda: markers(cluster), equals=set(), timeout=PATIENCE_SECONDS)
+        before = eventually(lambda: proofs(cluster.hedgerow), timeout=PATIENCE_SECONDS)
+
+        def proves():
+            attempt(lambda: cluster.create(ANCHOR, f"{_ROOT}-trial", _ROOT, dry_run=True))
+            return any(count > before.get(pid, count) for pid, count in proofs(cluster.hedgerow).items())
+
+        print("PROOFS", before)
+        eventually(proves, timeout=PATIENCE_SECONDS)
 
     def _is_covered(self):
         """In a full quota, each namespace is allowed exactly what it uses."""

@@ -10,6 +10,8 @@ from cli.dev.cluster.binaries import find_binaries
 from cli.dev.cluster.control_plane import ControlPlane
 from tests.support.cluster import Cluster
 from tests.support.kinds import CONFIG
+from tests.support.markers import crowd, proofs
+from tests.support.tenants.terms import IDLE
 from tests.support.waiting import eventually
 
 _REPLICAS = 3
@@ -23,10 +25,12 @@ class RealSite:
         self.operator = cluster
         self._hedgerow = cluster.hedgerow
         self._killed = set()
+        self._proofs = {}  # By process id, since a count goes with its replica.
 
     def disturb(self, random):
         """Kill one process, which `hedgerow dev` starts again. Tenants go on meanwhile."""
         self.recover()
+        self.count_proofs()
         name = random.choice(["controller", f"webhook {random.randint(1, _REPLICAS)}"])
         self._killed.add(pid := self._hedgerow.pids()[name])
         os.kill(pid, signal.SIGKILL)
@@ -36,6 +40,10 @@ class RealSite:
 
     def recover(self):
         eventually(lambda: len({*self._hedgerow.pids(ready=True).values()} - self._killed) > _REPLICAS, timeout=120)
+
+    def count_proofs(self):
+        self._proofs |= proofs(self._hedgerow)
+        return sum(self._proofs.values())
 
     def log(self):
         return self._hedgerow.log
@@ -51,4 +59,6 @@ def real_site(setting):
     ):
         hedgerow.start()
         eventually(lambda: cluster.find(CONFIG, "config"))
+        if setting.crowded:
+            crowd(cluster, IDLE)
         yield RealSite(cluster)

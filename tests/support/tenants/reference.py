@@ -24,6 +24,7 @@ from tests.support.kinds import (
 from tests.support.policies import BASELINE, NAMESPACE_POLICY, POD
 from tests.support.tenants.terms import (
     ADOPT,
+    IDLE,
     LEVEL,
     LEVELS,
     MANAGED,
@@ -37,7 +38,7 @@ from tests.support.tenants.terms import (
     is_going,
 )
 
-_NOT_IN_PLAY = ("default", "kube-", "hnc-", "hedgerow-")
+_NOT_IN_PLAY = ("default", "kube-", "hnc-", "hedgerow-", f"{IDLE}-")
 _TOP = "the top"
 
 

@@ -8,6 +8,7 @@ OPERATOR = "operator"
 TENANTS = ("ann", "bob", "cy")
 NEIGHBOUR = "neighbour"  # A user who does no harm, and the root of a tree in which nobody else has rights.
 ROBOT = "robot"  # A ServiceAccount that bindings name without its namespace.
+IDLE = "idle"  # Begins the names of the namespaces that only make a site crowded.
 RESERVED_NAME = "mesh-system"
 
 ADOPT, RELEASE, ENFORCE = f"{HNC}/adopt", f"{HNC}/release", f"{HNC}/enforce"
@@ -23,10 +24,11 @@ VAULT = Kind("example.test/v1", "Vault", "vaults")  # Only the operator's Roles 
 class Setting(NamedTuple):
     strict: bool
     managed_security: bool  # Whether the Pod Security labels are managed keys.
+    crowded: bool = False  # Whether a real site has so many idle namespaces that admission uses markers.
 
     @classmethod
     def of(cls, seed):
-        return cls(strict=seed % 2 == 0, managed_security=seed % 4 >= 2)
+        return cls(strict=seed % 2 == 0, managed_security=seed % 4 >= 2, crowded=2 <= seed % 8 < 6)
 
     @property
     def mode(self):
