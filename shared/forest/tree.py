@@ -65,8 +65,9 @@ class Forest:
         self._anchor_holders = Index()
         self._externals = Index()
         self._ancestries: dict[str, Ancestry] = {}  # The last sound record of each namespace that has one.
-        self._adrift: set[str] = set()  # Those of them whose parent is not the one in the record, or does not exist.
-        self._wards: Index | None = None  # Worked out from those when it is needed.
+        self._adrift: dict[str, Ancestry] = {}  # Those of them whose parent is not the one in the record, or is gone.
+        self._adrift_below = Index()  # The same, by each ancestor in the record.
+        self._wards: dict[str, list[str]] = {}  # Worked out for one guardian at a time, when it is needed.
 
     def copy(self) -> "Forest":
         """Make a forest on which a change can be tried out."""
@@ -84,7 +85,8 @@ class Forest:
         self.namespaces, self.hierarchies = dict(other.namespaces), dict(other.hierarchies)
         self._parents, self._children = dict(other._parents), other._children.copy()
         self._labelled_children, self._externals = other._labelled_children.copy(), other._externals.copy()
-        self._ancestries, self._adrift, self._wards = dict(other._ancestries), set(other._adrift), None
+        self._ancestries, self._wards = dict(other._ancestries), {}
+        self._adrift, self._adrift_below = dict(other._adrift), other._adrift_below.copy()
         self.released, self.rule_marks = set(other.released), dict(other.rule_marks)
 
     def put_namespace(self, name: str, namespace: Namespace | None) -> None:
@@ -232,11 +234,13 @@ class Forest:
 
     def _moor(self, name: str) -> None:
         recorded, parent = self._ancestries.get(name), self.parent(name)
+        for ancestor in self._adrift.pop(name, ()):
+            self._adrift_below.discard(ancestor.name, name)
         if recorded and not (recorded[-1].name == parent and parent in self.namespaces):
-            self._adrift.add(name)
-        else:
-            self._adrift.discard(name)
-        self._wards = None
+            self._adrift[name] = recorded
+            for ancestor in recorded:
+                self._adrift_below.add(ancestor.name, name)
+        self._wards = {}
 
     def exists(self, name: str) -> bool:
         """Say whether there is such a namespace and it is managed."""
@@ -335,13 +339,12 @@ class Forest:
 
     def wards(self, name: str) -> Collection[str]:
         """Give the halted namespaces that stay below this one by their records alone."""
-        if not self._adrift:
+        # At start-up, every full namespace is adrift until its HierarchyConfiguration is listed.
+        if not (self._adrift and (strays := self._adrift_below[name])):
             return ()
-        if self._wards is None:
-            self._wards = Index()
-            for stray in self._adrift:
-                if (own := self._unbroken(stray)).halt and own.top == stray and (guardian := self.guardian(stray)):
-                    self._wards.add(guardian, stray)
+        if name not in self._wards:
+            nearest = (each for each in strays if self.guardian(each) == name)
+            self._wards[name] = [each for each in nearest if (own := self._unbroken(each)).halt and own.top == each]
         return self._wards[name]
 
     def above(self, name: str) -> str:

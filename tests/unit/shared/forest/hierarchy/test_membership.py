@@ -1,6 +1,7 @@
 """The membership record, what is held once an ancestor goes, and how far a cascade reaches."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from shared.forest.hierarchy.cascades import is_called_off, is_doomed, leaves_fi
 from shared.forest.hierarchy.membership import is_damaged, last_orphan_left, left_while_going, survivors
 from shared.forest.hierarchy.moves import cycle
 from shared.forest.records import Namespace
+from shared.forest.tree import Forest
 from tests.support.forests import chain, edit, edit_anchor, edit_hierarchy, grow, settle
 from tests.support.kinds import HNC, SUBNAMESPACE_OF
 
@@ -61,6 +63,18 @@ def test_a_guardian_counts_as_a_parent_and_cannot_move_below_its_ward():
     assert list(forest.wards("p")) == ["b"]
     edit_hierarchy(forest, "b", parent="")
     assert not forest.is_parent("p")
+
+
+def test_listing_namespaces_before_their_hierarchies_takes_a_few_walks_for_each():
+    listed = grow("; ".join(f"p > n{number} > m{number}" for number in range(100)))
+    forest = Forest(listed.scope)
+    with patch.object(forest, "_unbroken", wraps=forest._unbroken) as walks:
+        for put, records in ((forest.put_namespace, listed.namespaces), (forest.put_hierarchy, listed.hierarchies)):
+            for name, record in records.items():
+                forest.wards(name)  # As the feed asks.
+                put(name, record)
+    assert walks.call_count < 3 * len(listed.namespaces)
+    assert not forest.may_have_wards
 
 
 def test_a_namesake_of_a_lost_ancestor_is_no_guardian():
