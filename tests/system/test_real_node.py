@@ -344,7 +344,8 @@ class TestInService:
     def registry(self, node, cluster, tree):
         yield PrivateRegistry(node, cluster, tree[0])
         cluster.delete(CLUSTER_POLICY, "cluster")
-        wait(lambda: cluster.names(DAEMON_SET, NODES), equals=[])
+        # A Pod outlasts its DaemonSet, and the next test must not meet it.
+        wait(lambda: cluster.names(DAEMON_SET, NODES) + cluster.names(POD, NODES), equals=[])
 
     def test_containerd_pulls_from_a_private_registry_only_while_a_cert_injection_is_ready(self, registry):
         assert not registry.is_pulled()

@@ -20,6 +20,7 @@ from shared.forest.features.trust.grants import Authorities, Injection, generato
 from shared.forest.features.trust.nodes import Complaint, Node
 from shared.forest.features.trust.rollout import AgentPod, Surroundings
 from shared.forest.features.trust.sources import Registry, is_generated_secret, read_registry
+from shared.forest.features.trust.sweeps import departure
 from shared.kube.client import EVERYTHING, Client, Query
 from shared.kube.errors import KubeError
 from shared.kube.runtime.informer import Informer, Stamp
@@ -66,7 +67,7 @@ class TrustCaches(Watches):
         # By metadata: the body of a Secret is read only if a granted object names it.
         self.secrets = self.watch(SECRETS, _METADATA, _Secret.read, self._on_secret)
         self.pods = self.watch(PODS, Query(agent_namespace), AgentPod.read, self._on_pod)
-        self.departed: list[AgentPod] = []  # Pods that ran and went, until their nodes are on record.
+        self.departed: list[AgentPod] = []  # Pods that ran and are going, until their nodes are on record.
         self._nodes = self.watch(NODES, EVERYTHING, Node.read, self._on_node)
         warnings = Query(agent_namespace, fields="type=Warning")
         self._complaints = self.watch(EVENTS, warnings, Complaint.read, lambda *_: wake())
@@ -114,8 +115,8 @@ class TrustCaches(Watches):
         return found
 
     def _on_pod(self, _namespace: str, _name: str, old: AgentPod | None, new: AgentPod | None) -> None:
-        if old and old.has_run and not new:
-            self.departed.append(old)
+        if pod := departure(old, new):
+            self.departed.append(pod)
         self._wake()
 
     def _on_node(self, _namespace: str, _name: str, old: Node | None, new: Node | None) -> None:

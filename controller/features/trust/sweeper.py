@@ -26,7 +26,7 @@ class Sweeper:
 
     def holders(self, deployed: Deployed, shipped: Bundle | None) -> Holders:
         pods, nodes = self._caches.pods.values(), self._caches.surroundings().nodes
-        return holders_now(_recorded(deployed), [*self._caches.departed, *pods], pods, nodes, shipped)
+        return holders_now(_recorded(deployed), self._caches.departed, pods, nodes, shipped)
 
     async def reconcile(self, deployed: Deployed, shipped: Bundle | None, bundle: Bundle | None) -> bool:
         """Say whether any node may still hold a CA. `bundle` has just replaced `shipped`."""

@@ -41,7 +41,9 @@ class AgentPod(NamedTuple):
         sync: Json = next((each for each in status.get("initContainerStatuses") or () if each["name"] == "sync"), {})
         state = sync.get("state", {})
         report = Report.read(state.get("terminated", {}).get("message", "")) if ready and not leaving else None
-        has_run = bool(state.keys() & {"running", "terminated"} or sync.get("lastState"))
+        # The kubelet gives this reason even to a container that never started, once its Pod is deleted.
+        has_ended = "terminated" in state and state["terminated"].get("reason") != "ContainerStatusUnknown"
+        has_run = bool(has_ended or "running" in state or sync.get("lastState"))
         node = spec.get("nodeName") or min(nodes_in(spec), default="")
         identity = metadata["uid"], metadata["resourceVersion"], bundle_in(spec), node
         return cls(

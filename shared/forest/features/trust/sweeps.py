@@ -32,14 +32,26 @@ def read_holders(text: str) -> Holders:
         return {}
 
 
+def departure(old: AgentPod | None, new: AgentPod | None) -> AgentPod | None:
+    """Give a Pod that has run, at the one change that shows both this and that it is going."""
+    if not old or (old.has_run and old.leaving) or (new and new.uid == old.uid and not new.leaving):
+        return None
+    return next((pod for pod in (old, new) if pod and pod.uid == old.uid and pod.has_run), None)
+
+
 def holders_now(
     recorded: Holders,
-    ran: Iterable[AgentPod],
+    departed: Iterable[AgentPod],
     pods: Collection[AgentPod],
     nodes: Collection[str],
     shipped: Bundle | None,
 ) -> Holders:
-    """Add the nodes on which an agent `ran`, and drop those that `pods` show to be clean or that no longer exist."""
+    """Add the nodes on which an agent has run, and drop those that `pods` show to be clean or that no longer exist.
+
+    A Pod that is going counts only once, among the `departed`. It can outlast its bundle, and on a dead node it stays
+    for good, so it would put the node back on record after it was cleaned or given up on.
+    """
+    ran = [*departed, *(pod for pod in pods if not pod.leaving)]
     empty = bundle_name(shipped) if shipped and not shipped.shares else None
     holders = dict(recorded)
     for pod in sorted(ran, key=lambda each: each.created) if shipped else ():

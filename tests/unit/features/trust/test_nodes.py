@@ -1,5 +1,7 @@
 """Whether a node's runtime reads the CA, why a Pod does not run, and which nodes have to be cleaned."""
 
+from itertools import pairwise
+
 import pytest
 
 from shared.api.features.trust.bundle import Bundle, Certificate, HostProblem, Placement, Report, Share
@@ -9,7 +11,7 @@ from shared.forest.conditions import Problem
 from shared.forest.features.trust.node_agent import NodeAgent, bundle_name, daemon_set, sweeper
 from shared.forest.features.trust.nodes import Complaint, Node, why_not_read
 from shared.forest.features.trust.rollout import AgentPod, Rollout, Surroundings
-from shared.forest.features.trust.sweeps import holders_now, read_holders, write_holders
+from shared.forest.features.trust.sweeps import departure, holders_now, read_holders, write_holders
 from tests.support.trust import DIRECTORIES, NEW_SECTION, OLD_SECTION, AgentRun, Authority
 
 CA = Authority()
@@ -195,6 +197,29 @@ def test_only_a_problem_of_the_nodes_own_runtime_counts(runtime, counts):
 
 
 HELD = {"n": tuple(sorted(DIRECTORIES.values()))}
+RAN, CALLED_OFF = done(BUNDLE), pod(init(terminated={"exitCode": 137, "reason": "ContainerStatusUnknown"}))
+
+
+def going(pod):
+    return pod._replace(leaving=True, report=None)
+
+
+@pytest.mark.parametrize(
+    ("states", "times"),
+    [
+        pytest.param([STARTING, RAN], 0, id="stays"),
+        pytest.param([RAN, going(RAN), going(RAN), None], 1, id="goes-slowly"),
+        pytest.param([RAN, None], 1, id="goes-at-once"),
+        pytest.param([RAN, STARTING._replace(uid="namesake")], 1, id="is-replaced-unseen"),
+        pytest.param([STARTING, going(STARTING), going(RAN), None], 1, id="is-reported-late"),
+        pytest.param([STARTING, going(STARTING), going(CALLED_OFF), None], 0, id="could-not-mount"),
+        pytest.param([None, going(RAN), None], 0, id="is-left-from-before"),
+    ],
+)
+def test_a_pod_that_ran_puts_its_node_on_record_once_as_it_goes(states, times):
+    departed = [found for change in pairwise(states) if (found := departure(*change))]
+    assert len(departed) == times
+    assert holders_now({}, departed, [], ["n"], BUNDLE) == (HELD if times else {})
 
 
 @pytest.mark.parametrize(
@@ -203,6 +228,8 @@ HELD = {"n": tuple(sorted(DIRECTORIES.values()))}
         pytest.param({}, [done(BUNDLE)], BUNDLE, HELD, id="ran"),
         pytest.param({}, [pod(init(**CRASH))], BUNDLE, HELD, id="may-have-written-some"),
         pytest.param({}, [STARTING], BUNDLE, {}, id="never-ran"),
+        pytest.param({}, [going(done(EMPTY))], BUNDLE, {}, id="emptied-by-a-pod-that-lingers"),
+        pytest.param({}, [going(done(BUNDLE))], BUNDLE, {}, id="given-up-on-while-its-pod-lingers"),
         pytest.param(HELD, [], BUNDLE, HELD, id="pod-gone"),
         pytest.param({"gone": ("/a/b",)}, [], BUNDLE, {}, id="node-gone"),
         pytest.param(HELD, [done(EMPTY)], EMPTY, {}, id="emptied"),
@@ -213,7 +240,7 @@ HELD = {"n": tuple(sorted(DIRECTORIES.values()))}
     ],
 )
 def test_a_node_is_on_record_until_it_is_known_to_be_clean(recorded, pods, shipped, expected):
-    assert holders_now(read_holders(write_holders(recorded)), pods, pods, ["n"], shipped) == expected
+    assert holders_now(read_holders(write_holders(recorded)), [], pods, ["n"], shipped) == expected
 
 
 @pytest.mark.parametrize(
