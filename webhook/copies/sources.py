@@ -145,6 +145,8 @@ async def _may_clash(context: Context, resource: Resource, origin: str, name: st
     holders = {*tracked.sources.holders(name), *context.recent.holders(resource.name, name)} - {origin}
     if holders and context.recent.has_unseen_move(forest):
         return True
-    # An ancestor that seems to be missing may only be too new for the watch.
-    lineages = map(forest.lineage, holders)
-    return any(each.halt or origin in each.names or each.top not in forest.namespaces for each in lineages)
+    async for lineage in paced(map(forest.lineage, holders)):
+        # An ancestor that seems to be missing may only be too new for the watch.
+        if lineage.halt or origin in lineage.names or lineage.top not in forest.namespaces:
+            return True
+    return False

@@ -12,10 +12,11 @@ from shared.forest.copies.holds import held_from
 from shared.forest.copies.sources import LIMITING_KINDS, Sources
 from shared.forest.hierarchy.cascades import doomed
 from shared.forest.hierarchy.membership import survivors
+from shared.forest.metadata import pod_security
 from shared.forest.policy.losses import lasting_sections
 from shared.forest.policy.policies import describe_origin
 from shared.forest.policy.restrictions import Bounds, HeldCopy, Limit, Right, dropped
-from shared.forest.policy.sway import labelling, swayed
+from shared.forest.policy.sway import relabelling, swayed
 from shared.forest.policy.tree_rules import INHERIT, LIFECYCLE, LIMITS, PROPAGATION
 from shared.kube.client import Query
 from shared.kube.runtime.pacing import paced
@@ -56,7 +57,7 @@ async def check_deletion(context: Context, request: Request, live: LiveForest, n
     going, after = doomed(before, name), before.copy()
     for each in going:
         after.put_namespace(each, None)
-    holders = {upper for member in members for upper in before.last_known_lineage(member)}.intersection(going)
+    holders = {upper async for member in paced(members) for upper in before.last_known_lineage(member)} & set(going)
     in_force = await context.read_kinds()
     kinds, unlisted = await read_listable(context.feed.kinds, live, in_force.values(), holders)
     bounds = await _read_bounds(context, Bounds(before, kinds=kinds), holders, ())
@@ -70,8 +71,8 @@ async def check_policy(context: Context, request: Request, change: PolicyChange)
     origin, (old, new) = request.namespace, change
     stated = [each.rules.stated if each and each.rules else {} for each in (old, new)]
     # Even a first rule can loosen something, by handing down an older Pod Security version.
-    relabels = stated[0].get(INHERIT) != stated[1].get(INHERIT)
-    if not origin or not context.scope.governs(origin) or (old and not lasting_sections(old) and not relabels):
+    inherits = stated[0].get(INHERIT) != stated[1].get(INHERIT)
+    if not origin or not context.scope.governs(origin) or (old and not lasting_sections(old) and not inherits):
         return
     live = await context.read_live(origin, rules=True)
     before, after = live.forest, live.forest.copy()
@@ -80,7 +81,7 @@ async def check_policy(context: Context, request: Request, change: PolicyChange)
     members = [origin]
     kinds: list[Sources] = []
     unlisted: list[Unlisted] = []
-    if relabels or (old and stated[0].get(PROPAGATION) != stated[1].get(PROPAGATION)):
+    if inherits or (old and stated[0].get(PROPAGATION) != stated[1].get(PROPAGATION)):
         in_force, _ = await asyncio.gather(context.read_kinds(), live.read_subtree(origin))
         members, after = live.living(before.subtree(origin)), before.copy()
         limiting = (kind for key, kind in in_force.items() if key in LIMITING_KINDS)
@@ -88,10 +89,11 @@ async def check_policy(context: Context, request: Request, change: PolicyChange)
     after.put_rules(origin, new.rules if new else None)
     after.drop_mark(origin)
     levels = before.rules_at(origin), after.rules_at(origin)
-    relabels |= labelling(levels[0]) != labelling(levels[1])
-    kinds = [swayed(each, *levels, relabels=relabels) for each in kinds]
-    # The policy's own limits are the same throughout its subtree, so only labels and sources set descendants apart.
-    judged = members if relabels or any(each.by_namespace for each in kinds) else [origin]
+    relabels = relabelling(before, *levels)
+    kinds = [swayed(each, *levels, relabels) async for each in paced(kinds)]
+    # The policy's own limits are the same throughout its subtree, so only these set descendants apart.
+    is_uneven = any(map(relabels, pod_security.KEYS)) or any(each.by_namespace for each in kinds)
+    judged = members if is_uneven else [origin]
     lost = {} if old else await lost_policies(context, before, [origin], _RESTRICTING)
     was = Bounds(before, {origin: old} if old else {}, kinds=kinds, lost_policies=lost)
     now = Bounds(after, {origin: new} if new else {}, kinds=kinds)

@@ -12,7 +12,7 @@ from shared.forest.copies.sources import Sources, rerouted
 from shared.forest.metadata.inheritance import asked_by, is_allowed
 from shared.forest.policy.policies import describe_origin
 from shared.forest.policy.remits import is_unheeded, stated_say
-from shared.forest.policy.sway import labelling, swayed
+from shared.forest.policy.sway import labelling, relabelling, swayed
 from shared.forest.policy.tree_rules import INHERIT, LIMITS, PROPAGATION, TreeRules, is_enforced, path_of
 from shared.forest.tree import Forest
 from shared.kube.runtime.pacing import paced
@@ -93,7 +93,7 @@ async def _check_change(context: Context, request: Request, old: TreeRules | Non
         await _require_right(context, request, kind.resource, origin)
     relabels = labelling(old) != labelling(new)
     if relabels or ruled:
-        await _check_effects(context, request, live, new, kinds if relabels else ruled, relabels=relabels)
+        await _check_effects(context, request, live, new, kinds if relabels else ruled)
     return _check_keys(request, _with_rules(before, origin, new), old, new)
 
 
@@ -131,13 +131,7 @@ def _check_keys(request: Request, after: Forest, old: TreeRules | None, new: Tre
 
 
 async def _check_effects(
-    context: Context,
-    request: Request,
-    live: LiveForest,
-    new: TreeRules | None,
-    kinds: Collection[Kind],
-    *,
-    relabels: bool,
+    context: Context, request: Request, live: LiveForest, new: TreeRules | None, kinds: Collection[Kind]
 ) -> None:
     origin, before = request.namespace, live.forest
     unlisted: list[Unlisted] = []
@@ -152,12 +146,16 @@ async def _check_effects(
         affected = {name for each in sources for name in each.contested(opted_in=True)}
         await live.read(*affected)
     after = _with_rules(before, origin, new)
-    narrowed = (swayed(each, before.rules_at(origin), after.rules_at(origin), relabels=relabels) for each in sources)
-    sources = [each for each in narrowed if each.by_namespace]
+    levels = before.rules_at(origin), after.rules_at(origin)
+    relabels = relabelling(before, *levels)
+    sources = [each async for each in paced(swayed(each, *levels, relabels) for each in sources) if each.by_namespace]
     # Rights come first, since a conflict names objects. For the ClusterPolicy, the cluster-wide right was checked.
     for each in sources if origin else ():
-        for home in sorted(await _rerouted_homes(before, after, each, live.living(affected))):
-            await _require_right(context, request, each.resource, home)
+        if not await context.may(request, "patch", each.resource):
+            homes = await _rerouted_homes(before, after, each, live.living(affected))
+            allowed = await context.permitted(request, "patch", [(each.resource, home) for home in homes])
+            if barred := [home for home in homes if (each.resource, home) not in allowed]:
+                raise _lacks_right(request, each.resource, min(barred))
     stakes = await stakes_in(unlisted, before, after, live.living(affected))
     await check_rerouting(context, request, unlisted, stakes, _refused(request))
     scenes = Scene(before, sources), Scene(after, sources)
@@ -178,13 +176,17 @@ async def _rerouted_homes(before: Forest, after: Forest, sources: Sources, membe
 
 
 async def _require_right(context: Context, request: Request, resource: Resource, namespace: str) -> None:
-    """Whoever may patch a source can read it, and can send it anywhere below by an annotation."""
     if not await context.may(request, "patch", resource, namespace):
-        where = f"in {quote(namespace)}" if namespace else "in every namespace"
-        raise Denial.forbidden(
-            f"{_refused(request)}: that changes where the {resource.name} {where} go, and user "
-            f"{quote(request.username)} may not patch them; ask someone who may"
-        )
+        raise _lacks_right(request, resource, namespace)
+
+
+def _lacks_right(request: Request, resource: Resource, namespace: str) -> Denial:
+    """Whoever may patch a source can read it, and can send it anywhere below by an annotation."""
+    where = f"in {quote(namespace)}" if namespace else "in every namespace"
+    return Denial.forbidden(
+        f"{_refused(request)}: that changes where the {resource.name} {where} go, and user "
+        f"{quote(request.username)} may not patch them; ask someone who may"
+    )
 
 
 def _refused(request: Request) -> str:

@@ -190,11 +190,16 @@ class Destination(NamedTuple):
     hold: Hold | None = None
 
     @classmethod
-    def of(cls, forest: Forest, lineage: Lineage) -> Self:
-        """Judge a namespace by the labels that it should have, so that no copy waits or wavers while they are set."""
+    def of(cls, forest: Forest, lineage: Lineage, *, only_for: Iterable[Source] | None = None) -> Self:
+        """Judge a namespace by the labels that it should have, so that no copy waits or wavers while they are set.
+
+        Those are most of the cost, so they are left out if it is `only_for` sources that have no selector.
+        """
         name, ancestors = lineage.names[0], lineage.names[:0:-1]
         levels = forest.rules_over(lineage.names[1:])
         rules = [(ancestors.index(level.origin) if level.origin else 0, level) for level in levels]
+        if only_for is not None and not any(each.reach.selection.requirements for each in only_for):
+            return cls(name, ancestors, {}, rules, Hold.of(forest, lineage))
         labels, hold = wanted_metadata(forest, forest.namespaces[name], lineage).labels, Hold.of(forest, lineage)
         if hold and lineage.halt:  # Its tree labels end at the halt, but selectors must go on meaning what they did.
             labels |= {keys.tree_label(each): str(depth) for depth, each in enumerate(hold.ancestors[::-1], 1)}
@@ -307,11 +312,11 @@ class Clash(NamedTuple):
 def clashes(forest: Forest, kinds: Collection[Sources], namespaces: Iterable[str]) -> Iterator[Clash]:
     """Find the endangered objects in these namespaces. A halt only postpones the harm, so it makes no difference."""
     for namespace in namespaces:
-        destination = None
-        for sources in kinds:
+        destination, ancestors = None, forest.lineage(namespace).names[1:]
+        for sources in kinds if forest.exists(namespace) else ():
             kind = sources.resource.name
             for name, own in sources.by_namespace.get(namespace, {}).items():
-                if len(sources.holders(name)) < 2 or not forest.exists(namespace):
+                if not any(each in sources.holders(name) for each in ancestors):
                     continue
                 destination = destination or Destination.of(forest, forest.lineage(namespace))
                 if winner := sources.winner(destination, name):
@@ -342,10 +347,10 @@ def endangered(
     """
     found = []
     for holder in [only] if only else sorted(sources.holders(name)):
-        lineage, own = forest.lineage(holder), sources.by_namespace[holder][name]
-        if origin not in lineage.names[1:]:
+        lineage, own = forest.lineage(holder), sources.get(holder, name)
+        if not own or origin not in lineage.names[1:]:
             continue
-        to = Destination.of(forest, lineage)
+        to = Destination.of(forest, lineage, only_for=filter(None, (old, new)))
         clash = Clash(sources.resource.name, name, holder, origin)
         did, would = (
             each and each.reaches(sources.mode, to.labels, to.ruling(sources.resource, origin, each))
@@ -364,7 +369,9 @@ def rerouted(before: Forest, after: Forest, sources: Sources, namespaces: Iterab
     """Name the homes of the sources that would gain or lose a copy in these namespaces, if only the rules changed."""
     homes: set[str] = set()
     for namespace in namespaces:
-        old, new = (Destination.of(forest, forest.lineage(namespace)) for forest in (before, after))
+        lineage = before.lineage(namespace)
+        above = [each for home in lineage.names[1:] for each in sources.by_namespace.get(home, {}).values()]
+        old, new = (Destination.of(forest, lineage, only_for=above) for forest in (before, after))
         for home in set(old.ancestors) - homes:
             for source in sources.by_namespace.get(home, {}).values():
                 did, would = (

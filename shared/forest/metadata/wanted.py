@@ -9,6 +9,7 @@ from shared.api.names import is_label_value, is_qualified_name
 from shared.forest.ancestry import write_ancestry
 from shared.forest.metadata.inheritance import (
     allowed_at,
+    asked_by,
     born_with,
     inheritance,
     outlasting,
@@ -18,7 +19,7 @@ from shared.forest.metadata.inheritance import (
     write_record,
 )
 from shared.forest.metadata.origins import Level, with_held, write_origins
-from shared.forest.metadata.pod_security import MODES, rank, starting_labels
+from shared.forest.metadata.pod_security import KEYS, MODES, rank, starting_labels
 from shared.forest.metadata.tightening import tighten
 from shared.forest.records import Declared, Namespace
 from shared.forest.scope import Scope
@@ -63,10 +64,25 @@ def flaws(scope: Scope, declared: Declared) -> Iterator[Flaw]:
 
 def wanted_metadata(forest: Forest, namespace: Namespace, lineage: Lineage) -> Metadata:
     """Give all of a namespace's metadata: its own as it is, and Hedgerow's as it should be."""
+    return _overlaid(forest, namespace, lineage) or hierarchy_metadata(forest, namespace, lineage)
+
+
+def wanted_pod_security(forest: Forest, namespace: Namespace, lineage: Lineage) -> Mapping[str, str]:
+    """Give labels whose Pod Security keys are as they should be. That is quick where the tree has no say in them."""
+    if given := _overlaid(forest, namespace, lineage):
+        return given.labels
+    ruled = {*recorded(namespace), *(key for level in forest.rules_over(lineage.names) for key in asked_by(level))}
+    is_governed = any(forest.scope.manages_label(key) or ("labels", key) in ruled for key in KEYS)
+    if is_governed or forest.frozen(lineage) or not namespace.version:
+        return hierarchy_metadata(forest, namespace, lineage).labels
+    return namespace.labels
+
+
+def _overlaid(forest: Forest, namespace: Namespace, lineage: Lineage) -> Metadata | None:
     for overlay in forest.overlays if forest.scope.manages(namespace.name) else ():
         if given := overlay(forest, namespace, lineage):
             return Metadata(*given)
-    return hierarchy_metadata(forest, namespace, lineage)
+    return None
 
 
 def hierarchy_metadata(forest: Forest, namespace: Namespace, lineage: Lineage) -> Metadata:

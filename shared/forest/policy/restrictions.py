@@ -12,7 +12,7 @@ from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, NAMESPACES
 from shared.forest.copies.holds import held_from
 from shared.forest.copies.sources import Destination, Sources, is_limit
 from shared.forest.metadata.pod_security import MODES, Standard, level_rank, version_rank
-from shared.forest.metadata.wanted import wanted_metadata
+from shared.forest.metadata.wanted import wanted_pod_security
 from shared.forest.ownership import Claimant
 from shared.forest.policy.losses import Trace, marked_namespace
 from shared.forest.policy.policies import Policies, describe_origin, inherit
@@ -190,14 +190,18 @@ def _claimants(bounds: Bounds, lineage: Lineage) -> Iterator[Limit]:
 
 
 def _sources(bounds: Bounds, lineage: Lineage) -> Iterator[Limit]:
-    forest, name, destination = bounds.forest, lineage.names[0], None
-    for sources in bounds.kinds:
-        for origin in lineage.names[1:]:
-            for key, source in sources.by_namespace.get(origin, {}).items():
-                if is_limit(sources.resource, source):
-                    destination = destination or Destination.of(forest, lineage)
-                    if not sources.stop(destination, origin, source, held=origin):
-                        yield _source(sources.resource, key, origin)
+    forest, name = bounds.forest, lineage.names[0]
+    if limits := [
+        (sources, origin, key, source)
+        for sources in bounds.kinds
+        for origin in lineage.names[1:]
+        for key, source in sources.by_namespace.get(origin, {}).items()
+        if is_limit(sources.resource, source)
+    ]:
+        destination = Destination.of(forest, lineage, only_for=(source for *_, source in limits))
+        for sources, origin, key, source in limits:
+            if not sources.stop(destination, origin, source, held=origin):
+                yield _source(sources.resource, key, origin)
     if copies := bounds.held_copies.get(name):
         held = held_from(forest, lineage)
         yield from (_source(*copy) for copy in copies if copy.origin in held)
@@ -211,7 +215,7 @@ def _pod_security(forest: Forest, lineage: Lineage) -> Iterator[Limit]:
     name = lineage.names[0]
     if not any(_ENFORCE.level in forest.namespaces[each].labels for each in lineage.names):
         return
-    level, version = Standard.of(_ENFORCE, wanted_metadata(forest, forest.namespaces[name], lineage).labels)
+    level, version = Standard.of(_ENFORCE, wanted_pod_security(forest, forest.namespaces[name], lineage))
     if level_rank(level) > 0:
         rights = (Right(NAMESPACES, name, name),)
         yield Limit(f"the Pod Security level of {quote(name)}", rights, -level_rank(level))

@@ -11,6 +11,7 @@ from shared.forest.features.profiles.objects import Kinds, kinds_in
 from shared.forest.features.profiles.recipes import Recipe
 from shared.forest.features.profiles.rights import needs
 from shared.forest.tree import Forest
+from shared.kube.runtime.pacing import paced
 from shared.live.features.profiles import TemplateChecker
 from webhook.runtime import Context, Denial, Request, Route, shapes
 from webhook.runtime.context import REVIEWS_AT_ONCE
@@ -28,16 +29,17 @@ async def validate(context: Context, request: Request) -> None:
     await _require_rights(context, request, recipe, kinds_in(catalogue, ()))
     if recipe.match and not recipe.match.model_dump(exclude_none=True):
         request.warn("spec.match is empty, so this profile applies to every namespace that Hedgerow manages")
-    if not request.old and (names := _choosers(context.feed.forest, request.name)):
+    if not request.old and (names := await _choosers(context.feed.forest, request.name)):
         request.warn(
             f"{quote_all(names, 3)} chose this name before the profile existed, perhaps without the verb use, and "
             f"will get it; to prevent that, take it out of {keys.PROFILES} on each anchor and Namespace"
         )
 
 
-def _choosers(forest: Forest, profile: str) -> list[str]:
+async def _choosers(forest: Forest, profile: str) -> list[str]:
     """Admission refuses a choice of a profile that is missing, so these were restored, left over or never checked."""
-    return sorted(name for name, each in forest.namespaces.items() if profile in chosen_by(forest, each))
+    namespaces = paced(list(forest.namespaces.values()))
+    return sorted([each.name async for each in namespaces if profile in chosen_by(forest, each)])
 
 
 async def _require_rights(context: Context, request: Request, recipe: Recipe, kinds: Kinds) -> None:

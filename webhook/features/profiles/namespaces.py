@@ -10,11 +10,12 @@ from shared.api.names import is_dns_label, is_dns_subdomain, quote
 from shared.api.resource import ANCHORS, NAMESPACES, Resource
 from shared.forest.features.profiles.matching import Profile, Site
 from shared.forest.features.profiles.metadata import decorated
-from shared.forest.features.profiles.shifts import UPDATE, Shift, escapes, shifts, shifts_below
+from shared.forest.features.profiles.shifts import UPDATE, Shift, escapes, inputs, reaches_below, shifts, shifts_below
 from shared.forest.features.profiles.state import chosen_in, state_of
 from shared.forest.hierarchy.anchors import owns
 from shared.forest.metadata.wanted import Metadata, initial_lineage
 from shared.forest.ownership import Claims
+from shared.forest.policy.sway import rekeying
 from shared.forest.policy.tree_rules import INHERIT
 from shared.forest.records import Anchor, Declared, Namespace
 from shared.forest.tree import Forest
@@ -55,10 +56,13 @@ async def check_placement(context: Context, request: Request, move: Move, change
     own = before.namespaces.get(name)
     if not (claims.of(Profile) or (own and keys.PROFILE_STATE in own.annotations)):
         return
-    await live.read_subtree(name)
+    await live.read(name)
     await live.read_rules()
     change(after := before.copy())
-    found = await _compare(claims, before, after, before.subtree(name))
+    if is_wide := reaches_below(before, after, name):
+        await live.read_subtree(name)
+        change(after := before.copy())
+    found = await _compare(claims, before, after, before.subtree(name) if is_wide else [name])
     found += [(name, each) for each in (escapes(claims, before, after, name) if before.exists(name) else ())]
     await _require(context, request, found, move.refused)
 
@@ -67,15 +71,16 @@ async def check_policy(context: Context, request: Request, change: PolicyChange)
     """An `inherit` section relabels a whole subtree."""
     origin, new = request.namespace, change.new
     stated = [each.rules.stated.get(INHERIT) if each and each.rules else None for each in change]
-    if not origin or stated[0] == stated[1] or not (await _claims(context)).of(Profile):
+    if not origin or stated[0] == stated[1] or not (claims := await _claims(context)).of(Profile):
         return
+    rules = new.rules if new else None
 
     def rewrite(after: Forest) -> None:
-        after.put_rules(origin, new.rules if new else None)
+        after.put_rules(origin, rules)
         after.drop_mark(origin)
 
-    live = await context.read_live(origin)
-    if live.living([origin]):
+    live = await context.read_live(origin, rules=True)
+    if live.living([origin]) and any(map(rekeying(live.forest.rules_at(origin), rules), inputs(claims))):
         await check_placement(
             context, request, Move(live, origin, "", f"cannot change what {quote(origin)} hands down"), rewrite
         )

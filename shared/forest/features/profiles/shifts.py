@@ -8,6 +8,8 @@ from shared.api.names import quote
 from shared.forest.features.profiles.matching import Profile, Site, applying, held
 from shared.forest.features.profiles.recipes import Recipe
 from shared.forest.features.profiles.variables import Variable
+from shared.forest.metadata.inheritance import handed_down
+from shared.forest.metadata.origins import Key
 from shared.forest.metadata.wanted import Metadata
 from shared.forest.ownership import Claims
 from shared.forest.scope import Scope
@@ -44,6 +46,27 @@ def shifts(claims: Claims, before: Site, after: Site) -> Iterator[Shift]:
                 yield Shift(name, UPDATE, f"set {variable} for a limit of")
             elif variable in recipe.access_inputs:
                 yield Shift(name, USE, f"set {variable} for a RoleBinding of")
+
+
+def inputs(claims: Claims) -> Iterator[Key]:
+    """Give the labels and annotations whose change could cause a shift."""
+    for recipe in filter(None, (profile.recipe for profile in claims.of(Profile).values())):
+        yield from (("labels", each.key) for each in recipe.requirements)
+        yield from (each for each in recipe.variables if each.is_metadata)
+
+
+def reaches_below(before: Forest, after: Forest, name: str) -> bool:
+    """Say whether a change to one namespace could alter anything that its descendants' profiles see."""
+
+    def passed_on(forest: Forest) -> object:
+        namespace, lineage = forest.namespaces[name], forest.lineage(name)
+        place = forest.parent(name), lineage, forest.rules_over(lineage.names)
+        return place, forest.declared(namespace), handed_down(forest, namespace)
+
+    def is_ordinary(forest: Forest) -> bool:
+        return forest.exists(name) and not (forest.namespaces[name].manager or forest.frozen(forest.lineage(name)))
+
+    return not (is_ordinary(before) and is_ordinary(after) and passed_on(before) == passed_on(after))
 
 
 def escapes(claims: Claims, before: Forest, after: Forest, name: str) -> Iterator[Shift]:

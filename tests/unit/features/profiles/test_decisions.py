@@ -12,12 +12,14 @@ from shared.forest.features.profiles.matching import Profile, Site
 from shared.forest.features.profiles.merging import plan_merge
 from shared.forest.features.profiles.objects import furnishing
 from shared.forest.features.profiles.schemas import Schemas
-from shared.forest.features.profiles.shifts import shifts, shifts_below
+from shared.forest.features.profiles.shifts import inputs, reaches_below, shifts, shifts_below
 from shared.forest.features.profiles.state import state_of
 from shared.forest.ownership import Claims, kind_key
 from shared.forest.policy.left_behind import Restriction, left_behind
+from shared.forest.policy.tree_rules import read_rules
+from shared.forest.records import Declared
 from tests.support.doctor import facts, said
-from tests.support.forests import SCOPE, edit, grow, settle
+from tests.support.forests import SCOPE, edit, edit_hierarchy, grow, settle
 from tests.support.kinds import (
     ANCHOR,
     CONFIG_MAP,
@@ -347,3 +349,34 @@ def test_a_schema_tells_unknown_keys_and_wrong_types_wherever_it_is_in_its_docum
         (("sise",), "is not a field of K"),
     ]
     assert list(Schemas.read(b"{}").misfits("g", "K", body)) == []
+
+
+def inheriting(origin, *labels):
+    return read_rules({"metadata": {"namespace": origin}, "spec": {"inherit": {"labels": list(labels)}}})
+
+
+def label(key):
+    return lambda forest: edit(forest, "team", labels=forest.namespaces["team"].labels | {key: "new"})
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        pytest.param(label("own"), False, id="a-label-of-its-own"),
+        pytest.param(label("tier"), True, id="a-label-that-is-handed-down"),
+        pytest.param(lambda f: edit_hierarchy(f, "team", declared=Declared(((ENV, "a"),))), True, id="a-managed-label"),
+        pytest.param(lambda f: edit_hierarchy(f, "team", parent="other"), True, id="a-move"),
+        pytest.param(lambda f: f.put_rules("team", inheriting("team", "zone")), True, id="a-rule"),
+    ],
+)
+def test_descendants_are_compared_only_after_a_change_that_can_reach_them(change, expected):
+    before = grow(TREE)
+    before.put_rules("corp", inheriting("corp", "tier"))
+    change(after := before.copy())
+    assert reaches_below(before, after, "team") == expected
+
+
+def test_the_inputs_of_profiles_are_the_keys_that_they_select_by_or_render():
+    body = entry(CONFIG_MAP, "c", data={"a": "${annotations[note]} ${root}"})
+    claims = Claims([profile("p", body, match={"selector": "tier=gold"})])
+    assert set(inputs(claims)) == {("labels", "tier"), ("annotations", "note")}
