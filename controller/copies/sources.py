@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 
+from controller.copies.clashes import find_endangered
 from controller.runtime.failures import Obstacle
 from controller.runtime.reconciler import Context, Reconciler
 from shared.api import keys
@@ -13,7 +14,7 @@ from shared.api.resource import ROLE_BINDINGS
 from shared.feed.tracked import Tracked
 from shared.forest.copies.bodies import Body, BodyCache
 from shared.forest.copies.content import Content, content_of
-from shared.forest.copies.finalized import could_spread, has_copies, needs_mark
+from shared.forest.copies.finalized import could_spread, has_copies, was_propagating
 from shared.forest.copies.planner import ObjectKey
 from shared.forest.copies.plans import Action, Step
 from shared.forest.copies.sources import Source
@@ -52,6 +53,7 @@ class SourceReconciler(Reconciler[Key]):
         self.copy_outdated = Signal[str, ObjectKey, str]()  # Its namespace, its kind and name, and its tree's root.
         self._needs = []
         self._news = self._side_queue("news of", self._wake_descendants, 2, self._group_of)
+        self._stopped = self._side_queue("stopped source", self._report, 2, self._group_of)
         self._histories: dict[Key, _History] = {}
         self._locks = Locks()
         self.bodies = BodyCache(_CACHED_BYTES)  # For all that copies a tenant's objects, so that one bound holds.
@@ -73,7 +75,7 @@ class SourceReconciler(Reconciler[Key]):
     def _on_kind(self, kind: Tracked) -> None:
         if self._feed.kinds.tracked.get(kind.resource.name) is kind:
             places = ((namespace, name) for namespace, sources in kind.sources.by_namespace.items() for name in sources)
-            for_each(places, lambda place: self._report(kind, *place))
+            for_each(places, lambda place: self._check_stopped((kind, *place)))
         else:
             for namespace, sources in kind.sources.by_namespace.items():
                 for name in sources:
@@ -95,7 +97,7 @@ class SourceReconciler(Reconciler[Key]):
 
     def _on_source(self, kind: Tracked, namespace: str, name: str, reach_changed: bool) -> None:
         key = kind, namespace, name
-        self._report(*key)
+        self._check_stopped(key)
         # A binding's bind check is no part of its content, yet shapes its copies.
         if kind.resource.name == ROLE_BINDINGS.name and not reach_changed:
             self._news.add(key)
@@ -126,14 +128,18 @@ class SourceReconciler(Reconciler[Key]):
             if member != origin:
                 self.copy_outdated.emit(member, key, root)
 
-    def _report(self, kind: Tracked, namespace: str, name: str) -> None:
+    def _check_stopped(self, key: Key) -> None:
+        if _if_stopped(*key):
+            self._stopped.add(key)
+
+    async def _report(self, key: Key) -> None:
         """Say on a source why it goes nowhere, where its owner would not expect that, or have it go on."""
-        source = kind.sources.get(namespace, name)
-        if not source or source.terminating or not (source.reach.finalizers or source.reach.error):
+        kind, namespace, name = key
+        if self._feed.kinds.tracked.get(kind.resource.name) is not kind or not (source := _if_stopped(*key)):
             return
         subject = Subject(kind.resource, namespace, name, source.uid)
-        if needs_mark(self._forest, kind.sources, kind.copies_in, namespace, name):
-            self.queue.add((kind, namespace, name))
+        if await self._needs_mark(key, source):
+            self.queue.add(key)
         elif source.reach.finalizers:
             message = (
                 f"Objects with finalizers are not propagated, and this has {quote_all([*source.reach.finalizers])}. "
@@ -232,6 +238,18 @@ class SourceReconciler(Reconciler[Key]):
 
     async def _mark(self, kind: Tracked, namespace: str, name: str) -> None:
         source = kind.sources.get(namespace, name)
-        if source and needs_mark(self._forest, kind.sources, kind.copies_in, namespace, name):
+        if source and await self._needs_mark((kind, namespace, name), source):
             patch = {"metadata": {"resourceVersion": source.version, "annotations": {keys.KEEP_PROPAGATING: "true"}}}
             await self._writes.patch(kind.source_watch, namespace, name, patch)
+
+    async def _needs_mark(self, key: Key, source: Source) -> bool:
+        """As `needs_mark` decides, but without holding up admission."""
+        (kind, namespace, name), forest = key, self._forest
+        if not was_propagating(forest, kind.sources, kind.copies_in, namespace, name):
+            return False
+        return not await find_endangered(forest, kind.sources, namespace, name, source, source.despite_finalizers())
+
+
+def _if_stopped(kind: Tracked, namespace: str, name: str) -> Source | None:
+    source = kind.sources.get(namespace, name)
+    return source if source and not source.terminating and (source.reach.finalizers or source.reach.error) else None

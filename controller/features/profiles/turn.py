@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from controller.copies.clashes import find_endangered
 from controller.copies.reports import cause_of
 from controller.features.profiles.merges import Key, Merges
 from controller.hierarchy.namespaces import HierarchyReconciler
@@ -19,7 +20,7 @@ from shared.api.features.profiles import Mode
 from shared.api.names import quote, quote_all
 from shared.api.resource import ANCHORS, QUOTAS, ROLE_BINDINGS, ROLES, Resource
 from shared.api.rights import how_to_grant, is_missing_right
-from shared.forest.copies.sources import Destination, Source, endangered
+from shared.forest.copies.sources import Destination, Source
 from shared.forest.features.profiles.metadata import Reason, Trouble
 from shared.forest.features.profiles.objects import Furnishing, Item, Kinds, Stage
 from shared.forest.features.profiles.state import State, state_of
@@ -225,7 +226,7 @@ class Turn:
         action = plan_kept(wanted, found)
         if not action or (self._namespace.terminating and not found):
             return
-        if self._is_ready(kept.caches.get(item.resource.name), [item]) and not self._endangers(item):
+        if self._is_ready(kept.caches.get(item.resource.name), [item]) and not await self._endangers(item):
             confirm = partial(self._confirm, [item.profile])
             await kept.write(
                 item.resource, self._name, item.name, wanted, confirm=confirm, look_first=self._is_cautious
@@ -239,7 +240,7 @@ class Turn:
             trouble = item.trouble(Reason.CONFLICT, f"a copy from {quote(origin)} has that name")
             self.troubles.append(trouble._replace(is_limit=False))
         elif not (self._is_cautious and await client.find(resource, item.name, self._name, metadata_only=True)):
-            if self._endangers(item):
+            if await self._endangers(item):
                 return
             if resource.name == ANCHORS.name and (why := breach(self._forest, Anchor(self._name, item.name))):
                 self.troubles.append(item.trouble(Reason.CONFLICT, why))
@@ -251,7 +252,7 @@ class Turn:
                     raise
         self._created.add(item.mark)
 
-    def _endangers(self, item: Item) -> bool:
+    async def _endangers(self, item: Item) -> bool:
         """Admission would refuse a source that overwrites a descendant's own object, but does not see our writes."""
         kind = self._context.feed.kinds.tracked.get(item.resource.name)
         if not kind or item.template.replaces or not asks_to_propagate(item.body["metadata"]):
@@ -260,7 +261,7 @@ class Turn:
             kind.sources.get(self._name, item.name),
             Source.read(item.resource, item.manifest(self._name), self._forest.scope),
         )
-        clashes = endangered(self._forest, kind.sources, self._name, item.name, old, new)
+        clashes = await find_endangered(self._forest, kind.sources, self._name, item.name, old, new)
         if lost := [each.namespace for each in clashes if not (each.enforced or each.bypasses)]:
             why = f"its copies would overwrite the objects of that name in {quote_all(lost, 3)}"
             self.troubles.append(item.trouble(Reason.CONFLICT, f"{why}; rename those, or set onConflict: Replace"))

@@ -34,15 +34,21 @@ def has_copies(forest: Forest, copies_in: CopiesIn, origin: str, name: str) -> b
     return any(copy and copy.origin == origin and not copy.terminating for copy in copies)
 
 
-def needs_mark(forest: Forest, sources: Sources, copies_in: CopiesIn, origin: str, name: str) -> bool:
-    """Say whether a source was propagating when it got its finalizers, and can go on without replacing anything."""
+def was_propagating(forest: Forest, sources: Sources, copies_in: CopiesIn, origin: str, name: str) -> bool:
+    """Say whether a source was propagating when it got the finalizers that now stop it."""
     source = sources.get(origin, name)
     if not source or not source.reach.finalizers or not could_spread(forest, sources, origin, source):
         return False
     # A limit must be ready for the first child. Other objects of a leaf are none of Hedgerow's business.
     seen = source.interrupted and (forest.is_parent(origin) or is_limit(sources.resource, source))
-    if not seen and not has_copies(forest, copies_in, origin, name):
+    return seen or has_copies(forest, copies_in, origin, name)
+
+
+def needs_mark(forest: Forest, sources: Sources, copies_in: CopiesIn, origin: str, name: str) -> bool:
+    """Say whether a source was propagating, and can go on without replacing anything."""
+    if not was_propagating(forest, sources, copies_in, origin, name):
         return False
+    source = sources.by_namespace[origin][name]
     # Admission let it change unchecked while the finalizers stopped it.
     return not endangered(forest, sources, origin, name, source, source.despite_finalizers())
 
