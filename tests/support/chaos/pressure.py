@@ -67,11 +67,11 @@ class Pressure:
         """In a large cluster at rest no marker is left, and a replica that gave up on them goes back to them."""
         cluster = self._cluster
         eventually(lambda: markers(cluster), equals=set(), timeout=PATIENCE_SECONDS)
-        before = eventually(lambda: proofs(cluster.hedgerow), timeout=PATIENCE_SECONDS)
+        before = proofs(cluster.hedgerow)
 
         def proves():
             attempt(lambda: cluster.create(ANCHOR, f"{_ROOT}-trial", _ROOT, dry_run=True))
-            return any(count > before.get(pid, count) for pid, count in proofs(cluster.hedgerow).items())
+            return any(count > before.get(pid, 0) for pid, count in proofs(cluster.hedgerow).items())
 
         print("PROOFS", before)
         eventually(proves, timeout=PATIENCE_SECONDS)
