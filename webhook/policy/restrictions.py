@@ -92,11 +92,11 @@ async def check_policy(context: Context, request: Request, change: PolicyChange)
     relabels = relabelling(before, *levels)
     kinds = [swayed(each, *levels, relabels) async for each in paced(kinds)]
     # The policy's own limits are the same throughout its subtree, so only these set descendants apart.
-    is_uneven = any(map(relabels, pod_security.KEYS)) or any(each.by_namespace for each in kinds)
-    judged = members if is_uneven else [origin]
+    with_levels = any(map(relabels, pod_security.KEYS))
+    judged = members if with_levels or any(each.by_namespace for each in kinds) else [origin]
     lost = {} if old else await lost_policies(context, before, [origin], _RESTRICTING)
-    was = Bounds(before, {origin: old} if old else {}, kinds=kinds, lost_policies=lost)
-    now = Bounds(after, {origin: new} if new else {}, kinds=kinds)
+    was = Bounds(before, {origin: old} if old else {}, kinds=kinds, lost_policies=lost, with_pod_security=with_levels)
+    now = Bounds(after, {origin: new} if new else {}, kinds=kinds, with_pod_security=with_levels)
     refused = f"cannot {'write' if new else 'delete'} {describe_origin(origin)}"
     await _require_rights(context, request, was, now, judged, refused)
     await check_unseen(context, request, unlisted, await stakes_in(unlisted, before, after, members), refused)

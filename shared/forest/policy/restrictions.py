@@ -63,6 +63,7 @@ class Bounds:
     kinds: Collection[Sources] = ()
     lost_policies: Collection[str] = ()  # By origin.
     held_copies: Mapping[str, Collection[HeldCopy]] = field(default_factory=dict)  # Of the limiting kinds.
+    with_pod_security: bool = True  # It is the slowest to work out, and some changes cannot touch it.
 
 
 def limits_over(bounds: Bounds, name: str) -> list[Limit]:
@@ -73,7 +74,7 @@ def limits_over(bounds: Bounds, name: str) -> list[Limit]:
         *_policies(bounds, lineage),
         *_claimants(bounds, lineage),
         *_sources(bounds, lineage),
-        *_pod_security(forest, lineage),
+        *(_pod_security(forest, lineage) if bounds.with_pod_security else ()),
     ]
 
 
