@@ -70,9 +70,10 @@ class AllowanceReconciler(QuotaReconciler[str]):
         self._check(self._tops.get(namespace, ""))
 
     def _on_usage(self, place: Place, old: Generated | None, new: Generated | None) -> None:
+        top = self._tops.get(place[0]) or self._model.top(place[0])
         if old:
-            self._demand.observe(place, old, new, is_own_write=place in self._granter.lowering)
-        self._check(self._tops.get(place[0]) or self._model.top(place[0]))
+            self._demand.observe(top, place, old, new, is_own_write=place in self._granter.lowering)
+        self._check(top)
 
     def _on_quota(self, namespace: str, _: str, limits_changed: bool) -> None:
         if limits_changed:

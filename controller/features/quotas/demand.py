@@ -1,6 +1,7 @@
 """What the controller remembers of each generated ResourceQuota, to decide how much to grant it and how soon."""
 
 import time
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shared.api.quantity import Amounts
@@ -10,6 +11,7 @@ from shared.forest.features.quotas.usage import Place
 _PEAK_SECONDS = 60  # Time enough for a controller to replace its Pods.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1, 30
 _CALM_SECONDS = 120
+_SLOWEST_TAKE_BACK = 0.05  # In seconds for each ResourceQuota.
 
 
 class _Peak(NamedTuple):
@@ -17,18 +19,38 @@ class _Peak(NamedTuple):
     until: float
 
 
+@dataclass
+class _Sweep:
+    """A run of take-backs in one tree. To grant their room again before the last would make it start over."""
+
+    began: float
+    ended: float
+    places: set[Place] = field(default_factory=set)
+
+    def add(self, place: Place, now: float) -> None:
+        """Only further ResourceQuotas prolong it, so a tenant cannot keep one going."""
+        self.places.add(place)
+        self.ended = min(now, self.began + len(self.places) * _SLOWEST_TAKE_BACK)
+
+
 class _Pause(NamedTuple):
     seconds: float
-    until: float
+    began: float
     is_pinned: bool = False
+    sweep: _Sweep | None = None
+
+    @property
+    def until(self) -> float:
+        return max(self.began, self.sweep.ended if self.sweep else 0) + self.seconds
 
 
 class Demand:
     def __init__(self) -> None:
         self._peaks: dict[Place, _Peak] = {}
         self._pauses: dict[Place, _Pause] = {}
+        self._sweeps: dict[str, _Sweep] = {}  # The latest in each tree.
 
-    def observe(self, place: Place, old: Generated, new: Generated | None, *, is_own_write: bool) -> None:
+    def observe(self, top: str, place: Place, old: Generated, new: Generated | None, *, is_own_write: bool) -> None:
         now = time.monotonic()
         if not new:
             self._peaks.pop(place, None)
@@ -41,13 +63,17 @@ class Demand:
                 self._peaks[place] = peak._replace(used=larger(peak.used, old.used))
         if not is_own_write and _is_anywhere_below(new.allowance if new else {}, old.allowance):
             self.pause(place)
+            if not (sweep := self._sweeps.get(top)) or sweep.ended + _SHORTEST_PAUSE < now:
+                sweep = self._sweeps[top] = _Sweep(now, now)
+            sweep.add(place, now)
+            self._pauses[place] = self._pauses[place]._replace(sweep=sweep)
 
     def pause(self, place: Place) -> None:
         """Grant it nothing for a while, so that whoever needed its room gets that, and nobody can cause a loop."""
         now, last = time.monotonic(), self._pauses.get(place)
         if not last or last.until <= now:
             seconds = min(2 * last.seconds, _LONGEST_PAUSE) if last else _SHORTEST_PAUSE
-            self._pauses[place] = _Pause(seconds, now + seconds)
+            self._pauses[place] = _Pause(seconds, now)
 
     def pin(self, place: Place) -> None:
         """Plan around an allowance that could not be lowered, and try again after a pause."""
@@ -71,6 +97,7 @@ class Demand:
         now = time.monotonic()
         self._peaks = {place: each for place, each in self._peaks.items() if each.until > now}
         self._pauses = {place: each for place, each in self._pauses.items() if each.until + _CALM_SECONDS > now}
+        self._sweeps = {top: each for top, each in self._sweeps.items() if each.ended + _SHORTEST_PAUSE >= now}
 
 
 def _is_anywhere_below(one: Amounts, other: Amounts) -> bool:

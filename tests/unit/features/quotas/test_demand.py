@@ -1,0 +1,29 @@
+"""How long a namespace that has lost allowance waits for more."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from controller.features.quotas.demand import Demand
+from shared.forest.features.quotas.model import Generated
+from tests.support.quotas import SINGLETON
+
+
+@pytest.mark.parametrize(
+    ("top", "others", "left"),
+    [
+        pytest.param("p", [f"n{number}" for number in range(500)], 1, id="until-a-long-run-of-take-backs-is-over"),
+        pytest.param("q", [f"n{number}" for number in range(500)], 0, id="not-for-another-tree"),
+        pytest.param("p", ["a", "b"] * 250, 0, id="not-for-a-few-that-lose-theirs-again-and-again"),
+    ],
+)
+def test_the_pause_after_a_take_back(top, others, left, monkeypatch):
+    time = SimpleNamespace(now=100.0, monotonic=lambda: time.now)
+    monkeypatch.setattr("controller.features.quotas.demand.time", time)
+    demand, before, after = Demand(), Generated({}, {}, allowance={"pods": 1}), Generated({}, {})
+    demand.observe("p", ("first", SINGLETON), before, after, is_own_write=False)
+    for name in others:
+        time.now += 0.01
+        demand.observe(top, (name, SINGLETON), before, after, is_own_write=False)
+        demand.forget_old()
+    assert demand.paused_for(("first", SINGLETON)) == pytest.approx(left)
