@@ -22,6 +22,7 @@ from shared.forest.features.quotas.take_backs import TakeBack, overdrawn
 from shared.forest.features.quotas.usage import Place, QuotaUsage, Row, grant_row
 from shared.kube.clock import clock
 from shared.kube.errors import ApiError
+from shared.kube.runtime.queue import Stale
 from shared.kube.runtime.writes import pause_after
 from shared.live.features.quotas.allowances import WRITES, Allowances, each_of
 from shared.live.features.quotas.ledgers import LedgerState
@@ -104,20 +105,19 @@ class Granter:
         """Read a ledger, and tidy it."""
         if not (page := await self._ledgers.read(top)):
             return None
+        if not await self._allowances.is_current(page):
+            raise Stale("the caches are behind the ledger")
         pending = [each for each in page.pending(self._model) if not await self._allowances.was_given_up(each)]
         if stored := [key for key, each in page.tightenings.items() if each not in pending]:
-            page = await self._ledgers.drop_notes(top, stored) or page
-        usage = QuotaUsage(self._model, page.rows or {}, clock.now())
-        if needs_rows and page.rows is None:
-            await self._allowances.seed(usage, top)
-            rows = Room(self._model, top, {}, 0).updated(usage.rows)
-            return await self._ledgers.write(top, page._replace(rows=rows))
-        if page.is_crowded:
-            await self._allowances.thin_out(usage)
-        would_shrink = page.is_crowded and (page.grant_notes or len(usage.rows) < len(page.rows or ()))
-        if page.rows is not None and (page.grant_notes > _MOST_NOTES or would_shrink):
+            page = await self._ledgers.drop_notes(self._model, top, page, stored) or page
+        if page.rows is None:
+            return await self._ledgers.write(top, await self._allowances.seeded(top, page)) if needs_rows else page
+        thinned = await self._allowances.thinned_out(page)
+        rows = QuotaUsage(self._model, thinned.rows or {}, clock.now()).rows
+        would_shrink = page.is_long and (page.grant_notes or len(rows) < len(page.rows))
+        if page.grant_notes > _MOST_NOTES or would_shrink:
             with suppress(ApiError):  # Whoever wrote first has done the same.
-                return await self._ledgers.write(top, page._replace(rows=usage.rows))
+                return await self._ledgers.write(top, thinned._replace(rows=rows))
         return page
 
     def _waiting(self, page: LedgerState) -> set[str]:
@@ -140,6 +140,8 @@ class Granter:
         now, deadline = clock.now(), asyncio.get_running_loop().time() + _WRITE_SECONDS
         rows = {each.place: grant_row(each.found, each.allowance, now) for each in batch}
         if not (page := await self._ledgers.note_grants(top, rows)) or page.rows is None:
+            return
+        if not await self._allowances.is_current(page):
             return
         usage = QuotaUsage(self._model, page.rows, now)
         unfit = await self._unfit(top, usage, rows, page, batch)

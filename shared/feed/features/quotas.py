@@ -1,9 +1,13 @@
 """Follows HierarchicalResourceQuotas, and the ResourceQuotas that are generated for them."""
 
+import asyncio
+import time
+
 from shared.api import keys
 from shared.api.resource import QUOTAS, RESOURCE_QUOTAS
 from shared.feed import Feed
 from shared.forest.features.quotas.held_limits import NO_CRD
+from shared.forest.features.quotas.horizons import Horizon
 from shared.forest.features.quotas.model import Generated, Quota, Quotas
 from shared.forest.features.quotas.usage import Place
 from shared.kube.client import EVERYTHING, Query
@@ -25,6 +29,20 @@ class QuotaFeed(Watches):
         self.quotas = self.watch(QUOTAS, EVERYTHING, Quota.read, self._on_quota, optional=True)
         self.generated = self.watch(RESOURCE_QUOTAS, GENERATED, Generated.read, self._on_generated)
         self.model = Quotas(feed.forest, self.quotas.items, self.generated.items, self._crd_created)
+
+    async def reaches(self, horizon: Horizon, patience: float) -> bool:
+        """Say whether the watches come as far as a horizon within so many seconds."""
+        until, structure = time.monotonic() + patience, self._structure
+        for cache, version in (
+            (self.generated, horizon.generated),
+            (structure.namespaces, horizon.namespaces),
+            (structure.hierarchies, horizon.hierarchies),
+        ):
+            while version and cache.served and not await cache.reaches(str(version)):
+                if time.monotonic() >= until:
+                    return False
+                await asyncio.sleep(0.01)
+        return True
 
     def _crd_created(self) -> str:
         definition = self._structure.definition(QUOTAS)

@@ -7,12 +7,12 @@ from shared.admission.features.quotas import quota_charges
 from shared.api import keys
 from shared.api.names import quote
 from shared.api.quantity import Amounts, amounts, show_all
-from shared.api.resource import QUOTAS, RESOURCE_QUOTAS
+from shared.api.resource import RESOURCE_QUOTAS
 from shared.feed.features.quotas import QuotaFeed
-from shared.forest.features.quotas.model import Generated, Quota
+from shared.forest.features.quotas.model import Generated
 from shared.forest.features.quotas.usage import Charge, Excess, may_be_merged, may_fit_apart
-from shared.kube.client import Query
 from shared.kube.refusals import SHARED_QUOTA
+from shared.live.features.quotas.definitions import read_quotas
 from webhook.features.quotas.definitions import QUOTA_SHAPE
 from webhook.features.quotas.generated import check_held
 from webhook.features.quotas.reservations import Claim, QuotaReservations, Undecided, Verdict
@@ -96,9 +96,7 @@ async def _judge(context: Context, feed: QuotaFeed, claim: Claim) -> Verdict:
 async def _is_bound(context: Context, charge: Charge) -> bool:
     """Read live whether a ResourceQuota that the cache cannot account for is a new one, rather than a leftover."""
     live = await context.read_live(charge.namespace)
-    levels = live.forest.last_known_lineage(charge.namespace)
-    lists = await asyncio.gather(*(context.client.list(QUOTAS, Query(level)) for level in levels))
-    quotas = (Quota.read(item) for items in lists for item in items)
+    quotas = await read_quotas(context.client, live.forest.last_known_lineage(charge.namespace))
     return any(quota.hard and quota.generated_name == charge.name for quota in quotas)
 
 

@@ -19,6 +19,7 @@ from webhook.runtime.batcher import Batcher
 
 _SMALL_SUBTREE = 48
 _ASK_PAUSE_SECONDS = 10
+_PATIENCE_SECONDS = 0.2  # With a watch that lags. One review waits up to four times, and has under two seconds.
 
 
 class Claim(NamedTuple):
@@ -41,6 +42,7 @@ _CONTENDED = Undecided(
 _PINNED = Undecided("Hedgerow cannot take back another namespace's allowance, and its log says why")
 _FULL = Undecided("this subtree has used up its share of the quota's ledger, which frees up within minutes")
 _UNCONFIRMED = Undecided("this replica has not yet seen a limit that was just lowered")
+_BEHIND = Undecided("this replica has not yet seen a move, or what other namespaces use")
 
 
 class QuotaReservations:
@@ -55,12 +57,14 @@ class QuotaReservations:
     async def book(self, claim: Claim) -> Verdict:
         """Book a charge if it fits whether or not each pending one is stored, and say why not otherwise."""
         known = self._quotas.binding(claim.charge.namespace, claim.charge.name)
-        for top in self._quotas.tops(claim.charge.namespace):
+        for top in (tops := self._quotas.tops(claim.charge.namespace)):
             if top not in self._batchers:
                 self._batchers = {name: each for name, each in self._batchers.items() if name in self._quotas.quotas}
                 self._written = {name: page for name, page in self._written.items() if name in self._batchers}
                 self._batchers[top] = Batcher(partial(self._decide, top))
             if (verdict := await self._batchers[top].submit(claim)) is not _NO_LEDGER:
+                if self._quotas.tops(claim.charge.namespace)[0] != tops[0]:  # It belongs in another ledger by now.
+                    return _BEHIND
                 return None if verdict is _UNCONFIRMED and await self._are_current(known, claim.charge) else verdict
         return _NO_LEDGER
 
@@ -70,21 +74,24 @@ class QuotaReservations:
 
     async def _decide(self, top: str, claims: list[Claim]) -> list[Verdict]:
         # Start from our last write, which saves a read. If another replica has written since, this write conflicts.
-        if (page := self._written.pop(top, None)) and not (page.is_crowded or page.pending(self._quotas)):
+        if (page := self._written.pop(top, None)) and not (page.is_long or page.pending(self._quotas)):
             usage = QuotaUsage(self._quotas, page.rows or {}, clock.now())
             room = Room(self._quotas, top, usage.rows, page.size)
             if all(not claim.dry_run and not self._enter(usage, room, claim) for claim in claims):
                 self._written[top] = await self._ledgers.write(top, page._replace(rows=usage.rows))
                 return [_UNCONFIRMED if page.was_just_lowered else None] * len(claims)
-        if not (page := await self._ledgers.read(top)):
+        if not (stored := await self._ledgers.read(top)):
             return [_NO_LEDGER] * len(claims)
+        if not await self._has_caught_up(stored):
+            return [_BEHIND] * len(claims)
 
+        page = stored
+        if stored.rows is None:
+            page = await self._allowances.seeded(top, stored)
+        elif not all(claim.dry_run for claim in claims):
+            page = await self._allowances.thinned_out(stored)
         usage = QuotaUsage(self._quotas, page.rows or {}, clock.now())
-        if page.is_crowded:
-            await self._allowances.thin_out(usage)
         room = Room(self._quotas, top, usage.rows, page.size)
-        if page.rows is None:
-            await self._allowances.seed(usage, top)
         verdicts: list[Verdict] = []
         settled: set[Place] = set()
         for claim in claims:
@@ -104,8 +111,15 @@ class QuotaReservations:
         # What was booked under the present limits may leave less for allowances under those that are being stored.
         if None in verdicts and not await self._allowances.fit(usage, page.pending(self._quotas)):
             return [_CONTENDED] * len(claims)
-        await self._close(top, page, usage, room, claims, verdicts)
+        real = [(claim.charge, verdict) for claim, verdict in zip(claims, verdicts, strict=True) if not claim.dry_run]
+        is_tidier = stored.rows is None or len(page.rows or ()) < len(stored.rows)
+        await self._close(top, page, usage, room, real, is_tidier=is_tidier)
         return [verdict or (_UNCONFIRMED if page.was_just_lowered else None) for verdict in verdicts]
+
+    async def _has_caught_up(self, page: LedgerState) -> bool:
+        if not await self._allowances.is_current(page, _PATIENCE_SECONDS):
+            return False
+        return await self._allowances.has_stored_moves(page, _PATIENCE_SECONDS)
 
     def _enter(self, usage: QuotaUsage, room: Room, claim: Claim) -> Verdict:
         if (excess := usage.excess(charge := claim.charge)) or claim.dry_run:
@@ -120,16 +134,21 @@ class QuotaReservations:
         return set(places if len(places) <= _SMALL_SUBTREE else filter(usage.is_doubtful, places))
 
     async def _close(
-        self, top: str, page: LedgerState, usage: QuotaUsage, room: Room, claims: list[Claim], verdicts: list[Verdict]
+        self,
+        top: str,
+        page: LedgerState,
+        usage: QuotaUsage,
+        room: Room,
+        real: list[tuple[Charge, Verdict]],
+        *,
+        is_tidier: bool,
     ) -> None:
-        real = [(claim.charge, verdict) for claim, verdict in zip(claims, verdicts, strict=True) if not claim.dry_run]
         refused = [charge for charge, verdict in real if verdict]
         # Kubernetes keeps the charge for an object that was never stored, so a full quota is worth counting again.
         now = clock.now()
         doubts = [usage.doubt_others(charge) for charge in refused]
         asks = any(doubts) or bool(refused and now - page.recount_asked > _ASK_PAUSE_SECONDS)
-        has_shrunk = page.is_crowded and len(usage.rows) < len(page.rows or ())
-        if real and (asks or has_shrunk or len(refused) < len(real) or page.rows is None):
+        if real and (asks or is_tidier or len(refused) < len(real)):
             asked = now if asks else page.recount_asked
             rows = room.updated(usage.rows)
             self._written[top] = await self._ledgers.write(top, page._replace(rows=rows, recount_asked=asked))

@@ -372,6 +372,11 @@ def larger(one: Amounts, other: Amounts) -> Amounts:
     return {resource: max(one.get(resource, 0), other.get(resource, 0)) for resource in one.keys() | other.keys()}
 
 
+def version_number(version: str) -> int:
+    """Give 0 for a resource version that cannot be compared."""
+    return int(version) if version.isdecimal() and len(version) <= 20 else 0
+
+
 def _blank(quota: Quota) -> Wanted:
     labels, annotations = {keys.GENERATED_QUOTA: "true"}, {keys.NONE: "true"}
     if quota.scope:

@@ -16,7 +16,8 @@ from shared.forest.features.quotas.usage import Place, Row
 
 # A ConfigMap holds 1 MiB.
 ROWS_ROOM, NOTES_ROOM = 900_000, 64_000
-CROWDED = 400_000  # Grants stop here, since every charge that asks rewrites the ledger.
+# Every charge that asks rewrites the ledger. So settled rows leave a long one, and a crowded one takes no grants.
+LONG, CROWDED = 32_000, 400_000
 _KEPT_FOR_CHARGES = 100_000
 _MOST_STAND_INS = 16
 _ROW, _NOTE = TypeAdapter(tuple[Place, Row]), TypeAdapter(Tightening)
@@ -57,6 +58,10 @@ class Room:
         self._most = size
         self._shares = _Shares(model, top)
         self._largest: list[tuple[str, int]] | None = None  # None until the rows are measured, which few ledgers need.
+
+    @property
+    def size(self) -> int:
+        return self._most
 
     def take(self, place: Place, row: Row, *, is_grant: bool = False) -> bool:
         """Put a row in the place of the one that is there, if it fits."""

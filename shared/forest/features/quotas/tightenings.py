@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import orjson
 
 from shared.api.quantity import Amounts
-from shared.forest.features.quotas.model import Quota, Quotas
+from shared.forest.features.quotas.model import Quota, Quotas, version_number
 from shared.forest.records import Hierarchy
 
 # By now the change has been stored or given up, and a watch that silently stopped has been noticed.
@@ -37,7 +37,7 @@ class Base(NamedTuple):
     digest: str = ""
 
     def is_outdated_by(self, found: Hierarchy | None) -> bool:
-        return bool(found and found.uid == self.uid and _number(found.version) > self.generation)
+        return bool(found and found.uid == self.uid and version_number(found.version) > self.generation)
 
 
 class Tightening(NamedTuple):
@@ -60,6 +60,18 @@ class Tightening(NamedTuple):
         if stored and self.base and stored.uid == self.base.uid:
             return stored.generation <= self.base.generation or _digest(stored) == self.base.digest
         return not stored or _digest(stored) != self.outcome
+
+    def is_like(self, other: "Tightening") -> bool:
+        """Say whether both have the same subject and the same outcome."""
+        return (self.namespace, self.quota, self.outcome) == (other.namespace, other.quota, other.outcome)
+
+    def repeats(self, other: "Tightening") -> bool:
+        return self._replace(at=other.at) == other
+
+    @property
+    def is_move(self) -> bool:
+        """A stand-in is none, since it does not say what moves."""
+        return bool(self.outcome and not self.quota)
 
     def concerns(self, model: Quotas) -> set[str]:
         """Name the namespaces whose allowances may not rise meanwhile."""
@@ -87,7 +99,7 @@ def of_move(
 def base_of_move(old: Hierarchy | None, new: Hierarchy) -> Base | None:
     if not old:
         return Base(new.uid, 0) if new.uid else None
-    return Base(old.uid, _number(old.version)) if _number(old.version) else None
+    return Base(old.uid, version_number(old.version)) if version_number(old.version) else None
 
 
 def is_looser(known: Iterable[Quota], live: Iterable[Quota], resources: set[str]) -> bool:
@@ -137,10 +149,6 @@ def _counted(model: Quotas, limits: Iterable[Limit], arriving: Sequence[str]) ->
         if hard := _only(limit.hard, counted):
             kept.append(limit._replace(hard=hard))
     return tuple(kept)
-
-
-def _number(version: str) -> int:
-    return int(version) if version.isdecimal() and len(version) <= 20 else 0
 
 
 def _only(values: Mapping[str, int], resources: set[str]) -> Amounts:

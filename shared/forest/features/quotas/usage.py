@@ -140,15 +140,24 @@ class QuotaUsage:
         row, record = self.rows.get(place), self.record(place)
         return bool(row and row.bases and record and _mark(record) in row.bases)
 
+    def is_unread(self, place: Place) -> bool:
+        """Say whether it has a row, so that the cache may be behind, and nobody has looked yet."""
+        return place in self.rows and place not in self._live
+
     def is_doubtful(self, place: Place) -> bool:
-        """Say whether the ledger and the cache disagree, and nobody has looked yet."""
-        return place in self.rows and place not in self._live and self.rows[place].ceiling != self._promised(place)
+        """Say whether it is unread, and the ledger and the cache disagree."""
+        return self.is_unread(place) and self.rows[place].ceiling != self._promised(place)
 
     def settle(self, place: Place, live: Generated | None) -> None:
         """Take in a ResourceQuota that was read after the ledger. This is the only way that a row falls."""
         self._live[place] = live
         if (row := self.rows.get(place)) and not row.is_pending(live, self._now):
             self.rows[place] = row._replace(ceiling=self._promised(place), bases=())
+
+    def settled(self) -> list[tuple[Place, Generated]]:
+        """Give the ResourceQuotas that have been read live, and whose rows wait for no update."""
+        read = ((place, live) for place, live in self._live.items() if live and place in self.rows)
+        return [(place, live) for place, live in read if not self.rows[place].bases]
 
     def row_with(self, place: Place, later: Row) -> Row:
         return self.rows[place].merged(later) if place in self.rows else later
@@ -161,6 +170,7 @@ class QuotaUsage:
 
     def seed(self, place: Place, live: Generated) -> None:
         """Start a new ledger from live figures, since the last one's entries may not have reached every cache."""
+        self._live[place] = live
         if any(live.promised.values()):
             self.rows[place] = Row(live.promised, self._now)
 

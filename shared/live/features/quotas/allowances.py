@@ -12,10 +12,12 @@ from prometheus_client import Counter
 
 from shared.api import keys
 from shared.api.quantity import Amounts
-from shared.api.resource import HIERARCHIES, RESOURCE_QUOTAS, Json
+from shared.api.resource import HIERARCHIES, NAMESPACES, RESOURCE_QUOTAS, Json, Resource
 from shared.feed.features.quotas import GENERATED, QuotaFeed
 from shared.forest.features.quotas.allowances import write_allowance
-from shared.forest.features.quotas.model import Generated
+from shared.forest.features.quotas.horizons import Horizon, fold, furthest, worth_folding
+from shared.forest.features.quotas.model import Generated, version_number
+from shared.forest.features.quotas.room import Room
 from shared.forest.features.quotas.take_backs import Shortage, TakeBack, plan_take_backs, shortage_after
 from shared.forest.features.quotas.tightenings import Tightening, tops_concerned
 from shared.forest.features.quotas.usage import NEEDED_SECONDS, PENDING_SECONDS, Place, QuotaUsage, Row, merged_rows
@@ -35,6 +37,8 @@ WRITES = Counter("hedgerow_quota_allowance_writes", "Allowances that were grante
 _AT_ONCE = 16
 _ROUNDS = 16  # A round may show that more is in use than the cache said, or that a lower quota is short too.
 _STRAYS_AT_ONCE = 64
+_FOLDED_AT_ONCE = 128  # No fewer than one write adds.
+_PATIENCE_SECONDS = 3
 _POINTER = f"/metadata/annotations/{keys.ALLOWANCE.replace('/', '~1')}"
 
 
@@ -58,6 +62,7 @@ class Allowances:
     def __init__(self, client: Client, namespace: str, feed: QuotaFeed) -> None:
         self.ledgers = QuotaLedgers(client, namespace)
         self._client = client
+        self._feed = feed
         self._cache = feed.generated
         self._model = feed.model
 
@@ -140,7 +145,8 @@ class Allowances:
         for _ in range(_ROUNDS):
             if not (shortage := find()):
                 return True
-            if doubtful := [place for place in shortage.places if usage.is_doubtful(place)]:
+            # An allowance that is no higher than the usage does not show in a row, yet may have to go.
+            if doubtful := list(filter(usage.is_unread if shortage.is_final else usage.is_doubtful, shortage.places)):
                 await self.settle(usage, doubtful)
             elif due := plan_take_backs(usage, shortage):
                 await self.take_back(usage, due)
@@ -170,8 +176,10 @@ class Allowances:
         # Any grant is either in these pages, or is checked against this note before it is written.
         rows: dict[Place, Row] = {}
         for page in pages:
+            if not await self.is_current(page):
+                raise Stale("the caches are behind the ledger")
             rows = merged_rows(rows, page.rows or {})
-        others = (each for page in pages for each in page.pending(self._model) if each[:3] != change[:3])
+        others = (each for page in pages for each in page.pending(self._model) if not each.is_like(change))
         usage, pending = QuotaUsage(self._model, rows, clock.now()), [change, *others]
         if not await self.fit(usage, pending):
             raise Stale("allowances are changing")
@@ -189,7 +197,43 @@ class Allowances:
         for place in places:
             usage.settle(place, Generated.read(live[place]) if place in live else None)
 
-    async def thin_out(self, usage: QuotaUsage) -> None:
+    async def is_current(self, page: LedgerState, patience: float = _PATIENCE_SECONDS) -> bool:
+        """Say whether the caches have all that a page leaves to them. Nothing may be decided by it otherwise."""
+        return await self._feed.reaches(page.horizon, patience)
+
+    async def has_stored_moves(self, page: LedgerState, patience: float) -> bool:
+        """Say whether the caches show each of a page's moves that has been stored by now."""
+
+        async def version_of(resource: Resource, name: str, namespace: str = "") -> int:
+            item = await self._client.find(resource, name, namespace)
+            return version_number(item["metadata"]["resourceVersion"]) if item else 0
+
+        async def stored(name: str) -> Horizon:
+            reads = version_of(NAMESPACES, name), version_of(HIERARCHIES, keys.HIERARCHY_NAME, name)
+            return Horizon(0, *await asyncio.gather(*reads))
+
+        moving = {each.namespace for each in page.pending(self._model) if each.is_move}
+        return not moving or await self._feed.reaches(furthest(await asyncio.gather(*map(stored, moving))), patience)
+
+    async def thinned_out(self, page: LedgerState) -> LedgerState:
+        """Give a page without some of the rows that it can do without, if it is long."""
+        if not ((rows := page.rows) and page.is_long):
+            return page
+        usage = QuotaUsage(self._model, rows, clock.now())
+        if page.is_crowded:
+            await self._drop_old_and_stray(usage)
+        if self._may_fold:
+            await self.settle(usage, worth_folding(usage, self._model, clock.now())[:_FOLDED_AT_ONCE])
+            page = page._replace(horizon=furthest([page.horizon, fold(usage, self._model, clock.now())]))
+        # Settling can lengthen a row, and there may be no room for that.
+        return page._replace(rows={place: rows[place] for place in usage.rows})
+
+    @property
+    def _may_fold(self) -> bool:
+        """A replica of an earlier release knows no horizon. The first allowance is granted once those are gone."""
+        return any(each.allowance_text for own in self._model.generated.values() for each in own.values())
+
+    async def _drop_old_and_stray(self, usage: QuotaUsage) -> None:
         """Drop the rows that every cache has by now, and those of deleted namespaces, which are in nobody's share."""
         usage.rows = {place: row for place, row in usage.rows.items() if clock.now() - row.at < NEEDED_SECONDS}
         strays = [place for place in usage.rows if place[0] not in self._model.forest.namespaces]
@@ -206,16 +250,21 @@ class Allowances:
         items = await self._client.find_all(HIERARCHIES, Query(change.namespace))
         return not any(change.base.is_outdated_by(Hierarchy.read(item)) for item in items)
 
-    async def seed(self, usage: QuotaUsage, top: str) -> None:
+    async def seeded(self, top: str, page: LedgerState) -> LedgerState:
+        """Give a new ledger its first rows."""
         members = self._model.covered_by(top) or self._model.members(top)
         places = members if self._are_few(members) else [""]
         lists = await asyncio.gather(
             *(self._client.list(RESOURCE_QUOTAS, GENERATED._replace(namespace=p)) for p in places)
         )
-        covered = set(members)
+        covered, usage = set(members), QuotaUsage(self._model, {}, clock.now())
         for item in (item for items in lists for item in items):
             if item["metadata"]["namespace"] in covered and (live := Generated.read(item)):
                 usage.seed(_place(item), live)
+        if len(usage.rows) > _FOLDED_AT_ONCE and self._may_fold:
+            page = page._replace(horizon=furthest([page.horizon, fold(usage, self._model, clock.now())]))
+        room = Room(self._model, top, {}, 0)
+        return page._replace(rows=room.updated(usage.rows), size=room.size)
 
     def _are_few(self, places: Sized) -> bool:
         """Say whether reading these one by one is cheaper than listing the whole cluster's."""

@@ -6,7 +6,7 @@ tightenings are *notes*: each is added under a key of its own, and is checked ag
 
 import logging
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from types import MappingProxyType
@@ -16,8 +16,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from shared.api import keys
 from shared.api.resource import CONFIG_MAPS, Json
+from shared.forest.features.quotas.horizons import Horizon, furthest, showing_place
 from shared.forest.features.quotas.model import Quotas
-from shared.forest.features.quotas.room import CROWDED, stand_in
+from shared.forest.features.quotas.room import CROWDED, LONG, stand_in
 from shared.forest.features.quotas.tightenings import TIGHTENING_SECONDS, Tightening
 from shared.forest.features.quotas.usage import PENDING_SECONDS, ROW_SECONDS, Place, Row, merged_rows
 from shared.kube.client import Client
@@ -32,6 +33,9 @@ _ROWS = TypeAdapter(list[tuple[Place, Row]])
 _GRANTS, _TIGHTENING = "grants.", "tightening."
 _CHANGE = TypeAdapter(Tightening)
 _LOWERED, _TIME = "lowered", TypeAdapter(float)
+# The controller raises the second without compare-and-swap, which must not undo a rise of the first.
+_HORIZON_KEYS = _FOLDED, _MOVED = "horizon", "horizon.moved"
+_HORIZON = TypeAdapter(Horizon)
 
 
 class LedgerState(NamedTuple):
@@ -42,8 +46,9 @@ class LedgerState(NamedTuple):
     finalizers: tuple[str, ...] = ()
     tightenings: Mapping[str, Tightening] = MappingProxyType({})  # By key.
     grant_notes: int = 0  # They are among the rows, and are stored there by the next `write`.
-    size: int = 0
+    size: int = 0  # Of the rows and the grant notes. Tightenings have room of their own.
     lowered: float = 0  # The latest note of a new or lower limit. The note goes before every replica has seen that.
+    horizon: Horizon = Horizon()  # The rows are complete only beside caches that have reached this.
 
     def pending(self, model: Quotas) -> list[Tightening]:
         return [each for each in self.tightenings.values() if each.is_pending(model, clock.now())]
@@ -51,6 +56,10 @@ class LedgerState(NamedTuple):
     @property
     def expired(self) -> list[str]:
         return [key for key, each in self.tightenings.items() if not _is_recent(each)]
+
+    @property
+    def is_long(self) -> bool:
+        return self.size >= LONG
 
     @property
     def is_crowded(self) -> bool:
@@ -81,6 +90,8 @@ def _tidy(key: str, text: str) -> str | None:
         return text if _is_recent(_CHANGE.validate_json(text)) else None
     if key == _LOWERED:
         return text if _TIME.validate_json(text) > 0 else None
+    if key in _HORIZON_KEYS:
+        return text if _HORIZON.validate_json(text).lasts(clock.now()) else None
     if key != _FIELD and not key.startswith(_GRANTS):
         return None
     return _encode({place: row for place, row in _decode(text).items() if clock.now() - row.at < ROW_SECONDS})
@@ -120,7 +131,7 @@ class QuotaLedgers:
         if not (page := await self.read(top)):
             return None
         # A request that is sent again replaces its earlier note. The key is new, as the controller may drop the old.
-        same = [key for key, each in page.tightenings.items() if each[:-1] == change[:-1]]
+        same = [key for key, each in page.tightenings.items() if change.repeats(each)]
         key = _TIGHTENING + secrets.token_hex(8)
         data: dict[str, str | None] = dict.fromkeys((*page.expired, *same))
         if change.quota:
@@ -130,8 +141,13 @@ class QuotaLedgers:
             key, change = f"{_TIGHTENING}all.{short.namespace}", short
         return await self._note(top, data | {key: _CHANGE.dump_json(change).decode()})
 
-    async def drop_notes(self, top: str, notes: Iterable[str]) -> LedgerState | None:
-        return await self._note(top, dict.fromkeys(notes))
+    async def drop_notes(self, model: Quotas, top: str, page: LedgerState, notes: list[str]) -> LedgerState | None:
+        """Drop tightenings. The moves among them pass to the horizon, since other caches may not show them yet."""
+        data: dict[str, str | None] = dict.fromkeys(notes)
+        if moved := [each.namespace for key in notes if (each := page.tightenings[key]).is_move]:
+            horizon = furthest([page.horizon, *(showing_place(model.forest, name, clock.now()) for name in moved)])
+            data[_MOVED] = _HORIZON.dump_json(horizon).decode()
+        return await self._note(top, data)
 
     async def _note(self, top: str, data: Mapping[str, str | None], ignored: str = "") -> LedgerState | None:
         try:
@@ -158,17 +174,21 @@ class QuotaLedgers:
         asked = recount_asked(item)
         asked = 0 if asked > clock.now() + PENDING_SECONDS else asked
         tightenings, lowered, grants = {}, 0.0, [key for key in data if key.startswith(_GRANTS)]
+        horizons = []
         for key, note in data.items():
             with suppress(ValidationError):  # The controller repairs a damaged note.
                 if key.startswith(_TIGHTENING):
                     tightenings[key] = _CHANGE.validate_json(note)
                 elif key == _LOWERED:
                     lowered = _TIME.validate_json(note)
+                elif key in _HORIZON_KEYS:
+                    horizons.append(_HORIZON.validate_json(note))
                 elif key in grants and rows is not None:
                     rows = merged_rows(rows, _decode(note))
-        finalizers, size = tuple(metadata.get("finalizers") or ()), sum(map(len, data.values()))
-        version = metadata["resourceVersion"]
-        return LedgerState(version, rows, asked, finalizers, tightenings, len(grants), size, lowered)
+        version, finalizers = metadata["resourceVersion"], tuple(metadata.get("finalizers") or ())
+        size = len(text) + sum(len(data[key]) for key in grants)
+        horizon = furthest(each for each in horizons if each.lasts(clock.now()))
+        return LedgerState(version, rows, asked, finalizers, tightenings, len(grants), size, lowered, horizon)
 
     async def write(self, top: str, page: LedgerState) -> LedgerState:
         """Store a page, or fail with a conflict if anyone else has written since it was read."""
@@ -178,10 +198,11 @@ class QuotaLedgers:
         body["data"] = {_FIELD: text} | {key: _CHANGE.dump_json(each).decode() for key, each in kept.items()}
         if page.was_just_lowered:
             body["data"][_LOWERED] = str(page.lowered)
+        if page.horizon.lasts(clock.now()):
+            body["data"][_FOLDED] = _HORIZON.dump_json(page.horizon).decode()
         body["metadata"] |= {"resourceVersion": page.version, "finalizers": page.finalizers}
         body["metadata"]["annotations"][keys.RECOUNT_ASKED] = str(round(page.recount_asked * 1000))
         with QUOTA_LEDGERS.writing():
             written = (await self._client.replace(CONFIG_MAPS, body))["metadata"]
-        finalizers = tuple(written.get("finalizers") or ())
-        version = written["resourceVersion"]
-        return LedgerState(version, rows, page.recount_asked, finalizers, kept, 0, len(text), page.lowered)
+        page = page._replace(rows=rows, tightenings=kept, grant_notes=0, size=len(text))
+        return page._replace(version=written["resourceVersion"], finalizers=tuple(written.get("finalizers") or ()))

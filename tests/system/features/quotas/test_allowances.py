@@ -1,7 +1,9 @@
 """Allowances: what needs no webhook, and that the limits hold all the same."""
 
+import json
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -9,7 +11,7 @@ import pytest
 
 from tests.support import third_party
 from tests.support.api import refused
-from tests.support.kinds import ANCHOR, CONFIG_MAP, HNC, HRQ, NAMESPACE, RESOURCE_QUOTA, VALIDATING
+from tests.support.kinds import ANCHOR, CONFIG_MAP, HIERARCHY, HNC, HRQ, NAMESPACE, RESOURCE_QUOTA, VALIDATING
 from tests.support.meddlers import mutating
 from tests.support.monitoring import total
 from tests.support.policies import PROFILE
@@ -176,6 +178,26 @@ def test_a_replica_whose_watch_lags_admits_nothing_by_a_limit_that_was_lowered(c
         with refused(409, "just lowered"):
             create_pod(cluster, child)
     assert try_pod(cluster, child) == 403
+
+
+@pytest.mark.parametrize("is_noted", [True, False], ids=["by-its-note", "once-its-note-is-gone"])
+def test_a_replica_whose_watch_lags_admits_nothing_by_the_tree_before_a_move(cluster, hedgerow, proxy, is_noted):
+    (root,), (mover,) = tree(cluster, "p", {"pods": 3}, children=0), tree(cluster, "q", {"pods": 60}, children=0)
+    add_pods(cluster, mover, 3)
+    hedgerow.restart(through=proxy)
+    come_to_rest(cluster)
+    with proxy.holding("WATCH .*/hierarchyconfigurations"):
+        cluster.set_parent(mover, root, wait=False)
+        for top in () if is_noted else (root, mover):  # As a controller does whose watch is ahead.
+            address = CONFIG_MAP, f"hedgerow-quota-{top}", "hnc-system"
+            notes = [key for key in cluster.get(*address)["data"] if key.startswith("tightening")]
+            version = int(cluster.get(HIERARCHY, "hierarchy", mover)["metadata"]["resourceVersion"])
+            horizon = json.dumps([0, 0, version, time.time()])
+            cluster.patch(*address, data=dict.fromkeys(notes) | {"horizon.moved": horizon})
+        for namespace in (root, mover):
+            with refused(409, "not yet seen a move"):
+                create_pod(cluster, namespace)
+    assert [try_pod(cluster, each) for each in (root, mover)] == [403, 403]
 
 
 def test_a_move_that_is_superseded_at_once_does_not_stop_grants(cluster, hedgerow, proxy):

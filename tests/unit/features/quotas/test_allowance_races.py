@@ -8,6 +8,7 @@ import copy
 import random
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -108,10 +109,17 @@ class Process:
         self.world, self.seen, self.tasks = world, dict.fromkeys(world.parents, 0), set()
         self.model = Quotas(world.forest, {}, {})
         self.catch_up()
-        feed = SimpleNamespace(model=self.model, generated=SimpleNamespace(write=lambda _, __, call: call))
+        cache = SimpleNamespace(write=lambda _, __, call: call)
+        feed = SimpleNamespace(model=self.model, generated=cache, reaches=self.reaches)
         self.allowances = Allowances(world.server, "home", feed)
         self.reservations = QuotaReservations(world.server, "home", feed)
         self.granter = Granter(self.allowances, self.model, Demand())
+
+    async def reaches(self, horizon, _):
+        """A watch that has come so far has reported every earlier write."""
+        history = self.world.server.history if horizon.generated else {}
+        unseen = (item for name, items in history.items() for item in items[self.seen[name] + 1 :])
+        return all(int(item["metadata"]["resourceVersion"]) > horizon.generated for item in unseen)
 
     def see(self, name, position):
         self.seen[name] = position
@@ -216,6 +224,10 @@ class World:
         for _ in range(3):
             await asyncio.sleep(0)
 
+    async def run(self, work):
+        await self.finish(task := asyncio.ensure_future(work))
+        return task.result()
+
     async def finish(self, *tasks):
         while not all(task.done() for task in tasks):
             while self.server.under_way:
@@ -238,14 +250,25 @@ async def play(seed):
         world.server.store(each, world.server.items[each])
     for replica in world.replicas:
         replica.catch_up()
-    if world.room(name) > 0:
-        await world.finish(last := asyncio.ensure_future(world.charge(name, world.room(name))))
-        assert (last.result(), world.room(name)) == (True, 0)
+    if (room := world.room(name)) > 0:
+        # As the API server does. The note of a limit that was never stored can cost a charge its own allowance.
+        for _ in range(4):
+            if await world.run(world.charge(name, room)):
+                break
+        assert world.room(name) == 0
     return world.unasked
 
 
+@pytest.fixture
+def always_folding(monkeypatch):
+    monkeypatch.setattr("shared.live.features.quotas.ledgers.LONG", 0)
+
+
+@pytest.mark.parametrize("folds", [False, True])
 @pytest.mark.parametrize("first", range(0, 30, 10))
-def test_no_order_of_charges_grants_take_backs_and_crashes_passes_a_limit(first, monkeypatch):
+def test_no_order_of_charges_grants_take_backs_and_crashes_passes_a_limit(first, folds, monkeypatch, request):
+    if folds:
+        request.getfixturevalue("always_folding")
     monkeypatch.setattr("webhook.runtime.batcher.random.uniform", lambda *_: 0)  # So that a seed fixes the order.
     assert sum(asyncio.run(play(seed)) for seed in range(first, first + 10)) > 50
 
@@ -321,11 +344,7 @@ def test_the_row_of_a_larger_allowance_that_was_taken_back_does_not_stop_a_small
 def test_a_replica_that_has_not_heard_of_a_lower_limit_admits_nothing_by_the_old_one():
     async def scene():
         world = World(0)
-
-        async def run(work):
-            await world.finish(task := asyncio.ensure_future(work))
-            return task.result()
-
+        run = world.run
         change = of_quota(world.controller.model, quota("n0", pods=world.limits["n0"]), quota("n0", pods=3))
         await run(world.controller.allowances.prepare_for(change))
         before = await run(world.charge("n0", 4))  # It may never be stored, so the note alone refuses nothing.
@@ -384,3 +403,135 @@ def test_a_subtree_that_floods_the_ledger_evicts_no_row_and_stops_nobody_else():
         assert not any(f'"{name}"' in world.server.items[LEDGER]["data"]["rows"] for name in admitted)
 
     asyncio.run(scene())
+
+
+def flat_world(count, most):
+    world = World(0)
+    world.parents = {"n0": None} | {f"n{number}": "n0" for number in range(1, count)}
+    world.server, world.limits = Server(world.parents), {"n0": most}
+    world.server.world = world
+    world.forest = model("; ".join(f"n0 > {name}" for name in world.parents if name != "n0")).forest
+    world.controller, *world.replicas = (Process(world) for _ in range(2))
+    return world
+
+
+async def noted(world):
+    return {name for name, _ in (await world.run(world.controller.allowances.ledgers.read("n0"))).rows}
+
+
+def allow_nothing(world, name):
+    """Show that allowances are on."""
+    annotations = {keys.ALLOWANCE: f"{name};0"}
+    world.server.store(name, merged(world.server.items[name], {"metadata": {"annotations": annotations}}))
+
+
+@pytest.fixture
+def small_ledger(monkeypatch):
+    """It has room for about 200 rows, as the real one has for 5,000."""
+    for name, size in {"room.ROWS_ROOM": 25_000, "room._KEPT_FOR_CHARGES": 2_000, "room.CROWDED": 20_000}.items():
+        monkeypatch.setattr(f"shared.forest.features.quotas.{name}", size)
+    monkeypatch.setattr("shared.live.features.quotas.ledgers.LONG", 4_000)
+
+
+@pytest.mark.usefixtures("small_ledger")
+@pytest.mark.parametrize("is_new", [False, True])
+def test_more_namespaces_than_a_ledger_has_rows_get_allowances_and_go_beyond_them_at_once(is_new, monkeypatch):
+    monkeypatch.setattr("shared.live.features.quotas.ledgers.recover", AsyncMock(return_value={}))
+
+    async def scene():
+        world = flat_world(400, 2400)
+        for _ in range(5):
+            await world.run(world.controller.grant())
+            world.controller.catch_up()
+        assert {world.allowed(name) for name in world.parents} == {3}
+        if is_new:
+            world.server.store(LEDGER, world.server.items[LEDGER] | {"data": {}})
+        [replica] = world.replicas
+        replica.catch_up()
+        for name in world.parents:
+            assert await world.run(world.charge(name, 4)), name
+            replica.see(name, len(world.server.history[name]) - 1)
+
+    asyncio.run(scene())
+
+
+@pytest.mark.usefixtures("always_folding")
+def test_a_replica_that_lacks_the_figure_of_a_folded_row_decides_nothing():
+    async def scene():
+        world = flat_world(4, 10)
+        allow_nothing(world, "n0")
+        [current], lagging = world.replicas, Process(world)
+        assert await world.run(world.charge("n1", 8))
+        current.catch_up()
+        assert await world.run(world.charge("n2", 1))
+        assert await noted(world) == {"n2"}
+
+        world.replicas = [lagging]
+        assert not await world.run(world.charge("n3", 5))
+        change = of_quota(lagging.model, quota("n0", pods=10), quota("n0", pods=9))
+        with pytest.raises(Stale):
+            await world.run(lagging.allowances.prepare_for(change))
+        with pytest.raises(Stale):
+            await world.run(lagging.grant())
+        lagging.catch_up()
+        assert await world.run(world.charge("n3", 1))
+
+    asyncio.run(scene())
+
+
+@pytest.mark.usefixtures("always_folding")
+def test_no_row_is_folded_while_replicas_of_an_earlier_release_may_read_the_ledger():
+    async def scene():
+        world = flat_world(3, 10)
+        for name in ("n1", "n2"):
+            assert await world.run(world.charge(name, 1))
+            world.replicas[0].catch_up()
+        return await noted(world)
+
+    assert asyncio.run(scene()) == {"n1", "n2"}
+
+
+@pytest.mark.usefixtures("always_folding")
+def test_a_pending_row_is_not_folded_on_the_word_of_a_cache_that_is_older_than_its_base():
+    async def scene():
+        world = flat_world(3, 10)
+        allow_nothing(world, "n0")
+        [replica] = world.replicas
+        replica.catch_up()
+        base = Generated.read(world.server.store("n1", world.server.items["n1"]))
+        assert not await world.run(replica.reservations.book(Claim(Charge("n1", SINGLETON, base, pods(8)))))
+        return [await world.run(world.charge("n2", extra)) for extra in (3, 2)]
+
+    assert asyncio.run(scene()) == [False, True]
+
+
+def test_the_note_of_a_stored_move_leaves_its_versions_in_the_horizon():
+    async def scene():
+        world = flat_world(3, 10)
+        ledgers = world.controller.allowances.ledgers
+        world.forest.put_hierarchy("n1", replace(world.forest.hierarchies["n1"], version="77"))
+        change = Tightening("n1", "", "n0", (Limit("n0", SINGLETON, pods(10)),), at=clock.now())
+        await world.run(ledgers.note_tightening(world.controller.model, "n0", change))
+        await world.run(world.controller.grant())
+        assert await world.run(world.charge("n2", 5))  # This writes the whole ledger anew.
+        page = await world.run(ledgers.read("n0"))
+        return page.tightenings, page.horizon.namespaces, page.horizon.hierarchies
+
+    assert asyncio.run(scene()) == ({}, 1, 77)
+
+
+def test_a_limit_below_the_usage_takes_back_an_allowance_that_the_cache_lacks_and_the_row_does_not_show():
+    async def scene():
+        world = flat_world(2, 5)
+        assert await world.run(world.charge("n1", 5))
+        [replica] = world.replicas
+        for process in (world.controller, replica):
+            process.catch_up()
+        await world.run(world.controller.grant())
+        assert world.allowed("n1") == 5
+        assert not await world.run(world.charge("n0", 1))  # This settles the row.
+        change = of_quota(replica.model, quota("n0", pods=5), quota("n0", pods=1))
+        await world.run(replica.allowances.prepare_for(change))
+        return world.allowed("n1")
+
+    assert asyncio.run(scene()) == 0
