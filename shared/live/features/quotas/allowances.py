@@ -80,6 +80,8 @@ class Allowances:
             {"op": "test", "path": "/metadata/uid", "value": found.uid},
             {"op": "test", "path": path, "value": found.allowance_text},  # Null stands for a missing key.
             {"op": "add", "path": path, "value": value},
+            # Once this is cleared, the API server no longer works out who owns each field on every charge.
+            {"op": "add", "path": "/metadata/managedFields", "value": [{}]},
         ]
         call = self._client.request(
             "PATCH",

@@ -85,6 +85,7 @@ def test_pods_are_replaced_and_rolled_with_every_replica_down(cluster, hedgerow)
     add_pods(cluster, other, 1)
     eventually(lambda: (allowed_pods(cluster, tight), allowed_pods(cluster, other)), equals=(10, 2))
     come_to_rest(cluster)
+    assert "managedFields" not in generated(cluster, busy)[SINGLETON]["metadata"]
     assert total(hedgerow.metrics(), "hedgerow_quota_allowance_writes_total", action="grant") >= 6
 
     audit = cluster.audit()
