@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from shared.api import keys
 from shared.api.markers import MARKS
 from shared.api.resource import ANCHORS, CRDS, HIERARCHIES, NAMESPACES, Json, Resource
+from shared.forest.index import Index
 from shared.forest.metadata.inheritance import handed_down
 from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.tree import Forest
@@ -87,6 +88,7 @@ class StructureFeed(Watches):
         self.anchor_changed = Signal[str, str, bool]()  # Its namespace and name, and whether it came or went.
         self.anchor_vanished = Signal[Anchor]()  # It has gone although it held our finalizer.
         self.own_crds_changed = Signal[()]()  # One has come, has another schema, is going, or has gone.
+        self.labelled_below = Index()  # For each name in tree labels, the other namespaces that bear it.
         self._forest = forest
         self._on_crd_change = on_crd_change
         self._loaded = False
@@ -144,6 +146,11 @@ class StructureFeed(Watches):
         if name == forest.scope.home and old and new and _without_marks(old) == _without_marks(new):
             forest.put_namespace(name, new)  # For its version. Nobody needs to hear of a marker.
             return
+        if is_relabelled := not (old and new and old.labels == new.labels):
+            for ancestor in old.labelled_ancestors if old else ():
+                self.labelled_below.discard(ancestor, name)
+            for ancestor in new.labelled_ancestors if new else ():
+                self.labelled_below.add(ancestor, name)
         # Labels that appear before our eyes, or that an external manager leaves behind, are no sign of a loss.
         stray = old and new and old.uid == new.uid and not old.initial_parent and not forest.lacks_hierarchy(name)
         with self._changing(name):
@@ -153,7 +160,7 @@ class StructureFeed(Watches):
                 self._doubt(name, self._leftovers)
             if stray and new and not new.terminating and forest.lacks_hierarchy(name):
                 forest.released.add(name)
-        self.namespace_changed.emit(name, not (old and new and old.labels == new.labels))
+        self.namespace_changed.emit(name, is_relabelled)
         # A parent stays marked as one until its last child has lost its label.
         before, after = old.labelled_parent if old else "", new.labelled_parent if new else ""
         for parent in filter(None, {before} ^ {after}):

@@ -1,6 +1,5 @@
 """The feed's caches, for a decision that may use them only once they have every write acknowledged before it."""
 
-import time
 from collections.abc import Collection
 from typing import Any, Protocol
 
@@ -23,12 +22,12 @@ class Prover(Protocol):
 
 
 class ProvenCaches:
-    """Only a proof that began after this was made counts."""
+    """Only a proof that began after `since` counts."""
 
-    def __init__(self, feed: Feed, prover: Prover) -> None:
+    def __init__(self, feed: Feed, prover: Prover, since: float) -> None:
         self.feed = feed
         self._prover = prover
-        self._since = time.monotonic()
+        self._since = since
         self._has_failed = False
 
     async def sources(self, kind: Kind, namespaces: Collection[str] | None, name: str) -> Sources:

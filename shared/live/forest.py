@@ -27,7 +27,7 @@ from shared.forest.feature_list import kept_by
 from shared.forest.hierarchy.moves import Intent
 from shared.forest.policy.limits import capped_above
 from shared.forest.policy.losses import Trace, is_lost, marked_namespace
-from shared.forest.policy.policies import policy_address
+from shared.forest.policy.policies import Policy, policy_address
 from shared.forest.policy.tree_rules import CLUSTER, LIFECYCLE, TreeRules
 from shared.forest.records import Anchor, Hierarchy, Namespace
 from shared.forest.tree import Forest
@@ -36,7 +36,7 @@ from shared.kube.errors import ApiError
 from shared.kube.runtime.pacing import paced
 from shared.live.caches import FEW, ProvenCaches
 from shared.live.ledger import MoveLedger
-from shared.live.policies import read_all_rules, read_cluster_rules
+from shared.live.policies import list_policies, read_cluster_rules, read_policies, rules_of
 
 
 class LiveForest:
@@ -56,6 +56,7 @@ class LiveForest:
         self._subtrees: set[str] = set()
         self._complete = False
         self._has_rules = False
+        self._policies: dict[str, Json] | None = None  # By origin.
 
     async def catch_up(self) -> None:
         """Before a change to a subtree is judged, prove in one round all the caches that its reads can use."""
@@ -119,12 +120,19 @@ class LiveForest:
             found = await read_cluster_rules(self._client)
             found |= {origin: rules for origin, rules in self._cached.tree_rules.items() if origin != CLUSTER}
         else:
-            found = await read_all_rules(self._client)
+            self._policies = await list_policies(self._client)
+            found = rules_of(self._policies.values())
         for origin, rules in found.items():
             self.forest.put_rules(origin, rules)
         if mark := self._cached.rule_marks.get(CLUSTER):
             self.forest.rule_marks[CLUSTER] = mark
         self._has_rules = True
+
+    async def read_policies(self, names: Iterable[str]) -> dict[str, Policy]:
+        """Read the policies of these namespaces and the cluster's, unless `read_rules` has just listed them."""
+        if self._policies is None:
+            return await read_policies(self._client, names)
+        return {origin: Policy.read(self._policies[origin]) for origin in (CLUSTER, *names) if origin in self._policies}
 
     async def read_occupants(self, pending: Sequence[Intent], wanted: Sequence[Intent]) -> None:
         """Read all that counts towards the limits on size which the wanted writes come under."""
@@ -151,7 +159,8 @@ class LiveForest:
         known = {child for child, parent in await self._arrivals(caches) if parent == name}
         known.update(self._cached.children(name), (anchor["metadata"]["name"] for anchor in anchors))
         if caches:
-            known.update(each.name for each in self._cached.namespaces.values() if each.labels.get(label) == "1")
+            below = caches.feed.structure.labelled_below[name]
+            known.update(each for each in below if self._cached.namespaces[each].labels.get(label) == "1")
         else:
             known.update(await self._labelled(f"{label}=1"))
         await self.read(name, *known)
@@ -222,9 +231,9 @@ class LiveForest:
 
     async def _labelled_below(self, tops: Collection[str], caches: ProvenCaches | None) -> list[str]:
         """Each pending anchor is one of the `tops`, and a tenant can have hundreds."""
-        labels = {keys.tree_label(top) for top in tops if is_dns_label(top)}
         if caches:
-            return [name for label in labels for name, each in self._cached.namespaces.items() if label in each.labels]
+            return [name for top in tops for name in caches.feed.structure.labelled_below[top]]
+        labels = {keys.tree_label(top) for top in tops if is_dns_label(top)}
         if self._cheaper_to_list(labels):
             return [each.name for each in await self._list_namespaces() if not labels.isdisjoint(each.labels)]
         return [name for names in await asyncio.gather(*map(self._labelled, labels)) for name in names]

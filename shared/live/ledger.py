@@ -126,9 +126,9 @@ class MoveLedger:
             return None
         return LedgerState(item["metadata"]["resourceVersion"], _fresh(await self._entries(item, _FIELD, _INTENTS)))
 
-    async def write(self, page: LedgerState) -> None:
-        """Store a page, or fail with a conflict if anyone else has written since it was read."""
-        await self._store(page.version, _FIELD, orjson.dumps([intent._asdict() for intent in page.intents]))
+    async def write(self, page: LedgerState) -> str:
+        """Store a page and give its version, or fail with a conflict if anyone else has written since it was read."""
+        return await self._store(page.version, _FIELD, orjson.dumps([intent._asdict() for intent in page.intents]))
 
     async def read_waivers(self) -> WaiverState | None:
         if not (item := await self._client.find(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace)):
@@ -145,8 +145,9 @@ class MoveLedger:
             log.warning("ConfigMap %s/%s is damaged, and is read as it was", self.namespace, keys.MOVES_LEDGER)
         return form.validate_json((await recover(self._client, MOVES, item, [field])).get(field, "[]"))
 
-    async def _store(self, version: str, field: str, text: bytes) -> None:
-        await self._patch({"metadata": {"resourceVersion": version}, "data": {field: text.decode()}})
+    async def _store(self, version: str, field: str, text: bytes) -> str:
+        written = await self._patch({"metadata": {"resourceVersion": version}, "data": {field: text.decode()}})
+        return str(written["metadata"]["resourceVersion"])
 
     async def announce(self, announcement: Announcement) -> None:
         await self._note(keys.KINDS_ANNOUNCED, _ANNOUNCEMENT.dump_json(announcement))
@@ -158,6 +159,6 @@ class MoveLedger:
     async def _note(self, key: str, text: bytes) -> None:
         await self._patch({"metadata": {"annotations": {key: text.decode()}}})
 
-    async def _patch(self, patch: Json) -> None:
+    async def _patch(self, patch: Json) -> Json:
         with MOVES.writing():
-            await self._client.patch(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace, patch)
+            return await self._client.patch(CONFIG_MAPS, keys.MOVES_LEDGER, self.namespace, patch)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 from shared.api import keys
-from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES
+from shared.api.resource import CLUSTER_POLICIES, NAMESPACE_POLICIES, Json
 from shared.forest.feature_list import CLAIMANTS
 from shared.forest.ownership import Claimant
 from shared.forest.policy.policies import CLUSTER, Policy, policy_address
@@ -41,17 +41,21 @@ async def read_claimants(client: Client) -> list[Claimant]:
     return [each for kind in CLAIMANTS for each in await read_claimants_of(client, kind)]
 
 
-async def read_all_rules(client: Client) -> dict[str, TreeRules]:
+async def list_policies(client: Client) -> dict[str, Json]:
+    """Give every policy, by origin."""
     items, cluster = await asyncio.gather(
         client.find_all(NAMESPACE_POLICIES, Query(fields=named(keys.POLICY_NAME))),
         client.find(CLUSTER_POLICIES, keys.CLUSTER_POLICY_NAME),
     )
-    return {rules.origin: rules for item in (cluster, *items) if item and (rules := read_rules(item))}
+    return {item["metadata"].get("namespace", CLUSTER): item for item in (cluster, *items) if item}
+
+
+def rules_of(policies: Iterable[Json | None]) -> dict[str, TreeRules]:
+    return {rules.origin: rules for item in policies if item and (rules := read_rules(item))}
 
 
 async def read_cluster_rules(client: Client) -> dict[str, TreeRules]:
-    item = await client.find(CLUSTER_POLICIES, keys.CLUSTER_POLICY_NAME)
-    return {CLUSTER: rules} if item and (rules := read_rules(item)) else {}
+    return rules_of([await client.find(CLUSTER_POLICIES, keys.CLUSTER_POLICY_NAME)])
 
 
 async def confirm_rules(client: Client, forest: Forest, namespaces: Collection[str]) -> None:

@@ -21,7 +21,7 @@ from shared.forest.policy.tree_rules import INHERIT, LIFECYCLE, LIMITS, PROPAGAT
 from shared.kube.client import Query
 from shared.kube.runtime.pacing import paced
 from shared.live.forest import LiveForest
-from shared.live.policies import read_claimants, read_policies
+from shared.live.policies import read_claimants
 from shared.live.sources import Unlisted, read_listable
 from webhook.copies.unlisted import check_unseen, stakes_in
 from webhook.policy.losses import lost_policies
@@ -43,7 +43,7 @@ async def check_change(context: Context, request: Request, outcome: Outcome) -> 
         left.add(name)  # A root's own policy is at stake when it gets a parent.
     bounds = Bounds(before, kinds=outcome.kinds)
     if any(before.lineage(head) != after.lineage(head) for head in heads):
-        bounds = await _read_bounds(context, bounds, left, members)
+        bounds = await _read_bounds(context, live, bounds, left, members)
     elif before.exists(name) and keys.HAS_RULES not in after.namespaces[name].annotations:
         bounds = replace(bounds, lost_policies=await lost_policies(context, before, [name], _RESTRICTING))
     await _require_rights(context, request, bounds, replace(bounds, forest=after), members, outcome.refused)
@@ -60,7 +60,7 @@ async def check_deletion(context: Context, request: Request, live: LiveForest, n
     holders = {upper async for member in paced(members) for upper in before.last_known_lineage(member)} & set(going)
     in_force = await context.read_kinds()
     kinds, unlisted = await read_listable(context.feed.kinds, live, in_force.values(), holders)
-    bounds = await _read_bounds(context, Bounds(before, kinds=kinds), holders, ())
+    bounds = await _read_bounds(context, live, Bounds(before, kinds=kinds), holders, ())
     refused = f"cannot delete {quote(name)}"
     await _require_rights(context, request, bounds, replace(bounds, forest=after), members, refused)
     await check_unseen(context, request, unlisted, await stakes_in(unlisted, before, after, members), refused)
@@ -102,12 +102,14 @@ async def check_policy(context: Context, request: Request, change: PolicyChange)
     await check_unseen(context, request, unlisted, await stakes_in(unlisted, before, after, members), refused)
 
 
-async def _read_bounds(context: Context, bounds: Bounds, left: Collection[str], members: Iterable[str]) -> Bounds:
+async def _read_bounds(
+    context: Context, live: LiveForest, bounds: Bounds, left: Collection[str], members: Iterable[str]
+) -> Bounds:
     """Read the limits of the ancestors that are being left, and those that the members keep from lost ancestors."""
     client, forest = context.client, bounds.forest
     held = [name async for name in paced(members) if held_from(forest, forest.lineage(name))]
     policies, lost, claimants, features, copies = await asyncio.gather(
-        read_policies(client, left),
+        live.read_policies(left),
         lost_policies(context, forest, left, _RESTRICTING),
         read_claimants(client),
         asyncio.gather(*(read(context, forest, left, held) for read in context.checks.limits)),

@@ -1,6 +1,7 @@
 """What a check is given besides the request, and the types of the lists in webhook/app.py."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -50,8 +51,10 @@ class Context:
         made: T = self._singletons.get(make) or self._singletons.setdefault(make, make(*args, **kwargs))
         return made
 
-    def live_forest(self) -> LiveForest:
-        return LiveForest(self.client, self.feed.forest, self.ledger, ProvenCaches(self.feed, self._proofs))
+    def live_forest(self, since: float | None = None) -> LiveForest:
+        """It has every write that was acknowledged before now, or before a monotonic time."""
+        caches = ProvenCaches(self.feed, self._proofs, time.monotonic() if since is None else since)
+        return LiveForest(self.client, self.feed.forest, self.ledger, caches)
 
     async def read_live(self, *names: str, rules: bool = False) -> LiveForest:
         """Read these namespaces and their ancestors from the API server, and with `rules` every tree's rules too."""

@@ -32,6 +32,8 @@ _PATIENCE_SECONDS = 2.0
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 5.0, 120.0
 # Every watcher of Namespaces in the cluster hears of each round.
 _PAUSE_SECONDS = 0.02
+# Clients that work side by side come back together. For a while after they met, a round waits for the rest of them.
+_GATHER_SECONDS, _CROWD_SECONDS = 0.025, 0.5
 # Dry runs cost their sender nothing. The burst lets a lone one have all its proofs at once.
 _DRY_RUN_PAUSE_SECONDS, _DRY_RUN_BURST = 0.2, 5
 
@@ -56,7 +58,7 @@ class Proofs:
         self._home = home
         self._records: WeakKeyDictionary[Informer[Any], _Record] = WeakKeyDictionary()
         self._rounds = Batcher(self._run_round, pause=_PAUSE_SECONDS)
-        self._dry_runs_turn = -math.inf
+        self._dry_runs_turn = self._crowded_at = -math.inf
 
     def covers(self, cache: Informer[Any], since: float) -> bool:
         return cache in self._records and self._records[cache].current_at >= since
@@ -83,7 +85,11 @@ class Proofs:
         return [each for each, record in records if record.current_at < claim.since and record.rests_until < now]
 
     async def _run_round(self, claims: list[_Claim]) -> list[None]:
+        if len({claim.since for claim in claims}) > 1:
+            self._crowded_at = time.monotonic()
         if caches := {cache for claim in claims for cache in self._wanted(claim)}:
+            if time.monotonic() - self._crowded_at < _CROWD_SECONDS:
+                await asyncio.sleep(_GATHER_SECONDS)
             await self._prove(caches)
         return [None] * len(claims)
 

@@ -1,9 +1,11 @@
 """Keeps racing writes from forming a cycle or passing a tree's limits, across any number of replicas."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from functools import cache, partial
 from http import HTTPStatus
+from typing import NamedTuple
 
 from shared.api import keys
 from shared.api.names import is_dns_label, quote
@@ -17,9 +19,23 @@ from shared.live.forest import LiveForest
 from shared.live.ledger import LedgerState, MoveLedger
 from webhook.runtime.batcher import Batcher
 from webhook.runtime.review import Denial
+from webhook.runtime.shared_reads import arrived_at
 
 _LEDGER_TRIES = 8
 _ADOPTION_SECONDS = 5
+_OLDEST_PROOF_SECONDS = 1  # An entry expires a few seconds after its write must have been stored.
+
+
+class _Claim(NamedTuple):
+    intent: Intent
+    arrived: float
+
+
+class _OwnPage(NamedTuple):
+    """The ledger as this replica last wrote it, having dropped only entries that its cache showed to be stored."""
+
+    version: str = ""
+    since: float = 0  # Whatever others have dropped was stored before this.
 
 
 def cycle_denial(chain: list[str], *, racing: bool = False) -> Denial:
@@ -72,34 +88,38 @@ def _lack_of_room(intent: Intent, others: list[Intent], tree_of: Callable[[str],
 
 
 class Reservations:
-    def __init__(self, ledger: MoveLedger, cached: Forest, new_live_forest: Callable[[], LiveForest]) -> None:
+    def __init__(self, ledger: MoveLedger, cached: Forest, new_live_forest: Callable[[float], LiveForest]) -> None:
         self._ledger = ledger
         self._cached = cached
         self._new_live_forest = new_live_forest
-        self._batcher = Batcher(self._decide, lambda intent: tree_in((cached,), intent.parent))
+        self._own = _OwnPage()
+        self._batcher = Batcher(self._decide, lambda claim: tree_in((cached,), claim.intent.parent))
 
     async def reserve(self, intent: Intent, *, dry_run: bool = False) -> None:
         """Record a move if it is safe whether or not each pending one is stored, and refuse it otherwise."""
         if not is_dns_label(intent.namespace):
             raise Denial(HTTPStatus.BAD_REQUEST, f"{quote(intent.namespace, 80)} cannot be the name of a namespace")
+        arrived = arrived_at.get(time.monotonic())
         if dry_run:
-            forest, pending = await self._live(await self._ledger.read() or LedgerState("", []), [intent])
+            forest, pending = await self._live(await self._ledger.read() or LedgerState("", []), arrived, [intent])
             denial = _judge(forest, intent, pending)
         else:
-            denial = await self._batcher.submit(intent)
+            denial = await self._batcher.submit(_Claim(intent, arrived))
         if denial:
             raise denial
 
     async def settle(self, name: str) -> None:
         """Drop the entries whose writes have been stored, in the tree of this namespace at least."""
         if (page := await self._ledger.read()) and page.intents:
-            _, intents = await self._live(page, [], name)
+            _, intents = await self._live(page, time.monotonic(), [], name)
             if intents != page.intents:
                 await self._ledger.write(LedgerState(page.version, intents))
 
-    async def _live(self, page: LedgerState, wanted: list[Intent], *places: str) -> tuple[Forest, list[Intent]]:
+    async def _live(
+        self, page: LedgerState, since: float, wanted: list[Intent], *places: str
+    ) -> tuple[Forest, list[Intent]]:
         """Read the namespaces that the wanted writes depend on. Pending moves in unrelated trees are not read."""
-        live, cached = self._new_live_forest(), self._cached
+        live, cached = self._new_live_forest(since), self._cached
         has_anchors = any(each.through == ANCHORS.plural for each in (*page.intents, *wanted))
         if await live.borrow_cache(with_anchors=has_anchors):
             return cached, unsettled(cached, page.intents)
@@ -118,10 +138,14 @@ class Reservations:
         kept = ([each] if each in aside else unsettled(live.forest, [each]) for each in page.intents)
         return live.forest, [each for found in kept for each in found]
 
-    async def _decide(self, wanted: list[Intent]) -> list[Denial | None]:
+    async def _decide(self, claims: list[_Claim]) -> list[Denial | None]:
         # The ledger is read first: a move that is not in it is then either stored already, or has yet to reserve.
-        page = await self._read_ledger()
-        forest, intents = await self._live(page, wanted)
+        page, wanted = await self._read_ledger(), [each.intent for each in claims]
+        now = time.monotonic()
+        dropped_by = self._own.since if page.version == self._own.version else now
+        # So if nobody else has written it, the proofs and reads that the reviews have made will do.
+        arrived_at.set(since := max(dropped_by, now - _OLDEST_PROOF_SECONDS, *(each.arrived for each in claims)))
+        forest, intents = await self._live(page, since, wanted)
         tree_of = cache(partial(tree_in, (forest, self._cached)))
         verdicts: list[Denial | None] = []
         async for intent in paced(wanted):
@@ -134,7 +158,8 @@ class Reservations:
             if not verdicts[-1]:
                 intents = [*others, intent._replace(at=clock.now())]
         if intents != page.intents:
-            await self._ledger.write(LedgerState(page.version, intents))
+            version = await self._ledger.write(LedgerState(page.version, intents))
+            self._own = _OwnPage(version, dropped_by) if forest is self._cached else _OwnPage()
         return verdicts
 
     async def _read_ledger(self) -> LedgerState:

@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import Generic, TypeVar
 
 from shared.api import keys
-from shared.api.resource import CLUSTER_POLICIES, CONFIGS, NAMESPACE_POLICIES
+from shared.api.resource import CLUSTER_POLICIES, CONFIGS, NAMESPACE_POLICIES, QUOTAS
 from shared.forest.feature_list import CLAIMANTS
 from shared.kube.client import Client, Reply, path_of, pool_share
 from shared.kube.errors import ApiError
@@ -26,6 +26,7 @@ _SETTINGS = {
     path_of(CONFIGS, name=keys.CONFIG_NAME),
     path_of(CLUSTER_POLICIES, name=keys.CLUSTER_POLICY_NAME),
     path_of(NAMESPACE_POLICIES),
+    path_of(QUOTAS),
     *(path_of(each.kind) for each in CLAIMANTS),
 }
 

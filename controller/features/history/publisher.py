@@ -10,7 +10,7 @@ from shared.api.features.history import HISTORIES, Action
 from shared.api.resource import NAMESPACES, Json
 from shared.feed.structure import Placement
 from shared.forest.features.history.lines import digest
-from shared.forest.features.history.records import RECORDS, Record, concerning, mark, published
+from shared.forest.features.history.records import RECORDS, Record, concerning, is_founded_in, mark, published
 from shared.kube.client import EVERYTHING, large_answers
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.pacing import paced
@@ -82,7 +82,8 @@ class HistoryPublisher(Reconciler[str]):
             self.check(tree, _GATHER_SECONDS)
 
     def _on_placement(self, placement: Placement) -> None:
-        for tree in {tree for name in placement.members for tree in self._cache.within(name)}:
+        held = ((name, tree) for name in placement.members for tree in self._cache.within(name))
+        for tree in {tree for name, tree in held if not is_founded_in(tree, name, self._forest)}:
             self.check(tree, _GATHER_SECONDS)
 
     async def reconcile(self, tree: str) -> None:

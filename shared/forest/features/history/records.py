@@ -81,6 +81,12 @@ def published(records: Iterable[Record], forest: Forest) -> dict[str, list[Entry
     return found
 
 
+def is_founded_in(tree: str, name: str, forest: Forest) -> bool:
+    """Say whether a living namespace is the root of a tree's records. What it holds of them stays wherever it moves."""
+    namespace = forest.namespaces[name] if forest.exists(name) else None
+    return namespace is not None and not namespace.terminating and mark(namespace.uid) == tree
+
+
 def _places(record: Record, lineages: list[dict[str, str]]) -> Iterator[tuple[str, Entry]]:
     """An entry stays where it happened: in the lowest namespace of its path that is still in the same place.
 

@@ -19,6 +19,7 @@ from shared.forest.features.history.records import (
     Record,
     concerning,
     forgotten,
+    is_founded_in,
     published,
 )
 from shared.forest.features.history.retention import rank_of
@@ -93,6 +94,16 @@ def test_a_record_is_published_where_it_happened(now, changes, places):
         name or forest.scope.home: path for name, path in places.items()
     }
     assert all(("a" in entry.path) == bool(entry.after) for (entry,) in found.values())
+
+
+@pytest.mark.parametrize(
+    ("changes", "stays"), [({}, True), ({"terminating": True}, False), ({"uid": "another"}, False)]
+)
+def test_only_a_living_root_keeps_its_own_records_without_another_look(changes, stays):
+    before, after, own = grow("r"), grow("s > r"), [record("r"), record("r/gone", 1)]
+    edit(before, "r", uid="r")
+    edit(after, "r", **{"uid": "r"} | changes)
+    assert is_founded_in("r", "r", after) == (published(own, after) == published(own, before)) == stays
 
 
 def test_ended_trees_go_with_age_and_lone_namespaces_cannot_push_out_a_tree():
