@@ -10,7 +10,7 @@ from shared.api.features.history import HISTORIES, Action
 from shared.api.resource import NAMESPACES, Json
 from shared.feed.structure import Placement
 from shared.forest.features.history.lines import digest
-from shared.forest.features.history.records import RECORDS, Record, concerning, is_founded_in, mark, published
+from shared.forest.features.history.records import RECORDS, Record, concerning, is_founded_in, mark, placed
 from shared.kube.client import EVERYTHING, large_answers
 from shared.kube.errors import ApiError, KubeError
 from shared.kube.runtime.pacing import paced
@@ -104,7 +104,7 @@ class HistoryPublisher(Reconciler[str]):
     async def _publish(self, tree: str, news: Sequence[Record]) -> None:
         with large_answers():
             lines = await self._trees.read(tree)
-        places = published(news, self._forest).keys()
+        places = {namespace async for namespace, _ in paced(placed(news, self._forest))}
         due = await self._due(tree, lines, () if self._forest.scope.home in places else places)
         del lines
         failure = None
@@ -129,15 +129,16 @@ class HistoryPublisher(Reconciler[str]):
     async def _due(self, tree: str, lines: Sequence[str], only: Collection[str] = ()) -> dict[str, list[Json]]:
         """Give, by namespace, the content that differs from what is there. A record is published only on its path."""
         if only:
-            records = concerning(lines, [mark(self._forest.namespaces[name].uid) for name in only])
+            living = filter(None, map(self._forest.namespaces.get, only))
+            records = concerning(lines, [mark(each.uid) for each in living])
         else:
             records = [record async for line in paced(lines) if (record := RECORDS.read(line))]
         due: dict[str, list[Json]] = {name: [] for name in self._places.get(tree, ()) if not only or name in only}
-        async for namespace, entries in paced(published(records, self._forest).items()):
-            if only and namespace not in only:
-                continue
-            due[namespace] = [{key: value for key, value in each.document().items() if value} for each in entries]
-            if (found := self._cache.get(namespace, tree)) and found.digest == digest(due[namespace]):
+        async for namespace, entry in paced(placed(records, self._forest)):
+            if not only or namespace in only:
+                due.setdefault(namespace, []).append({key: value for key, value in entry.document().items() if value})
+        async for namespace, entries in paced(list(due.items())):
+            if entries and (found := self._cache.get(namespace, tree)) and found.digest == digest(entries):
                 del due[namespace]
         return due
 

@@ -64,6 +64,14 @@ def concerning(lines: Iterable[str], words: Collection[str]) -> list[Record]:
 
 def published(records: Iterable[Record], forest: Forest) -> dict[str, list[Entry]]:
     """Say which entries go in which namespace. Whoever may read there, or above, sees them."""
+    found = defaultdict(list)
+    for namespace, entry in placed(records, forest):
+        found[namespace].append(entry)
+    return found
+
+
+def placed(records: Iterable[Record], forest: Forest) -> Iterator[tuple[str, Entry]]:
+    """Give the same one by one, oldest first."""
 
     @cache
     def standing(name: str) -> dict[str, str]:
@@ -73,12 +81,10 @@ def published(records: Iterable[Record], forest: Forest) -> dict[str, list[Entry
         names = [each for each in reversed(forest.last_known_lineage(name)) if each in forest.namespaces]
         return {mark(forest.namespaces[each].uid): each for each in names}
 
-    found = defaultdict(list)
     for record in sorted(records, key=lambda each: each.entry.time):
         lineages = (standing(name) for name in record.entry.path[: -1 if record.departs else None])
         for namespace, entry in _places(record, list(lineages)):
-            found[namespace or forest.scope.home].append(entry)
-    return found
+            yield namespace or forest.scope.home, entry
 
 
 def is_founded_in(tree: str, name: str, forest: Forest) -> bool:
