@@ -25,6 +25,7 @@ from shared.forest.records import Hierarchy
 from shared.kube.client import Client, Query, named, path_of
 from shared.kube.clock import clock
 from shared.kube.errors import ApiError
+from shared.kube.runtime.events import timestamp
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.ledgers import LedgerState, QuotaLedgers
 
@@ -65,6 +66,7 @@ class Allowances:
         self._feed = feed
         self._cache = feed.generated
         self._model = feed.model
+        self._started = timestamp()
 
     async def write(
         self, place: Place, found: Generated, allowance: Amounts, *, dry_run: bool = False
@@ -76,13 +78,15 @@ class Allowances:
         """
         text = write_allowance(allowance, found.uid, secrets.token_hex(4))
         path, value = (_POINTER, text) if found.is_annotated else ("/metadata/annotations", {keys.ALLOWANCE: text})
-        operations = [
+        operations: list[Json] = [
             {"op": "test", "path": "/metadata/uid", "value": found.uid},
             {"op": "test", "path": path, "value": found.allowance_text},  # Null stands for a missing key.
             {"op": "add", "path": path, "value": value},
-            # Once this is cleared, the API server no longer works out who owns each field on every charge.
-            {"op": "add", "path": "/metadata/managedFields", "value": [{}]},
         ]
+        # An upgrade or a takeover adds the annotation and changes nothing else.
+        if found.allowance_text is not None or found.created >= self._started:
+            # Once this is cleared, the API server no longer works out who owns each field on every charge.
+            operations.append({"op": "add", "path": "/metadata/managedFields", "value": [{}]})
         call = self._client.request(
             "PATCH",
             path_of(RESOURCE_QUOTAS, *place),
