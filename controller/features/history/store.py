@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import time
 import zlib
 from base64 import b64decode, b64encode
 from collections import Counter
@@ -27,6 +28,7 @@ _LAST_AT = f"{keys.GROUP}/last-record"
 _HAD_CHILDREN = f"{keys.GROUP}/had-children"
 _FIRST_PAGE = "hedgerow-history-seen-0"
 _PAGE_BYTES = 96 << 10
+_LIST_SECONDS = 60
 
 
 class _ConfigMaps:
@@ -93,9 +95,18 @@ class LastSeen(_ConfigMaps):
         self._pages: dict[str, set[str]] = {}
         self._versions: dict[str, str] = {}
         self._sizes: Counter[str] = Counter()
+        self._latest = ""  # The page that this process wrote last.
+        self._listed_at = 0.0
 
     async def is_current(self) -> bool:
-        """It is not at first, after a write has failed, or once etcd has been restored."""
+        """It is not at first, after a write has failed, or once etcd has been restored.
+
+        A list makes the API server decode every tree's records. A restore undoes the latest write if it undoes any.
+        """
+        if self._latest in self._versions and time.monotonic() - self._listed_at < _LIST_SECONDS:
+            item = await self._client.find(CONFIG_MAPS, self._latest, self._home, metadata_only=True)
+            return item is not None and item["metadata"]["resourceVersion"] == self._versions[self._latest]
+        self._listed_at = time.monotonic()
         items = await self._client.list(CONFIG_MAPS, Query(self._home, LAST_SEEN, metadata_only=True))
         stored = {item["metadata"]["name"]: item["metadata"]["resourceVersion"] for item in items}
         return bool(stored) and stored == self._versions
@@ -104,7 +115,7 @@ class LastSeen(_ConfigMaps):
         items = await self._client.list(CONFIG_MAPS, Query(self._home, LAST_SEEN))
         if not any(item["metadata"]["name"] == _FIRST_PAGE for item in items):
             items.append(await self._put(_FIRST_PAGE, "", {}, {LAST_SEEN: "true"}))
-        self.known, self._pages, self._sizes, versions = {}, {}, Counter(), {}
+        self.known, self._pages, self._sizes, self._latest, versions = {}, {}, Counter(), "", {}
         async for item in paced(items):
             name, held = item["metadata"]["name"], {each.state.uid: each for each in KNOWN.read_all(_text(item))}
             self._pages[name], self._sizes[name] = held.keys() - self.known.keys(), len(_text(item).encode())
@@ -135,7 +146,7 @@ class LastSeen(_ConfigMaps):
             self._sizes[name] = len((text := self._spell(name)).encode())
             content = {"data": {LINES: text}} if text else {}
             written = await self._put(name, versions.get(name, ""), content, {LAST_SEEN: "true"})
-            versions[name] = written["metadata"]["resourceVersion"]
+            versions[name], self._latest = written["metadata"]["resourceVersion"], name
         self._versions = versions
 
     def _house(self, uids: Iterable[str]) -> set[str]:
