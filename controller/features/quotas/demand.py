@@ -23,14 +23,14 @@ class _Peak(NamedTuple):
 class _Sweep:
     """A run of take-backs in one tree. To grant their room again before the last would make it start over."""
 
-    began: float
     ended: float
     places: set[Place] = field(default_factory=set)
 
     def add(self, place: Place, now: float) -> None:
         """Only further ResourceQuotas prolong it, so a tenant cannot keep one going."""
-        self.places.add(place)
-        self.ended = min(now, self.began + len(self.places) * _SLOWEST_TAKE_BACK)
+        if place not in self.places:
+            self.places.add(place)
+            self.ended = min(now, self.ended + _SLOWEST_TAKE_BACK)
 
 
 class _Pause(NamedTuple):
@@ -64,7 +64,7 @@ class Demand:
         if not is_own_write and _is_anywhere_below(new.allowance if new else {}, old.allowance):
             self.pause(place)
             if not (sweep := self._sweeps.get(top)) or sweep.ended + _SHORTEST_PAUSE < now:
-                sweep = self._sweeps[top] = _Sweep(now, now)
+                sweep = self._sweeps[top] = _Sweep(now)
             sweep.add(place, now)
             self._pauses[place] = self._pauses[place]._replace(sweep=sweep)
 

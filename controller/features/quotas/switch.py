@@ -74,6 +74,8 @@ class AllowanceSwitch(QuotaReconciler[str]):
         if hook and may_be_on != allowances_are_on(item):
             hook["objectSelector"] = STOOD_DOWN if may_be_on else {}
             await self._writes.put(VALIDATING_WEBHOOKS, item, {"webhooks": item["webhooks"]}, urgent=not may_be_on)
+            if not may_be_on:  # While any is left, ledgers drop rows that an earlier replica needs.
+                await self._remove_all()
 
     async def _remove_all(self) -> None:
         stored = await self._client.list(RESOURCE_QUOTAS, GENERATED._replace(metadata_only=True))

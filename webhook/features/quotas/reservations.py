@@ -1,5 +1,6 @@
 """Reserves quota charges in a ledger, so that no two requests take the last unit, on any number of replicas."""
 
+import logging
 from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
@@ -14,12 +15,14 @@ from shared.kube.client import Client
 from shared.kube.clock import clock
 from shared.live.features.quotas.allowances import Allowances
 from shared.live.features.quotas.definitions import read_quotas
-from shared.live.features.quotas.ledgers import LedgerState
+from shared.live.features.quotas.ledgers import LedgerState, ledger_name
 from webhook.runtime.batcher import Batcher
+
+log = logging.getLogger(__name__)
 
 _SMALL_SUBTREE = 48
 _ASK_PAUSE_SECONDS = 10
-_PATIENCE_SECONDS = 0.2  # With a watch that lags. One review waits up to four times, and has under two seconds.
+_PATIENCE_SECONDS = 0.2  # With a watch that lags.
 
 
 class Claim(NamedTuple):
@@ -53,6 +56,7 @@ class QuotaReservations:
         self._quotas = feed.model
         self._batchers: dict[str, Batcher[Claim, Verdict]] = {}
         self._written: dict[str, LedgerState] = {}
+        self._behind: set[str] = set()
 
     async def book(self, claim: Claim) -> Verdict:
         """Book a charge if it fits whether or not each pending one is stored, and say why not otherwise."""
@@ -61,6 +65,7 @@ class QuotaReservations:
             if top not in self._batchers:
                 self._batchers = {name: each for name, each in self._batchers.items() if name in self._quotas.quotas}
                 self._written = {name: page for name, page in self._written.items() if name in self._batchers}
+                self._behind.intersection_update(self._batchers)
                 self._batchers[top] = Batcher(partial(self._decide, top))
             if (verdict := await self._batchers[top].submit(claim)) is not _NO_LEDGER:
                 if self._quotas.tops(claim.charge.namespace)[0] != tops[0]:  # It belongs in another ledger by now.
@@ -82,7 +87,7 @@ class QuotaReservations:
                 return [_UNCONFIRMED if page.was_just_lowered else None] * len(claims)
         if not (stored := await self._ledgers.read(top)):
             return [_NO_LEDGER] * len(claims)
-        if not await self._has_caught_up(stored):
+        if not await self._has_caught_up(top, stored):
             return [_BEHIND] * len(claims)
 
         page = stored
@@ -116,10 +121,16 @@ class QuotaReservations:
         await self._close(top, page, usage, room, real, is_tidier=is_tidier)
         return [verdict or (_UNCONFIRMED if page.was_just_lowered else None) for verdict in verdicts]
 
-    async def _has_caught_up(self, page: LedgerState) -> bool:
-        if not await self._allowances.is_current(page, _PATIENCE_SECONDS):
-            return False
-        return await self._allowances.has_stored_moves(page, _PATIENCE_SECONDS)
+    async def _has_caught_up(self, top: str, page: LedgerState) -> bool:
+        """Only the first wait is long, since each holds one of the API server's five quota workers."""
+        allowances, patience = self._allowances, 0 if top in self._behind else _PATIENCE_SECONDS
+        if await allowances.is_current(page, patience) and await allowances.has_stored_moves(page, patience):
+            self._behind.discard(top)
+            return True
+        if top not in self._behind:
+            self._behind.add(top)
+            log.warning("charges under %s get 409 until the watches catch up with ConfigMap %s", top, ledger_name(top))
+        return False
 
     def _enter(self, usage: QuotaUsage, room: Room, claim: Claim) -> Verdict:
         if (excess := usage.excess(charge := claim.charge)) or claim.dry_run:

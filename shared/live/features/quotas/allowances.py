@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence, Sized
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence, Sized
 from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
@@ -39,6 +39,7 @@ _AT_ONCE = 16
 _ROUNDS = 16  # A round may show that more is in use than the cache said, or that a lower quota is short too.
 _STRAYS_AT_ONCE = 64
 _FOLDED_AT_ONCE = 128  # No fewer than one write adds.
+_MOST_MOVES_READ = 16  # A real move is pending for a moment, and a tenant can make up hundreds.
 _PATIENCE_SECONDS = 3
 _POINTER = f"/metadata/annotations/{keys.ALLOWANCE.replace('/', '~1')}"
 
@@ -172,32 +173,45 @@ class Allowances:
 
         Gives False if a pinned allowance is left beyond a limit. To refuse the change would only leave it more.
         """
-        change, pages = change._replace(at=clock.now()), list[LedgerState]()
+        change, pages = change._replace(at=clock.now()), dict[str, LedgerState]()
 
         async def note(top: str) -> None:
             if page := await self.ledgers.note_tightening(self._model, top, change):
-                pages.append(page)
+                pages[top] = page
 
         await each_of(tops_concerned(self._model, change), note)
         # Any grant is either in these pages, or is checked against this note before it is written.
         rows: dict[Place, Row] = {}
-        for page in pages:
+        for page in pages.values():
             if not await self.is_current(page):
                 raise Stale("the caches are behind the ledger")
             rows = merged_rows(rows, page.rows or {})
-        others = (each for page in pages for each in page.pending(self._model) if not each.is_like(change))
+        others = (each for page in pages.values() for each in page.pending(self._model) if not each.is_like(change))
         usage, pending = QuotaUsage(self._model, rows, clock.now()), [change, *others]
         if not await self.fit(usage, pending):
             raise Stale("allowances are changing")
+        if change.is_move and len(pages) > 1:
+            await self._carry_over(usage, change, pages)
         left = (shortage_after(usage, self._model, limit, pending) for limit in change.limits if usage.pinned)
         return all(usage.pinned.isdisjoint(each.places) for each in left if each)
 
+    async def _carry_over(self, usage: QuotaUsage, move: Tightening, pages: Mapping[str, LedgerState]) -> None:
+        """A subtree leaves its rows behind, so the ledgers that it joins get a horizon that stands for them."""
+        movers = set(self._model.members(move.namespace))
+        places = {place for place in usage.rows if place[0] in movers}
+        await self.settle(usage, list(filter(usage.is_unread, places)))
+        places.update((name, each) for name in movers for each in self._model.generated.get(name, ()))
+        if versions := [version_number(each.version) for each in map(usage.record, places) if each]:
+            horizon, left = Horizon(generated=max(versions), at=clock.now()), self._model.top(move.namespace)
+            await each_of(pages.keys() - {left}, lambda top: self.ledgers.note_horizon(top, pages[top], horizon))
+
     async def settle(self, usage: QuotaUsage, places: Collection[Place]) -> None:
         """Read ResourceQuotas live, and tell `usage`."""
-        if self._are_few(places):
+        names = {name for _, name in places}
+        if self._are_few(places, lists=len(names)):
             items = await asyncio.gather(*(self._client.find(RESOURCE_QUOTAS, name, home) for home, name in places))
         else:
-            queries = (GENERATED._replace(fields=named(name)) for name in {name for _, name in places})
+            queries = (GENERATED._replace(fields=named(name)) for name in names)
             items = [item for query in queries for item in await self._client.list(RESOURCE_QUOTAS, query)]
         live = {_place(item): item for item in items if item}
         for place in places:
@@ -218,7 +232,8 @@ class Allowances:
             reads = version_of(NAMESPACES, name), version_of(HIERARCHIES, keys.HIERARCHY_NAME, name)
             return Horizon(0, *await asyncio.gather(*reads))
 
-        moving = {each.namespace for each in page.pending(self._model) if each.is_move}
+        moves = sorted((each for each in page.pending(self._model) if each.is_move), key=lambda each: each.at)
+        moving = {each.namespace for each in moves[-_MOST_MOVES_READ:]}
         return not moving or await self._feed.reaches(furthest(await asyncio.gather(*map(stored, moving))), patience)
 
     async def thinned_out(self, page: LedgerState) -> LedgerState:
@@ -236,8 +251,8 @@ class Allowances:
 
     @property
     def _may_fold(self) -> bool:
-        """A replica of an earlier release knows no horizon. The first allowance is granted once those are gone."""
-        return any(each.allowance_text for own in self._model.generated.values() for each in own.values())
+        """A replica of an earlier release knows no horizon. Allowances exist only while there is none."""
+        return any(each.allowance for own in self._model.generated.values() for each in own.values())
 
     async def _drop_old_and_stray(self, usage: QuotaUsage) -> None:
         """Drop the rows that every cache has by now, and those of deleted namespaces, which are in nobody's share."""
@@ -272,9 +287,9 @@ class Allowances:
         room = Room(self._model, top, {}, 0)
         return page._replace(rows=room.updated(usage.rows), size=room.size)
 
-    def _are_few(self, places: Sized) -> bool:
-        """Say whether reading these one by one is cheaper than listing the whole cluster's."""
-        return len(places) <= max(4, len(self._model.generated) // 8)
+    def _are_few(self, places: Sized, lists: int = 1) -> bool:
+        """Say whether reading these one by one is cheaper than so many lists of the whole cluster's."""
+        return len(places) <= lists * max(4, len(self._model.generated) // 8)
 
 
 def _is_refusal(error: ApiError) -> bool:

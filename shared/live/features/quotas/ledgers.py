@@ -6,7 +6,7 @@ tightenings are *notes*: each is added under a key of its own, and is checked ag
 
 import logging
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from types import MappingProxyType
@@ -33,8 +33,8 @@ _ROWS = TypeAdapter(list[tuple[Place, Row]])
 _GRANTS, _TIGHTENING = "grants.", "tightening."
 _CHANGE = TypeAdapter(Tightening)
 _LOWERED, _TIME = "lowered", TypeAdapter(float)
-# The controller raises the second without compare-and-swap, which must not undo a rise of the first.
-_HORIZON_KEYS = _FOLDED, _MOVED = "horizon", "horizon.moved"
+# The horizon is the furthest of the one that was stored with the rows, and of the notes that have raised it since.
+_FOLDED, _RAISED = "horizon", "horizon."
 _HORIZON = TypeAdapter(Horizon)
 
 
@@ -49,6 +49,7 @@ class LedgerState(NamedTuple):
     size: int = 0  # Of the rows and the grant notes. Tightenings have room of their own.
     lowered: float = 0  # The latest note of a new or lower limit. The note goes before every replica has seen that.
     horizon: Horizon = Horizon()  # The rows are complete only beside caches that have reached this.
+    horizon_notes: tuple[str, ...] = ()
 
     def pending(self, model: Quotas) -> list[Tightening]:
         return [each for each in self.tightenings.values() if each.is_pending(model, clock.now())]
@@ -85,12 +86,22 @@ def _is_recent(change: Tightening) -> bool:
     return abs(clock.now() - change.at) < TIGHTENING_SECONDS
 
 
+def _is_horizon(key: str) -> bool:
+    return key == _FOLDED or key.startswith(_RAISED)
+
+
+def _raised(page: LedgerState, horizons: Iterable[Horizon]) -> dict[str, str | None]:
+    """The note replaces only those that it includes, so it needs no compare-and-swap."""
+    text = _HORIZON.dump_json(furthest([page.horizon, *horizons])).decode()
+    return dict.fromkeys(page.horizon_notes) | {_RAISED + secrets.token_hex(8): text}
+
+
 def _tidy(key: str, text: str) -> str | None:
     if key.startswith(_TIGHTENING):
         return text if _is_recent(_CHANGE.validate_json(text)) else None
     if key == _LOWERED:
         return text if _TIME.validate_json(text) > 0 else None
-    if key in _HORIZON_KEYS:
+    if _is_horizon(key):
         return text if _HORIZON.validate_json(text).lasts(clock.now()) else None
     if key != _FIELD and not key.startswith(_GRANTS):
         return None
@@ -145,9 +156,11 @@ class QuotaLedgers:
         """Drop tightenings. The moves among them pass to the horizon, since other caches may not show them yet."""
         data: dict[str, str | None] = dict.fromkeys(notes)
         if moved := [each.namespace for key in notes if (each := page.tightenings[key]).is_move]:
-            horizon = furthest([page.horizon, *(showing_place(model.forest, name, clock.now()) for name in moved)])
-            data[_MOVED] = _HORIZON.dump_json(horizon).decode()
+            data |= _raised(page, (showing_place(model.forest, name, clock.now()) for name in moved))
         return await self._note(top, data)
+
+    async def note_horizon(self, top: str, page: LedgerState, horizon: Horizon) -> None:
+        await self._note(top, _raised(page, [horizon]))
 
     async def _note(self, top: str, data: Mapping[str, str | None], ignored: str = "") -> LedgerState | None:
         try:
@@ -164,31 +177,37 @@ class QuotaLedgers:
         metadata, data = item["metadata"], item.get("data") or {}
         text = data.get(_FIELD, "")
         rows: dict[Place, Row] | None
+        earlier: dict[str, str] = {}
         try:
             rows = _decode(text)
         except ValidationError:
             if text:
                 log.warning("ConfigMap %s/%s is damaged, and is read as it was", self.namespace, metadata["name"])
-            earlier = await recover(self._client, QUOTA_LEDGERS, item, [_FIELD])
-            rows = _decode(earlier[_FIELD]) if earlier else None
+            earlier = await recover(self._client, QUOTA_LEDGERS, item, [_FIELD, _FOLDED])
+            rows = _decode(earlier[_FIELD]) if _FIELD in earlier else None
         asked = recount_asked(item)
         asked = 0 if asked > clock.now() + PENDING_SECONDS else asked
         tightenings, lowered, grants = {}, 0.0, [key for key in data if key.startswith(_GRANTS)]
-        horizons = []
         for key, note in data.items():
             with suppress(ValidationError):  # The controller repairs a damaged note.
                 if key.startswith(_TIGHTENING):
                     tightenings[key] = _CHANGE.validate_json(note)
                 elif key == _LOWERED:
                     lowered = _TIME.validate_json(note)
-                elif key in _HORIZON_KEYS:
-                    horizons.append(_HORIZON.validate_json(note))
                 elif key in grants and rows is not None:
                     rows = merged_rows(rows, _decode(note))
         version, finalizers = metadata["resourceVersion"], tuple(metadata.get("finalizers") or ())
         size = len(text) + sum(len(data[key]) for key in grants)
-        horizon = furthest(each for each in horizons if each.lasts(clock.now()))
-        return LedgerState(version, rows, asked, finalizers, tightenings, len(grants), size, lowered, horizon)
+        horizon, notes = await self._horizon(item, earlier), tuple(key for key in data if key.startswith(_RAISED))
+        return LedgerState(version, rows, asked, finalizers, tightenings, len(grants), size, lowered, horizon, notes)
+
+    async def _horizon(self, item: Json, earlier: Mapping[str, str]) -> Horizon:
+        """The rows are not complete without it, so a damaged one is read as it was, like them."""
+        stored = {key: text for key, text in (item.get("data") or {}).items() if _is_horizon(key)}
+        sound, damaged = QUOTA_LEDGERS.sift({"data": stored})
+        sound |= await recover(self._client, QUOTA_LEDGERS, item, damaged)
+        texts = [*sound.values(), *filter(None, [earlier.get(_FOLDED)])]
+        return furthest(map(_HORIZON.validate_json, texts))
 
     async def write(self, top: str, page: LedgerState) -> LedgerState:
         """Store a page, or fail with a conflict if anyone else has written since it was read."""
@@ -204,5 +223,5 @@ class QuotaLedgers:
         body["metadata"]["annotations"][keys.RECOUNT_ASKED] = str(round(page.recount_asked * 1000))
         with QUOTA_LEDGERS.writing():
             written = (await self._client.replace(CONFIG_MAPS, body))["metadata"]
-        page = page._replace(rows=rows, tightenings=kept, grant_notes=0, size=len(text))
+        page = page._replace(rows=rows, tightenings=kept, grant_notes=0, size=len(text), horizon_notes=())
         return page._replace(version=written["resourceVersion"], finalizers=tuple(written.get("finalizers") or ()))

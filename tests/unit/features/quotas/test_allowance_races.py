@@ -17,14 +17,18 @@ from controller.features.quotas.granting import Grant, Granter
 from shared.api import keys
 from shared.api.quantity import ONE
 from shared.api.resource import QUOTAS
+from shared.feed import Feed
+from shared.feed.features.quotas import QuotaFeed
 from shared.forest.features.quotas.grants import Member, Pool, plan_allowances
+from shared.forest.features.quotas.horizons import Horizon
 from shared.forest.features.quotas.model import Generated, Quotas
-from shared.forest.features.quotas.tightenings import Base, Limit, Tightening, of_quota
+from shared.forest.features.quotas.tightenings import Base, Limit, Tightening, of_move, of_quota
 from shared.forest.features.quotas.usage import PENDING_SECONDS, Charge
 from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.allowances import Allowances
+from tests.support.forests import SCOPE
 from tests.support.imitation.store import merged
 from tests.support.quotas import SINGLETON, allowance_of, model, quota
 from webhook.features.quotas.reservations import Claim, QuotaReservations
@@ -88,9 +92,10 @@ class Server:
 
     async def replace(self, _, body):
         def swap():
-            if body["metadata"]["resourceVersion"] != self.items[LEDGER]["metadata"]["resourceVersion"]:
+            name = body["metadata"]["name"]
+            if body["metadata"]["resourceVersion"] != self.items[name]["metadata"]["resourceVersion"]:
                 raise ApiError({"code": 409, "reason": "Conflict"})
-            return self.store(LEDGER, body)
+            return self.store(name, body)
 
         return await self._send(swap)
 
@@ -421,7 +426,7 @@ async def noted(world):
 
 def allow_nothing(world, name):
     """Show that allowances are on."""
-    annotations = {keys.ALLOWANCE: f"{name};0"}
+    annotations = {keys.ALLOWANCE: f"{name};0;secrets=1"}
     world.server.store(name, merged(world.server.items[name], {"metadata": {"annotations": annotations}}))
 
 
@@ -431,6 +436,7 @@ def small_ledger(monkeypatch):
     for name, size in {"room.ROWS_ROOM": 25_000, "room._KEPT_FOR_CHARGES": 2_000, "room.CROWDED": 20_000}.items():
         monkeypatch.setattr(f"shared.forest.features.quotas.{name}", size)
     monkeypatch.setattr("shared.live.features.quotas.ledgers.LONG", 4_000)
+    monkeypatch.setattr("shared.live.features.quotas.ledgers.CROWDED", 20_000)
 
 
 @pytest.mark.usefixtures("small_ledger")
@@ -472,7 +478,7 @@ def test_a_replica_that_lacks_the_figure_of_a_folded_row_decides_nothing():
         with pytest.raises(Stale):
             await world.run(lagging.allowances.prepare_for(change))
         with pytest.raises(Stale):
-            await world.run(lagging.grant())
+            await world.run(lagging.granter.apply("n0", []))
         lagging.catch_up()
         assert await world.run(world.charge("n3", 1))
 
@@ -483,6 +489,8 @@ def test_a_replica_that_lacks_the_figure_of_a_folded_row_decides_nothing():
 def test_no_row_is_folded_while_replicas_of_an_earlier_release_may_read_the_ledger():
     async def scene():
         world = flat_world(3, 10)
+        junk = {"metadata": {"annotations": {keys.ALLOWANCE: "junk"}}}
+        world.server.store("n0", merged(world.server.items["n0"], junk))
         for name in ("n1", "n2"):
             assert await world.run(world.charge(name, 1))
             world.replicas[0].catch_up()
@@ -535,3 +543,52 @@ def test_a_limit_below_the_usage_takes_back_an_allowance_that_the_cache_lacks_an
         return world.allowed("n1")
 
     assert asyncio.run(scene()) == 0
+
+
+@pytest.mark.usefixtures("always_folding")
+@pytest.mark.parametrize("damage", [{"horizon": "?"}, {"rows": None, "horizon": None}])
+def test_a_damaged_horizon_is_read_as_it_was(damage, monkeypatch):
+    async def scene():
+        world = flat_world(4, 10)
+        allow_nothing(world, "n0")
+        [current], lagging = world.replicas, Process(world)
+        assert await world.run(world.charge("n1", 8))
+        current.catch_up()
+        assert await world.run(world.charge("n2", 1))
+        sound = world.server.items[LEDGER]
+
+        async def earlier_versions(*_):
+            yield sound
+
+        monkeypatch.setattr("shared.live.ledger_faults.earlier_versions", earlier_versions)
+        world.server.store(LEDGER, merged(sound, {"data": damage}))
+        world.replicas = [lagging]
+        return await world.run(world.charge("n3", 5))
+
+    assert not asyncio.run(scene())
+
+
+def test_what_a_namespace_used_in_another_tree_counts_on_a_replica_that_has_seen_only_its_move():
+    async def scene():
+        world = flat_world(3, 10)
+        world.forest, world.limits = model("n0 > n1; n2").forest, {"n0": 10, "n2": 60}
+        world.server.store(name := "hedgerow-quota-n2", {"metadata": {"name": name}, "data": {"rows": "[]"}})
+        admitting, lagging = world.replicas = [Process(world), Process(world)]
+        assert await world.run(world.charge("n2", 8))
+        await world.run(admitting.allowances.prepare_for(of_move(admitting.model, "n2", "n0", [quota("n0", pods=10)])))
+        world.parents["n2"], lagging.model.forest, world.replicas = "n0", model("n0 > n1; n0 > n2").forest, [lagging]
+        assert not await world.run(world.charge("n1", 5))
+        lagging.catch_up()
+        assert await world.run(world.charge("n1", 2))
+
+    asyncio.run(scene())
+
+
+@pytest.mark.parametrize("behind", [None, *Horizon._fields[:3]])
+def test_each_watch_must_reach_its_part_of_a_horizon(behind):
+    feed = QuotaFeed(Feed(None, SCOPE, with_copies=False))
+    caches = feed.generated, feed._structure.namespaces, feed._structure.hierarchies
+    for field, cache in zip(Horizon._fields, caches, strict=False):
+        cache.current = True
+        cache._apply("BOOKMARK", {"metadata": {"resourceVersion": "6" if field == behind else "7"}})
+    assert asyncio.run(feed.reaches(Horizon(7, 7, 7), 0)) == (behind is None)

@@ -27,3 +27,13 @@ def test_the_pause_after_a_take_back(top, others, left, monkeypatch):
         demand.observe(top, (name, SINGLETON), before, after, is_own_write=False)
         demand.forget_old()
     assert demand.paused_for(("first", SINGLETON)) == pytest.approx(left)
+
+
+def test_a_trickle_does_not_prolong_a_long_run_of_take_backs(monkeypatch):
+    time = SimpleNamespace(now=100.0, monotonic=lambda: time.now)
+    monkeypatch.setattr("controller.features.quotas.demand.time", time)
+    demand, before, after = Demand(), Generated({}, {}, allowance={"pods": 1}), Generated({}, {})
+    for number, gap in enumerate([0.002] * 1000 + [0.9] * 3):
+        time.now += gap
+        demand.observe("p", (f"n{number}", SINGLETON), before, after, is_own_write=False)
+    assert demand.paused_for(("n0", SINGLETON)) == 0
