@@ -212,9 +212,12 @@ class TrustReconciler(PolicyReconciler[str]):
         swept = is_waived(deployed.daemon_set) or (was_sound and before.complete and not before.leftovers)
         if shipped and before.unmountable and not swept:
             holders = self._sweeper.holders(deployed, shipped)
-            shipped = only_where_written(shipped, {path for paths in holders.values() for path in paths})
-            if not shipped.placement.retired:
-                shipped = None
+            left = only_where_written(shipped, {path for paths in holders.values() for path in paths})
+            if left.placement.retired:
+                shipped = left
+            # The last CA is still followed by an empty bundle, in case a node has just managed to mount it.
+            elif (afresh := plan_bundle(trust, verdicts, None, swept=False)) or not shipped.shares:
+                return afresh
         return plan_bundle(trust, verdicts, shipped, swept=swept)
 
     async def _read_secrets(self, trust: RegistryTrust | None, injections: list[Injection]) -> dict[str, Authorities]:
