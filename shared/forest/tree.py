@@ -236,7 +236,7 @@ class Forest:
         recorded, parent = self._ancestries.get(name), self.parent(name)
         for ancestor in self._adrift.pop(name, ()):
             self._adrift_below.discard(ancestor.name, name)
-        if recorded and not (recorded[-1].name == parent and parent in self.namespaces):
+        if recorded and not (recorded[-1].name == parent and self.exists(parent)):
             self._adrift[name] = recorded
             for ancestor in recorded:
                 self._adrift_below.add(ancestor.name, name)

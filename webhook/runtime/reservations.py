@@ -10,7 +10,7 @@ from typing import NamedTuple
 from shared.api import keys
 from shared.api.names import is_dns_label, quote
 from shared.api.resource import ANCHORS, HIERARCHIES
-from shared.forest.hierarchy.moves import Intent, contradicts, crowding, cycle, touching, unsettled
+from shared.forest.hierarchy.moves import Intent, base_of, contradicts, crowding, cycle, touching, unsettled
 from shared.forest.policy.limits import excess
 from shared.forest.tree import Forest
 from shared.kube.clock import clock
@@ -158,8 +158,11 @@ class Reservations:
             if not verdicts[-1]:
                 intents = [*others, intent._replace(at=clock.now())]
         if intents != page.intents:
+            # A cache that is older than a write's base would take the write to be over.
+            moves = (each for each in wanted if each.through != ANCHORS.plural)
+            is_cached = forest is self._cached and all(base_of(forest, m.namespace, m.through) == m.base for m in moves)
             version = await self._ledger.write(LedgerState(page.version, intents))
-            self._own = _OwnPage(version, dropped_by) if forest is self._cached else _OwnPage()
+            self._own = _OwnPage(version, dropped_by) if is_cached else _OwnPage()
         return verdicts
 
     async def _read_ledger(self) -> LedgerState:

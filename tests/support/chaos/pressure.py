@@ -64,7 +64,7 @@ class Pressure:
         eventually(self._is_covered, timeout=PATIENCE_SECONDS)
 
     def check_markers(self):
-        """In a large cluster at rest no marker is left, and a replica that gave up on them goes back to them."""
+        """In a large cluster at rest no marker is left, and some replica proves its caches with new ones."""
         cluster = self._cluster
         eventually(lambda: markers(cluster), equals=set(), timeout=PATIENCE_SECONDS)
         before = proofs(cluster.hedgerow)

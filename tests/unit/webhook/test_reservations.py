@@ -41,15 +41,15 @@ class Replica:
 
     def _prove(self):
         self.proofs, self._proven_at = self.proofs + 1, time.monotonic()
-        for name, parent in self.unseen.items():
-            edit_hierarchy(self.cached, name, parent=parent)
+        for name, fields in self.unseen.items():
+            edit_hierarchy(self.cached, name, **fields)
 
     def review(self):
         arrived_at.set(time.monotonic())
         self._prove()
 
-    async def reserve(self, name, parent):
-        base = base_of(self.cached, name, HIERARCHIES.plural)
+    async def reserve(self, name, parent, base=""):
+        base = base or base_of(self.cached, name, HIERARCHIES.plural)
         await self._reservations.reserve(Intent(name, parent, HIERARCHIES.plural, base))
 
 
@@ -77,11 +77,24 @@ def test_a_move_that_came_and_went_in_the_ledger_during_the_review_is_seen(has_e
         replica.review()
         await replica.reserve("b", "a")
         replica.review()
-        replica.unseen["c"] = "d"
+        replica.unseen["c"] = {"parent": "d"}
         if has_expired:
             monkeypatch.setattr(reservations, "_OLDEST_PROOF_SECONDS", 0)
         else:
             await replica.write(replica.page)
+        with pytest.raises(Denial, match="cycle"):
+            await replica.reserve("d", "c")
+
+    asyncio.run(main())
+
+
+def test_a_move_whose_base_is_newer_than_the_cache_stays_pending():
+    async def main():
+        replica = Replica()
+        await replica.reserve("b", "a")
+        replica.review()
+        replica.unseen["c"] = {"uid": "u", "version": "2"}
+        await replica.reserve("c", "d", "u/2")
         with pytest.raises(Denial, match="cycle"):
             await replica.reserve("d", "c")
 

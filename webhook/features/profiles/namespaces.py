@@ -10,7 +10,16 @@ from shared.api.names import is_dns_label, is_dns_subdomain, quote
 from shared.api.resource import ANCHORS, NAMESPACES, Resource
 from shared.forest.features.profiles.matching import Profile, Site
 from shared.forest.features.profiles.metadata import decorated
-from shared.forest.features.profiles.shifts import UPDATE, Shift, escapes, inputs, reaches_below, shifts, shifts_below
+from shared.forest.features.profiles.shifts import (
+    UPDATE,
+    Shift,
+    depends_on_children,
+    escapes,
+    inputs,
+    reaches_below,
+    shifts,
+    shifts_below,
+)
 from shared.forest.features.profiles.state import chosen_in, state_of
 from shared.forest.hierarchy.anchors import owns
 from shared.forest.metadata.wanted import Metadata, initial_lineage
@@ -59,7 +68,7 @@ async def check_placement(context: Context, request: Request, move: Move, change
     await live.read(name)
     await live.read_rules()
     change(after := before.copy())
-    if is_wide := reaches_below(before, after, name):
+    if is_wide := reaches_below(before, after, name) or depends_on_children(claims):
         await live.read_subtree(name)
         change(after := before.copy())
     found = await _compare(claims, before, after, before.subtree(name) if is_wide else [name])

@@ -1,10 +1,12 @@
 """Who takes part, and who is whose parent."""
 
+from dataclasses import replace
+
 import pytest
 
 from shared.forest.records import Hierarchy, Namespace
 from shared.forest.scope import Patterns, Scope
-from shared.forest.tree import Halt, Lineage
+from shared.forest.tree import Forest, Halt, Lineage
 from tests.support.forests import chain, edit, edit_hierarchy, grow, tree_labels
 from tests.support.kinds import HNC, SUBNAMESPACE_OF
 from tests.support.trees import MANAGED_BY, TIER
@@ -147,3 +149,12 @@ def test_every_walk_survives_a_chain_of_a_thousand_and_then_a_ring():
     edit_hierarchy(forest, "n0", parent="n999")
     assert forest.lineage("n999") == Lineage(["n999"], Halt.IN_CYCLE)
     assert list(forest.subtree("n0")) == forest.last_known_lineage("n999")[::-1] == downwards
+
+
+def test_a_namespace_below_one_that_was_excluded_later_stays_in_the_subtree_above():
+    grown = grow("g > u > c")
+    forest = Forest(replace(grown.scope, excluded_namespaces=frozenset({"u"})))
+    for name, namespace in grown.namespaces.items():
+        forest.put_namespace(name, namespace)
+        forest.put_hierarchy(name, grown.hierarchies[name])
+    assert list(forest.subtree("g")) == forest.lineage("c").names[::-1] == ["g", "c"]
