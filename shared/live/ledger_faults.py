@@ -39,6 +39,7 @@ class LedgerKind(NamedTuple):
     label: str = ""  # Names the tree.
     on_demand: bool = False  # A reconciler says which of these should exist.
     stand_in: Callable[[str], str | None] = lambda _: None  # For a damaged key whose history is lost.
+    goes_with: Mapping[str, str] = {}  # For a key, another without which it is not complete.
 
     def names(self, name: str) -> bool:
         return name == self.stem or bool(self.label and name.startswith(f"{self.stem}-"))
@@ -99,7 +100,8 @@ async def sound_data(client: Client, kind: LedgerKind, item: Json) -> dict[str, 
     """Give all that a ledger should hold, with each damaged key as it was before."""
     kept, damaged = kind.sift(item)
     stand_ins = {key: text for key in damaged if (text := kind.stand_in(key))}
-    return kept | stand_ins | await recover(client, kind, item, damaged)
+    missing = {kind.goes_with[key] for key in damaged if key in kind.goes_with} - kept.keys()
+    return kept | stand_ins | await recover(client, kind, item, damaged | missing)
 
 
 async def recover(client: Client, kind: LedgerKind, item: Json, lost: Collection[str]) -> dict[str, str]:

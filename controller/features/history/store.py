@@ -106,10 +106,11 @@ class LastSeen(_ConfigMaps):
         if self._latest in self._versions and time.monotonic() - self._listed_at < _LIST_SECONDS:
             item = await self._client.find(CONFIG_MAPS, self._latest, self._home, metadata_only=True)
             return item is not None and item["metadata"]["resourceVersion"] == self._versions[self._latest]
-        self._listed_at = time.monotonic()
         items = await self._client.list(CONFIG_MAPS, Query(self._home, LAST_SEEN, metadata_only=True))
         stored = {item["metadata"]["name"]: item["metadata"]["resourceVersion"] for item in items}
-        return bool(stored) and stored == self._versions
+        if is_current := bool(stored) and stored == self._versions:
+            self._listed_at = time.monotonic()
+        return is_current
 
     async def load(self) -> None:
         items = await self._client.list(CONFIG_MAPS, Query(self._home, LAST_SEEN))

@@ -20,6 +20,7 @@ from shared.kube.runtime.signals import Signal
 from shared.live.features.quotas.allowances import Allowances, each_of
 
 _KEY = "allowances"
+_LAST_GRANT_SECONDS = 6  # Grants that were under way have been written by then.
 _EARLIER_REPLICAS = Query(
     labels=f"app.kubernetes.io/name=hedgerow,app.kubernetes.io/component=webhook,!{keys.COUNTS_ALLOWANCES}",
     fields="status.phase!=Failed,status.phase!=Succeeded",
@@ -69,13 +70,13 @@ class AllowanceSwitch(QuotaReconciler[str]):
         if hook and not self._pods:  # The manifests that lack this webhook may lack the permission too.
             self._pods = self._watches.watch(PODS, self._earlier, Stamp.read, lambda *_: self.queue.add(_KEY))
         may_be_on = hook is not None and not await self._client.list(PODS, self._earlier)
-        if not allowances_are_on(item) and (may_be_on or not hook):
+        if not allowances_are_on(item):  # While any is left, ledgers drop rows that an earlier replica needs.
             await self._remove_all()
         if hook and may_be_on != allowances_are_on(item):
             hook["objectSelector"] = STOOD_DOWN if may_be_on else {}
             await self._writes.put(VALIDATING_WEBHOOKS, item, {"webhooks": item["webhooks"]}, urgent=not may_be_on)
-            if not may_be_on:  # While any is left, ledgers drop rows that an earlier replica needs.
-                await self._remove_all()
+            if not may_be_on:
+                self.queue.add_after(_KEY, _LAST_GRANT_SECONDS)
 
     async def _remove_all(self) -> None:
         stored = await self._client.list(RESOURCE_QUOTAS, GENERATED._replace(metadata_only=True))

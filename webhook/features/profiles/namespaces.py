@@ -13,7 +13,6 @@ from shared.forest.features.profiles.metadata import decorated
 from shared.forest.features.profiles.shifts import (
     UPDATE,
     Shift,
-    depends_on_children,
     escapes,
     inputs,
     reaches_below,
@@ -68,7 +67,7 @@ async def check_placement(context: Context, request: Request, move: Move, change
     await live.read(name)
     await live.read_rules()
     change(after := before.copy())
-    if is_wide := reaches_below(before, after, name) or depends_on_children(claims):
+    if is_wide := reaches_below(before, after, name):
         await live.read_subtree(name)
         change(after := before.copy())
     found = await _compare(claims, before, after, before.subtree(name) if is_wide else [name])

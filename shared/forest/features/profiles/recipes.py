@@ -37,6 +37,7 @@ _OWN_GROUPS = (keys.GROUP, keys.POLICY_GROUP)
 _SUBTREE_LIMITS = frozenset(map(kind_key, (QUOTAS, NAMESPACE_POLICIES)))
 _LIMITS = _SUBTREE_LIMITS.union(map(kind_key, RESTRICTING))
 MOST_FAULTS = 20
+_READS_CHILDREN = f"may not read the label {keys.HAS_CHILDREN}, which a tenant changes by adding or deleting a child"
 
 
 class Template(NamedTuple):
@@ -183,10 +184,13 @@ class _Compiler:
 
     def _variables(self, field: str, text: str) -> list[Variable]:
         try:
-            return list(variables_in(text))
+            variables = list(variables_in(text))
         except ValueError as error:
             self._refuse(field, str(error))
             return []
+        if ("labels", keys.HAS_CHILDREN) in variables:
+            self._refuse(field, _READS_CHILDREN)
+        return variables
 
     def _match(self, match: Match | None) -> tuple[Patterns, Sequence[Requirement]]:
         pattern, requirements = Patterns(), selectors.Selection().requirements
@@ -198,6 +202,8 @@ class _Compiler:
             try:
                 if not (requirements := selectors.parse({keys.SELECT: match.selector}).requirements):
                     self._refuse("spec.match.selector", "is blank: leave it out")
+                elif any(each.key == keys.HAS_CHILDREN for each in requirements):
+                    self._refuse("spec.match.selector", _READS_CHILDREN)
             except selectors.SelectorError as error:
                 self._refuse("spec.match.selector", error.problem)
         return pattern, requirements

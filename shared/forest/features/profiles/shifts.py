@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shared.api import keys
 from shared.api.features.profiles import USE
 from shared.api.names import quote
 from shared.forest.features.profiles.matching import Profile, Site, applying, held
@@ -54,11 +53,6 @@ def inputs(claims: Claims) -> Iterator[Key]:
     for recipe in filter(None, (profile.recipe for profile in claims.of(Profile).values())):
         yield from (("labels", each.key) for each in recipe.requirements)
         yield from (each for each in recipe.variables if each.is_metadata)
-
-
-def depends_on_children(claims: Claims) -> bool:
-    """Say whether a namespace cannot be judged from its ancestors alone."""
-    return ("labels", keys.HAS_CHILDREN) in inputs(claims)
 
 
 def reaches_below(before: Forest, after: Forest, name: str) -> bool:

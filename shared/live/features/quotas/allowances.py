@@ -15,7 +15,7 @@ from shared.api.quantity import Amounts
 from shared.api.resource import HIERARCHIES, NAMESPACES, RESOURCE_QUOTAS, Json, Resource
 from shared.feed.features.quotas import GENERATED, QuotaFeed
 from shared.forest.features.quotas.allowances import write_allowance
-from shared.forest.features.quotas.horizons import Horizon, fold, furthest, worth_folding
+from shared.forest.features.quotas.horizons import Horizon, fold, furthest, showing_place, worth_folding
 from shared.forest.features.quotas.model import Generated, version_number
 from shared.forest.features.quotas.room import Room
 from shared.forest.features.quotas.take_backs import Shortage, TakeBack, plan_take_backs, shortage_after
@@ -202,7 +202,8 @@ class Allowances:
         await self.settle(usage, list(filter(usage.is_unread, places)))
         places.update((name, each) for name in movers for each in self._model.generated.get(name, ()))
         if versions := [version_number(each.version) for each in map(usage.record, places) if each]:
-            horizon, left = Horizon(generated=max(versions), at=clock.now()), self._model.top(move.namespace)
+            placed = furthest(showing_place(self._model.forest, name, clock.now()) for name in movers)
+            horizon, left = placed._replace(generated=max(versions)), self._model.top(move.namespace)
             await each_of(pages.keys() - {left}, lambda top: self.ledgers.note_horizon(top, pages[top], horizon))
 
     async def settle(self, usage: QuotaUsage, places: Collection[Place]) -> None:

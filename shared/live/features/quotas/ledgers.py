@@ -108,7 +108,9 @@ def _tidy(key: str, text: str) -> str | None:
     return _encode({place: row for place, row in _decode(text).items() if clock.now() - row.at < ROW_SECONDS})
 
 
-QUOTA_LEDGERS = LedgerKind("quota", "hedgerow-quota", _tidy, keys.LEDGER_OF, on_demand=True)
+QUOTA_LEDGERS = LedgerKind(
+    "quota", "hedgerow-quota", _tidy, keys.LEDGER_OF, on_demand=True, goes_with={_FIELD: _FOLDED}
+)
 
 
 def ledger_name(top: str) -> str:

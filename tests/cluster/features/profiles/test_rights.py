@@ -131,18 +131,6 @@ def test_a_tenant_neither_sheds_nor_gains_a_profile_by_a_label(cluster, tree):
     eventually(lambda: cluster.names(NETWORK_POLICY, prod), equals=["dev"])
 
 
-def test_a_parent_cannot_shed_a_profile_that_selects_parents(cluster, tree):
-    root, tenant = tree
-    team = cluster.namespace("team", root, labels={"tier": "prod"})
-    cluster.namespace("kid", team)
-    allow(cluster, "tenant", rule("patch", "", "namespaces", names=[team]))
-    match = {"subtrees": [root], "selector": f"{HNC}/has-children,tier=prod"}
-    name = set_profile(cluster, "parents", entry(NETWORK_POLICY, "deny", spec={"podSelector": {}}), match=match)
-    eventually(lambda: cluster.names(NETWORK_POLICY, team), equals=["deny"])
-    with refused(403, "would shed", name):
-        tenant.patch(NAMESPACE, team, labels={"tier": "dev"})
-
-
 def test_a_tenant_neither_sheds_nor_gains_a_profile_by_a_move_and_an_orphan_keeps_its_own(cluster, tree):
     root, tenant = tree
     locked, free, rich = (cluster.namespace(each, root) for each in ("locked", "free", "rich"))

@@ -379,8 +379,8 @@ def test_allowances_are_off_beside_an_earlier_replica_and_start_afresh_after_it(
             stale = f"{uid(generated(cluster, c)[SINGLETON])};0;pods=12"
             cluster.unchecked.patch(RESOURCE_QUOTA, SINGLETON, c, annotations={ALLOWANCE: stale})
             eventually(lambda: try_pod(cluster, c), equals=500)
-        audit = cluster.audit()
-        stays(lambda: audit.writes(RESOURCE_QUOTA.plural, VALIDATING.plural), equals=[], seconds=2.5)
+        eventually(lambda: [allowed_pods(cluster, each) for each in members], equals=[0, 0, 0])
+        stays(lambda: (all_charges()["objectSelector"], allowed_pods(cluster, c)), equals=({}, 0), seconds=2.5)
     finally:
         cluster.delete(POD, earlier, "hnc-system")
     eventually(lambda: all(0 < allowed_pods(cluster, each) < 12 for each in members))

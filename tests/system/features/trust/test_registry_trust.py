@@ -303,6 +303,15 @@ def test_status_says_why_a_node_lacks_the_ca_and_a_deselected_node_is_cleaned(cl
         eventually(lambda: deployed(cluster), equals=[])
 
 
+def test_an_agent_that_could_never_mount_its_directories_goes_with_the_last_ca(cluster, node):
+    p, node.read_only = cluster.namespace("p"), [f"/{CRIO}"]
+    set_trust(cluster, {p: ["a.test"]})
+    inject(cluster, "ca", p, "a.test", Authority().pem)
+    wait_for(cluster, "ca", p, "FailedMount")
+    cluster.delete(CERT_INJECTION, "ca", p)
+    eventually(lambda: deployed(cluster), equals=[], timeout=60)
+
+
 def test_only_a_granted_subtree_may_vouch_and_only_for_its_hosts(cluster, children):
     p, other, reserved = cluster.namespace("p"), cluster.namespace("other"), cluster.name("reserved")
     c = cluster.subnamespace("c", p)

@@ -141,6 +141,8 @@ def nested(depth):
         ({"match": {"namePattern": "("}}, "not an RE2 pattern"),
         ({"match": {"subtrees": []}}, "spec.match.subtrees"),
         ({"match": {"selector": " "}}, "is blank"),
+        ({"match": {"selector": "!hnc.x-k8s.io/has-children"}}, "adding or deleting a child"),
+        ({"labels": {"a": "${labels[hnc.x-k8s.io/has-children]}"}}, "adding or deleting a child"),
         ({"lables": {}}, "spec.lables: is not known"),
     ],
 )

@@ -28,6 +28,8 @@ from shared.kube.clock import clock
 from shared.kube.errors import ApiError
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.allowances import Allowances
+from shared.live.features.quotas.ledgers import QUOTA_LEDGERS
+from shared.live.ledger_faults import sound_data
 from tests.support.forests import SCOPE
 from tests.support.imitation.store import merged
 from tests.support.quotas import SINGLETON, allowance_of, model, quota
@@ -546,8 +548,11 @@ def test_a_limit_below_the_usage_takes_back_an_allowance_that_the_cache_lacks_an
 
 
 @pytest.mark.usefixtures("always_folding")
-@pytest.mark.parametrize("damage", [{"horizon": "?"}, {"rows": None, "horizon": None}])
-def test_a_damaged_horizon_is_read_as_it_was(damage, monkeypatch):
+@pytest.mark.parametrize(
+    ("damage", "is_repaired"),
+    [({"horizon": "?"}, False), ({"rows": None, "horizon": None}, False), ({"rows": "?", "horizon": None}, True)],
+)
+def test_a_damaged_horizon_is_read_as_it_was(damage, is_repaired, monkeypatch):
     async def scene():
         world = flat_world(4, 10)
         allow_nothing(world, "n0")
@@ -561,7 +566,9 @@ def test_a_damaged_horizon_is_read_as_it_was(damage, monkeypatch):
             yield sound
 
         monkeypatch.setattr("shared.live.ledger_faults.earlier_versions", earlier_versions)
-        world.server.store(LEDGER, merged(sound, {"data": damage}))
+        damaged = world.server.store(LEDGER, merged(sound, {"data": damage}))
+        if is_repaired:
+            world.server.store(LEDGER, damaged | {"data": await sound_data(None, QUOTA_LEDGERS, damaged)})
         world.replicas = [lagging]
         return await world.run(world.charge("n3", 5))
 
@@ -580,6 +587,7 @@ def test_what_a_namespace_used_in_another_tree_counts_on_a_replica_that_has_seen
         assert not await world.run(world.charge("n1", 5))
         lagging.catch_up()
         assert await world.run(world.charge("n1", 2))
+        assert (await world.run(lagging.allowances.ledgers.read("n0"))).horizon.namespaces
 
     asyncio.run(scene())
 
