@@ -5,7 +5,7 @@ from shared.api.names import quote
 from shared.api.resource import HIERARCHIES, RESOURCE_QUOTAS
 from shared.feed.features.quotas import QuotaFeed
 from shared.forest.features.quotas.model import Generated, Quota
-from shared.forest.features.quotas.tightenings import Base, Tightening, base_of_move, of_move, of_quota
+from shared.forest.features.quotas.tightenings import Base, Tightening, base_of_move, of_move, of_quota, overrun_by
 from shared.forest.records import Hierarchy
 from shared.kube.runtime.queue import Stale
 from shared.live.features.quotas.allowances import Allowances
@@ -41,7 +41,13 @@ async def check_arrival(context: Context, request: Request, outcome: Outcome) ->
     if not (feed.model.binding(parent) or _may_have_allowances(feed, outcome)):
         return
     quotas = [*await read_quotas(context.client, gained), *feed.model.held(parent)]
-    await _prepare(context, request, feed, of_move(feed.model, name, parent, quotas, _replaced(request, name)))
+    move = of_move(feed.model, name, parent, quotas, _replaced(request, name))
+    await _prepare(context, request, feed, move)
+    for limit, resource in overrun_by(feed.model, move) if move else ():
+        request.warn(
+            f"{resource}: this takes the subtree of {quote(limit.namespace)} over its quota; "
+            "nothing is evicted, but none can be added or replaced"
+        )
 
 
 def _replaced(request: Request, name: str) -> Base | None:

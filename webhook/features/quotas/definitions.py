@@ -110,7 +110,7 @@ def _below_usage(quota: Quota, used: Amounts) -> Iterator[str]:
         if used.get(resource, 0) > limit:
             yield (
                 f"{resource}: {show(limit, resource)} is below the current usage of {show(used[resource], resource)}; "
-                "nothing is evicted, but no more can be added"
+                "nothing is evicted, but none can be added or replaced"
             )
 
 

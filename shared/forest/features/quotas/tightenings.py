@@ -5,13 +5,13 @@ note keeps the controller from granting them again until its own cache shows the
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import orjson
 
 from shared.api.quantity import Amounts
-from shared.forest.features.quotas.model import Quota, Quotas, version_number
+from shared.forest.features.quotas.model import Quota, Quotas, total, version_number
 from shared.forest.records import Hierarchy
 
 # By now the change has been stored or given up, and a watch that silently stopped has been noticed.
@@ -120,6 +120,17 @@ def shared_by(model: Quotas, limit: Limit, pending: Sequence[Tightening]) -> lis
         if move.outcome in members or limit in move.limits:
             members |= dict.fromkeys(_subtree(model, move.namespace))
     return list(members)
+
+
+def overrun_by(model: Quotas, move: Tightening) -> Iterator[tuple[Limit, str]]:
+    """Give the resources that a move is known to take beyond a limit, or further beyond it."""
+    movers = _subtree(model, move.namespace)
+    for limit in move.limits:
+        brought, used = (
+            total((model.used_in(name, limit.generated_name) for name in names), limit.hard)
+            for names in (movers, shared_by(model, limit, [move]))
+        )
+        yield from ((limit, each) for each, most in sorted(limit.hard.items()) if brought[each] and used[each] > most)
 
 
 def tops_concerned(model: Quotas, change: Tightening) -> set[str]:

@@ -201,6 +201,17 @@ def test_a_replica_whose_watch_lags_admits_nothing_by_the_tree_before_a_move(clu
     assert [try_pod(cluster, each) for each in (root, mover)] == [403, 403]
 
 
+def test_a_move_that_takes_a_subtree_over_its_limit_is_warned_of(cluster):
+    (root,), warned = tree(cluster, "p", {"pods": 3}, children=0), []
+    for name in "qr":
+        (mover,) = tree(cluster, name, {"pods": 60}, children=0)
+        add_pods(cluster, mover, 2)
+        eventually(lambda mover=mover: cluster.get(HRQ, "budget", mover)["status"]["used"], equals={"pods": "2"})
+        cluster.set_parent(mover, root)
+        warned.append(any(root in each and "over its quota" in each for each in cluster.warnings))
+    assert warned == [False, True]
+
+
 def test_a_move_that_is_superseded_at_once_does_not_stop_grants(cluster, hedgerow, proxy):
     (root,), mover = tree(cluster, "p", {"pods": 60}, children=0), cluster.namespace("mover")
     hedgerow.restart(through=proxy)
