@@ -22,7 +22,8 @@ def is_free(port: int) -> bool:
 def free_port() -> int:
     """Find a port that nobody listens on, and that no running Hedgerow has been given."""
     # The system's generator, so that processes which seed `random` alike still differ.
-    while not (is_free(port := random.SystemRandom().choice(_CANDIDATES)) and _claim(port)):
+    # The claim comes first, since the probe listens for a moment, and could get in the way of the port's owner.
+    while not (_claim(port := random.SystemRandom().choice(_CANDIDATES)) and is_free(port)):
         pass
     return port
 
