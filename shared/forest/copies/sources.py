@@ -312,13 +312,16 @@ class Clash(NamedTuple):
 def clashes(forest: Forest, kinds: Collection[Sources], namespaces: Iterable[str]) -> Iterator[Clash]:
     """Find the endangered objects in these namespaces. A halt only postpones the harm, so it makes no difference."""
     for namespace in namespaces:
-        destination, ancestors = None, forest.lineage(namespace).names[1:]
-        for sources in kinds if forest.exists(namespace) else ():
+        if not forest.exists(namespace):
+            continue
+        lineage = forest.lineage(namespace)
+        destination, ancestors = None, lineage.names[1:]
+        for sources in kinds:
             kind = sources.resource.name
             for name, own in sources.by_namespace.get(namespace, {}).items():
                 if not any(each in sources.holders(name) for each in ancestors):
                     continue
-                destination = destination or Destination.of(forest, forest.lineage(namespace))
+                destination = destination or Destination.of(forest, lineage)
                 if winner := sources.winner(destination, name):
                     if not _is_blank(own):
                         yield Clash(kind, name, namespace, winner[0], winner[1].reach.enforced)

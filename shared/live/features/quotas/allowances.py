@@ -246,9 +246,13 @@ class Allowances:
             await self._drop_old_and_stray(usage)
         if self._may_fold:
             await self.settle(usage, worth_folding(usage, self._model, clock.now())[:_FOLDED_AT_ONCE])
-            page = page._replace(horizon=furthest([page.horizon, fold(usage, self._model, clock.now())]))
+            page = self._folded(page, usage)
         # Settling can lengthen a row, and there may be no room for that.
         return page._replace(rows={place: rows[place] for place in usage.rows})
+
+    def _folded(self, page: LedgerState, usage: QuotaUsage) -> LedgerState:
+        """Drop the settled rows from `usage`, and give the page with a horizon that covers them."""
+        return page._replace(horizon=furthest([page.horizon, fold(usage, self._model, clock.now())]))
 
     @property
     def _may_fold(self) -> bool:
@@ -284,7 +288,7 @@ class Allowances:
             if item["metadata"]["namespace"] in covered and (live := Generated.read(item)):
                 usage.seed(_place(item), live)
         if len(usage.rows) > _FOLDED_AT_ONCE and self._may_fold:
-            page = page._replace(horizon=furthest([page.horizon, fold(usage, self._model, clock.now())]))
+            page = self._folded(page, usage)
         room = Room(self._model, top, {}, 0)
         return page._replace(rows=room.updated(usage.rows), size=room.size)
 

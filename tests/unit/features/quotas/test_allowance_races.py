@@ -432,6 +432,17 @@ def allow_nothing(world, name):
     world.server.store(name, merged(world.server.items[name], {"metadata": {"annotations": annotations}}))
 
 
+async def with_a_folded_row():
+    """Give a world in which 9 of 10 are used, and a replica that has seen none of that."""
+    world = flat_world(4, 10)
+    allow_nothing(world, "n0")
+    [current], lagging = world.replicas, Process(world)
+    assert await world.run(world.charge("n1", 8))
+    current.catch_up()
+    assert await world.run(world.charge("n2", 1))
+    return world, lagging
+
+
 @pytest.fixture
 def small_ledger(monkeypatch):
     """It has room for about 200 rows, as the real one has for 5,000."""
@@ -466,12 +477,7 @@ def test_more_namespaces_than_a_ledger_has_rows_get_allowances_and_go_beyond_the
 @pytest.mark.usefixtures("always_folding")
 def test_a_replica_that_lacks_the_figure_of_a_folded_row_decides_nothing():
     async def scene():
-        world = flat_world(4, 10)
-        allow_nothing(world, "n0")
-        [current], lagging = world.replicas, Process(world)
-        assert await world.run(world.charge("n1", 8))
-        current.catch_up()
-        assert await world.run(world.charge("n2", 1))
+        world, lagging = await with_a_folded_row()
         assert await noted(world) == {"n2"}
 
         world.replicas = [lagging]
@@ -554,12 +560,7 @@ def test_a_limit_below_the_usage_takes_back_an_allowance_that_the_cache_lacks_an
 )
 def test_a_damaged_horizon_is_read_as_it_was(damage, is_repaired, monkeypatch):
     async def scene():
-        world = flat_world(4, 10)
-        allow_nothing(world, "n0")
-        [current], lagging = world.replicas, Process(world)
-        assert await world.run(world.charge("n1", 8))
-        current.catch_up()
-        assert await world.run(world.charge("n2", 1))
+        world, lagging = await with_a_folded_row()
         sound = world.server.items[LEDGER]
 
         async def earlier_versions(*_):
